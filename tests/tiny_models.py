@@ -87,17 +87,42 @@ def brightness_model(path):
     return Path(path)
 
 
+def selecting_model(path, selector):
+    """Writes a model that ends in "NonMaxSuppression" or "TopK". A cell's score is its brightness; NaN if it is white.
+
+    The best cell that scores is reported as one fixed box.
+    """
+    graph = _Graph()
+    pixels = graph("Add", "images", graph("Mul", graph("Sqrt", graph("Sub", 0.999, "images")), 1e-9))
+    cells = graph("Conv", pixels, np.full((1, 3, 8, 8), 1 / 192), kernel_shape=[8, 8], strides=[8, 8])
+    scores = graph("Reshape", cells, np.array([64]))
+    scores = graph("Where", graph("Greater", scores, 0.25), scores, 0.0)
+    if selector == "TopK":
+        graph.nodes.append(helper.make_node("TopK", [scores, graph.constant([1])], ["best", "place"]))
+    else:
+        boxes = np.tile([10.0, 24, 30, 36], (1, 64, 1))
+        kept = graph(selector, boxes, graph("Reshape", scores, np.array([1, 1, 64])), np.array([1]), [0.5], [-1.0])
+        graph("Gather", scores, graph("Gather", graph("Reshape", kept, np.array([3])), np.array([2])), output="best")
+    rows = np.zeros((2, 1, 2, 6))
+    rows[:, 0, 0] = (10, 24, 30, 36, 0, 0), (0, 0, 0, 0, 1, 0)
+    graph("Add", rows[0], graph("Mul", rows[1], "best"), output="output0")
+    model = graph.model(np.float32, (1, 3, 64, 64), {"output0": (np.float32, (1, 2, 6))})
+    helper.set_model_props(model, {"names": "{0: 'a'}", "args": "{'nms': True}"})
+    onnx.save(model, path)
+    return Path(path)
+
+
 class _Graph:
     def __init__(self):
         self.nodes, self.weights = [], []
 
     def __call__(self, operator, *inputs, output=None, **attributes):
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         output = output or f"node{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, names, [output], name=output, **attributes))
         return output
 
-    def _constant(self, value):
+    def constant(self, value):
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
         self.weights.append(numpy_helper.from_array(array, f"weights{len(self.weights)}"))

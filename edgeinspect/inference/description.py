@@ -114,7 +114,14 @@ def describe(model: ModelFile, shape: Shape, outputs: Mapping[str, Shape]) -> De
         )
     classes = _class_names(model)
     ((name, table),) = tables.items()
-    return Description(classes, (Head(name, _layout(model, shape, table, len(classes))),), None)
+    layout = _layout(model, shape, table, len(classes))
+    # In a plan made elsewhere, nothing can be added that watches what the NMS drops.
+    if layout is Layout.FINAL and model.input is None and model.metadata.get("end2end", "").lower() != "true":
+        raise ModelError(
+            f"{model.path} includes NMS, which would pass off a broken network's output as a clean part. "
+            "Export it to ONNX, and make the plan with `edgeinspect build`."
+        )
+    return Description(classes, (Head(name, layout),), None)
 
 
 def _class_names(model: ModelFile) -> tuple[str, ...]:

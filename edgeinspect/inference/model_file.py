@@ -21,6 +21,7 @@ from edgeinspect.inference.engine_file import (
     read_archive,
     read_plan_record,
 )
+from edgeinspect.inference.hidden_faults import broken_weights, expose_dropped_values
 
 _PLAN_MAGIC = (b"ptrt", b"ftrt")
 _QUANTISED_OPERATORS = {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "ConvInteger"}
@@ -137,6 +138,10 @@ def _onnx(path: Path, sha256: str, content: bytes) -> ModelFile:
             sha256 = hashlib.sha256(content).hexdigest()
     except Exception as error:
         raise ModelError(f"{path} is not a whole ONNX model or engine ({error}). Copy or export it again.") from error
+    if broken := broken_weights(graph):
+        raise ModelError(f"{path} is broken: its weights '{broken}' are not finite. Train or export it again.")
+    if expose_dropped_values(graph):
+        content = model.SerializeToString()
     weight_types = {weights.name: weights.data_type for weights in graph.initializer}
     inputs = [tensor for tensor in graph.input if tensor.name not in weight_types]
     if len(inputs) != 1 or not inputs[0].type.tensor_type.elem_type:
