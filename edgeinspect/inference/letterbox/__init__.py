@@ -1,5 +1,6 @@
 """The one letterbox: from a raw frame in any pixel format straight into a network's input."""
 
+import math
 import threading
 from concurrent.futures import Executor
 
@@ -9,13 +10,15 @@ import numpy as np
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.frames import Picture
 from edgeinspect.inference.geometry import Placement, Size, placements
-from edgeinspect.inference.letterbox.kernel import BAND, RUN, letterbox_kernel, scratch_samples
+from edgeinspect.inference.letterbox.kernel import RUN, SQUARE, letterbox_kernel, scratch_samples
 from edgeinspect.inference.letterbox.taps import Taps, column_taps, row_taps
+from edgeinspect.manifest import PAD_GREY
 from edgeinspect.pixel_formats import PixelFormat
 
 _per_thread = threading.local()
 _LEAST_SAMPLES_TO_SHARE = 2**21
 """Below this, waking another thread takes longer than its share of the work."""
+_PAD_FRACTION = np.float32(PAD_GREY) * np.float32(1 / 255)
 
 
 def letterbox(
@@ -29,9 +32,9 @@ def letterbox(
 
 
 def taps_for(placement: Placement, pixel_format: PixelFormat, channels: int) -> tuple[Taps, Taps]:
-    """The row and column tables, for the input's size rounded up to whole bands."""
-    window, content = placement.window, placement.content
-    width, height = (_whole_bands(side) for side in placement.input_size)
+    """The row and column tables, for the input's width rounded up to whole squares."""
+    window, content, (width, height) = placement.window, placement.content, placement.input_size
+    width += -width % SQUARE
     return (
         row_taps(window[1::2], content[1::2], height, pixel_format),
         column_taps(window[::2], content[::2], width, pixel_format, channels),
@@ -51,12 +54,12 @@ def letterbox_into(
         raise ValueError("The placement was made for another frame or input.")
     visible, canvas = placement.visible, target
     picture, placement = _enlarged(picture, placement)
-    if width % BAND or height % BAND or target.dtype.char not in "Bf" or not target.flags.c_contiguous:
-        visible = np.pad(visible, ((0, -height % BAND), (0, -width % BAND)))
+    if width % SQUARE or target.dtype.char not in "Bf" or not target.flags.c_contiguous:
+        visible = np.pad(visible, ((0, 0), (0, -width % SQUARE)))
         canvas = np.empty((channels, *visible.shape), np.uint8 if target.dtype == np.uint8 else np.float32)
     _fill(canvas, visible, picture, placement, helpers, threads)
     if canvas is not target:
-        target[...] = canvas[:, :height, :width]
+        target[...] = canvas[..., :width]
 
 
 def _enlarged(picture: Picture, placement: Placement) -> tuple[Picture, Placement]:
@@ -99,12 +102,14 @@ def _fill(
     )
     scratch_size = scratch_samples(end - first, rows.sets, width)
     sharing = helpers is not None and threads > 1 and (end - first) * (bottom - top) >= _LEAST_SAMPLES_TO_SHARE
-    share = _whole_bands(height // (2 * threads) + 1) if sharing else height
-    tops = iter(range(0, height, share))
+    _, content_top, _, content_bottom = placement.content
+    canvas[:, :content_top] = canvas[:, content_bottom:] = PAD_GREY if canvas.dtype == np.uint8 else _PAD_FRACTION
+    share = math.ceil((content_bottom - content_top) / (threads if sharing else 1))
+    tops = iter(range(content_top, content_bottom, share))
 
     def work() -> None:
         for first_row in tops:
-            kernel(*arguments, _scratch(scratch_size), first_row, min(first_row + share, height))
+            kernel(*arguments, _scratch(scratch_size), first_row, min(first_row + share, content_bottom))
 
     # Threads take shares as they come free, so one that wakes late delays nothing.
     started = [helpers.submit(work) for _ in range(threads - 1)] if helpers and sharing else []
@@ -131,7 +136,3 @@ def _scratch(samples: int) -> int:
     if len(getattr(_per_thread, "scratch", ())) < samples + 32:
         _per_thread.scratch = np.zeros(samples + 32, np.uint16)
     return -(-_per_thread.scratch.ctypes.data // 64) * 64
-
-
-def _whole_bands(pixels: int) -> int:
-    return -(-pixels // BAND) * BAND

@@ -13,11 +13,11 @@ from edgeinspect.manifest import PAD_GREY
 from edgeinspect.pixel_formats import Packing, stored_bits
 
 BAND = 32
-"""Input rows made at a time. The input's height and width are multiples of it."""
+"""Input rows made at a time."""
 RUN = 64
 """Samples read from a row at a time. A window holds at least so many."""
 SQUARE = 16
-"""The side of the squares that are turned."""
+"""The side of the squares that are turned. The input's width is a multiple of it."""
 _TAP_BYTES = 8
 
 
@@ -68,7 +68,7 @@ def _letterbox(
         return _blend(taps, row_tap_count, lambda row: read(frame + row * row_bytes, x, ahead), RUN)
 
     def blend_rows(first: Value, line: Value) -> None:
-        for row in first.constant(SQUARE).steps():
+        for row in (end_row - first).at_most(SQUARE).steps():
             taps = row_taps + ((first + row) * lines + line) * row_tap_count * _TAP_BYTES
             for step in samples.steps(RUN):
                 x = step.at_most(samples - RUN)
@@ -90,21 +90,23 @@ def _letterbox(
     def turn_back(top: Value, half: Value, plane: Value) -> None:
         for x in width.steps(SQUARE):
             columns = [(blended_columns + ((x + n) * BAND + half) * 2).load(U16, SQUARE) for n in range(SQUARE)]
-            for offset, row in enumerate(transposed(columns)):
-                pixel = (top + half + offset) * width + x
+            # Rows past the end land on the last one, which is written after them.
+            for offset, row in reversed(list(enumerate(transposed(columns)))):
+                pixel = (top + half + offset).at_most(end_row - 1) * width + x
                 grey = row.to(U8).where((visible + pixel).load(U8, SQUARE), PAD_GREY)
                 place = target + (plane * height * width + pixel) * (4 if floats else 1)
                 place.store(grey.to(F32) * (1 / 255) if floats else grey)
 
     for top in end_row.steps(BAND, first_row):
+        rows = (end_row - top).at_most(BAND)
         for line in lines.steps():
-            for half in top.constant(BAND).steps(SQUARE):
+            for half in rows.steps(SQUARE):
                 blend_rows(top + half, line)
                 turn_into(band + (line * BAND + half) * 2)
         for plane in planes.steps():
             blend_columns(plane)
             for copy in copies.steps():
-                for half in top.constant(BAND).steps(SQUARE):
+                for half in rows.steps(SQUARE):
                     turn_back(top, half, plane + copy)
 
 

@@ -94,9 +94,6 @@ class Value:
         hint = self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
         self.builder.call(hint, [pointer, U32(0), U32(2), U32(1)])
 
-    def constant(self, number: int) -> "Value":
-        return self._new(self._like(number))
-
     def steps(self, step: int = 1, first: "Value | int" = 0) -> Iterator["Value"]:
         """A run-time loop from `first` up to this count. Its body runs at least once."""
         builder = self.builder
