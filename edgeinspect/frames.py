@@ -6,6 +6,8 @@ import numpy as np
 
 from edgeinspect.pixel_formats import PixelFormat, to_bgr
 
+LOST_FRAME = "its picture was lost between the camera and the station"
+
 
 @dataclass(frozen=True, slots=True)
 class Picture:
@@ -45,3 +47,7 @@ class Frame:
     lost_before: int = 0
     """Frames that the camera's counter skipped just before this one."""
     video_time_s: float | None = None
+
+    def lost_one(self) -> "Frame":
+        """What stands for each of the frames that were lost before this one."""
+        return Frame(self.source.rpartition("#")[0], self.arrived_at, fault=LOST_FRAME, camera=self.camera)

@@ -13,6 +13,8 @@ from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 DEVICE_NAME = re.compile(r"basler(?:(?P<index>[0-9]{1,3})|:(?P<serial>\S+))")
 
+Trigger = Literal["free", "software", "hardware"]
+
 
 def _known_format(name: str) -> str:
     if name not in PIXEL_FORMATS:
@@ -42,7 +44,7 @@ class CameraConfig(Section):
     exposure_us: Positive | None = None
     gain_db: float | None = None
     window: SensorWindow | None = None
-    trigger: Literal["free", "software", "hardware"] | None = None
+    trigger: Trigger | None = None
     trigger_line: str = "Line1"
     trigger_edge: Literal["rising", "falling"] = "rising"
     rate_hz: Positive | None = None

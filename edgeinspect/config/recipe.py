@@ -25,7 +25,7 @@ class PartConfig(Section):
     gap_ms: Positive | None = None
     """With hardware triggers, a pause this long ends a part."""
     frame_timeout_ms: Positive = 1000
-    """From a trigger to its picture."""
+    """From a trigger, or the announcement of one, to its picture."""
     deadline_ms: Positive | None = None
     presence: PresenceConfig | None = None
 

@@ -52,6 +52,9 @@ part:
   ## From the trigger to the verdict. A part that takes longer is uninspected.
   # deadline_ms: 200
 
+  ## From a trigger to its picture. With hardware triggers, at most half the time between parts.
+  # frame_timeout_ms: 100
+
   ## Several pictures of a part that turns.
   # views: 4
   # view_interval_ms: 120

@@ -1,17 +1,22 @@
 """Keeps the books: which frame belongs to which part, and when each part is due its verdict."""
 
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from edgeinspect.detections import Detections
-from edgeinspect.frames import Frame
+from edgeinspect.frames import LOST_FRAME, Frame
 from edgeinspect.verdicts import View
 
-LOST_FRAME = "its picture was lost between the camera and the station"
-
 _NOTHING = Detections.empty()
+_MOST_OWED = 65_536
+_UNANNOUNCED = "nobody announced it, so its pictures may show more than one part. Announce it before the cameras fire"
+_AFTER_A_STRAY = "a picture that nobody announced came just before it. Announce each part before the camera fires"
+_AFTER_A_SHORT_PART = (
+    "its picture cannot be told from one that an earlier part lacks. "
+    "Set part.frame_timeout_ms to at most half the time between parts"
+)
 
 
 @dataclass(frozen=True)
@@ -19,12 +24,16 @@ class PartLayout:
     wanted: Mapping[str | None, int] = field(default_factory=dict)
     """Views from each camera."""
     unprompted: bool = False
-    """Frames come from a hardware trigger, so only their timing tells which part they show."""
+    """Frames come from a hardware trigger, so only their order tells which part they show."""
     timeout_s: float = math.inf
     """The longest wait for a part's next picture."""
     gap_s: float = 0.0
     """A pause this long ends a part's unprompted frames. Zero where one frame is a part."""
     deadline_s: float = math.inf
+
+    @property
+    def pictures(self) -> int:
+        return sum(self.wanted.values())
 
 
 @dataclass(eq=False)
@@ -47,7 +56,7 @@ class Part:
     @property
     def passed_unseen(self) -> bool:
         """Only a gap in the camera's counter tells of it, so nobody knows when it came."""
-        return not self.triggered and (self.views[0].fault if self.views else self.fault) == LOST_FRAME
+        return not self.triggered and bool(self.views) and self.views[0].fault == LOST_FRAME
 
     def add_fault(self, fault: str) -> None:
         self.fault = self.fault or fault
@@ -75,7 +84,12 @@ class Part:
 
 
 class PartLedger:
-    """Every part that is opened comes out of `take_finished` once, in order. At most one collects frames at a time."""
+    """Every part that is opened comes out of `take_finished` once, in order. At most one collects frames at a time.
+
+    A camera delivers in order. So an unprompted frame is surely the collecting part's only when that camera owes no
+    earlier part a picture. A debt is paid by a frame or a gap in the counter, or lapses once the camera is known to
+    hold nothing that is so old. The clock alone never clears it: a thread that stalls makes every frame late.
+    """
 
     def __init__(self, layout: PartLayout) -> None:
         self.layout = layout
@@ -84,11 +98,11 @@ class PartLedger:
         self.collecting: Part | None = None
         self._collect_until = math.inf
         self._exposed: list[Part] = []
-        # Until then a frame of an earlier part may still turn up, and would pass for one of a new part.
-        self._unsure_until = -math.inf
-        self._unsure = False
-        self._placed_at = self._unannounced_at = -math.inf
-        self._owed: Counter[str | None] = Counter()
+        # By camera: when each picture that a closed part lacks is due at the latest, and when it last held no frame.
+        self._owed: defaultdict[str | None, deque[float]] = defaultdict(lambda: deque(maxlen=_MOST_OWED))
+        self._empty_at: dict[str | None, float] = {}
+        # After a picture that nobody announced, announcements may be running behind their pictures until a pause.
+        self._stray_at = -math.inf
 
     def add_whole(self, frames: Sequence[Frame], now: float, fault: str | None = None) -> Part:
         """A part whose source has already grouped its frames."""
@@ -99,21 +113,23 @@ class PartLedger:
 
     def trigger(self, part: Part) -> None:
         """Opens a part that will collect its frames. A part that lacks some cannot have them now: it has moved on."""
-        self.close_collection(part.started_at, "the next part came first")
+        self.close_collection("the next part came first")
         self._append(part)
         self.collecting, self._collect_until = part, part.started_at + self.layout.timeout_s
-        doubt = self._doubt_about(part) if self.layout.unprompted else None
-        self._unsure = doubt is not None
-        if doubt:
-            part.add_fault(doubt)
-        self._unannounced_at = -math.inf if part.triggered else part.started_at
+        if not part.triggered:
+            self._stray_at = part.started_at
+            if self.layout.pictures > 1:
+                part.add_fault(_UNANNOUNCED)
+        elif self.layout.unprompted and part.started_at < self._stray_at + self.layout.timeout_s:
+            self._stray_at = part.started_at
+            part.add_fault(_AFTER_A_STRAY)
 
     def refuse(self, part: Part) -> None:
         """Opens a part that will have no pictures."""
         if self.layout.unprompted and part.triggered:
             self.trigger(part)  # The camera fires all the same, and its frames must not pass for another part's.
             return
-        self.close_collection(part.started_at, "the next part came first")
+        self.close_collection("the next part came first")
         self._append(part)
         if part.triggered:
             self._exposed.append(part)
@@ -126,49 +142,48 @@ class PartLedger:
         slot = part.add(frame)
         self._collect_until = frame.arrived_at + self.layout.timeout_s
         if not self._missing(part):
-            self.close_collection(frame.arrived_at)
+            self.close_collection()
         return slot
 
-    def place(self, frame: Frame) -> tuple[Part, int | None]:
-        """An unprompted frame. A surplus one has no slot."""
-        now = frame.arrived_at
-        self._expire(now)
-        self._account_for_loss(frame)
-        if self.collecting is None:
-            self.trigger(Part(now))
-        part = self.collecting
-        assert part is not None
-        slot = None
-        if self._missing(part)[frame.camera]:
-            slot = part.add(frame)
-        else:
-            self._unsure = True  # The surplus may be the start of the next part, whose other views are yet to come.
-            part.add_fault(f"{frame.camera} sent more pictures than the {self.layout.wanted[frame.camera]} of a part")
-        self._placed_at, self._collect_until = now, now + self.layout.gap_s
-        if not self.layout.gap_s:
-            self.close_collection(now)
-        return part, slot
+    def place(self, frame: Frame) -> tuple[Part, int] | None:
+        """An unprompted frame. Returns its part and slot, or None if it is surplus or may be an earlier part's."""
+        self._expire(frame.arrived_at)
+        owed = self._owed[frame.camera]
+        for _ in range(frame.lost_before):
+            if owed:
+                owed.popleft()
+            else:
+                self._take(frame.lost_one())
+        while owed and owed[0] <= self._empty_at.get(frame.camera, -math.inf):
+            owed.popleft()
+        if not owed:
+            return self._take(frame)
+        owed.popleft()
+        if self.collecting:
+            self.collecting.add_fault(_AFTER_A_SHORT_PART)
+        return None
 
-    def close_collection(self, now: float, why: str = "no more came in time") -> None:
+    def note_empty(self, camera: str | None, at: float) -> None:
+        """Every frame that this camera had delivered by then has been placed."""
+        self._empty_at[camera] = at
+
+    def close_collection(self, why: str = "no more came in time") -> None:
         part, self.collecting = self.collecting, None
         if part is None:
             return
-        missing = self._missing(part)
+        layout, missing = self.layout, self._missing(part)
         if missing:
-            wanted = sum(self.layout.wanted.values())
             cameras = ", ".join(map(str, missing))
-            part.add_fault(f"{len(part.views)} of {wanted} pictures arrived (none more from {cameras}): {why}")
-            self._owed.update(missing)
-        if missing or self._unsure:
-            # Each missing view was due within a gap of the one before, and may be as late as the timeout allows.
-            due = max(self._placed_at, part.started_at) + max(missing.values(), default=1) * self.layout.gap_s
-            self._unsure_until = max(self._unsure_until, due + self.layout.timeout_s)
+            part.add_fault(f"{len(part.views)} of {layout.pictures} pictures arrived (none more from {cameras}): {why}")
+        for camera, count in missing.items() if layout.unprompted else ():
+            last_fired_at = part.started_at + (layout.wanted[camera] - 1) * layout.gap_s
+            self._owed[camera].extend([last_fired_at + layout.timeout_s] * count)
         if part.triggered:
             self._exposed.append(part)
 
-    def abandon(self, now: float, fault: str) -> None:
+    def abandon(self, fault: str) -> None:
         """Stops waiting for any frame or inference."""
-        self.close_collection(now, fault)
+        self.close_collection(fault)
         for part in self.open_parts:
             if part.unseen:
                 part.add_fault(fault)
@@ -186,15 +201,10 @@ class PartLedger:
             part = self.open_parts[0]
             if now > part.started_at + self.layout.deadline_s:
                 part.add_fault(f"no verdict within the deadline of {self.layout.deadline_s * 1000:g} ms")
-                if part is self.collecting and not self.layout.unprompted:
-                    self.close_collection(now)
+                if part is self.collecting:
+                    self.close_collection()
             elif part is self.collecting or part.unseen:
                 break
-            # A late part that still collects goes on absorbing its frames, in a copy that gets no verdict.
-            if part is self.collecting:
-                self.collecting = replace(part, triggered=False, views=list(part.views), unseen=set(), done=True)
-                self._unsure_until = max(self._unsure_until, self._collect_until)
-                self._exposed += [part] if part.triggered else []
             part.done = True
             finished.append(self.open_parts.popleft())
         return finished
@@ -204,13 +214,23 @@ class PartLedger:
         deadline = self.open_parts[0].started_at + self.layout.deadline_s if self.open_parts else math.inf
         return min(deadline, self._collect_until if self.collecting else math.inf)
 
-    def _doubt_about(self, part: Part) -> str | None:
-        """Why the unprompted frames that come next may show another part."""
-        if part.triggered and part.started_at < self._unannounced_at + self.layout.timeout_s:
-            return "a picture came just before its trigger. Announce each part before the camera fires"
-        if part.started_at < self._unsure_until:
-            return "its pictures cannot be told from an earlier part's until the line pauses for frame_timeout_ms"
-        return None
+    def _take(self, frame: Frame) -> tuple[Part, int] | None:
+        now = frame.arrived_at
+        if self.collecting is None:
+            self.trigger(Part(now))
+        part = self.collecting
+        assert part is not None
+        slot = part.add(frame) if self._missing(part)[frame.camera] else None
+        if slot is None:
+            part.add_fault(f"{frame.camera} sent more pictures than the {self.layout.wanted[frame.camera]} of a part")
+        elif now < part.started_at:
+            part.add_fault(_AFTER_A_STRAY)
+        if slot is None or now < part.started_at or self._stray_at >= part.started_at:
+            self._stray_at = now
+        self._collect_until = now + self.layout.gap_s
+        if not self.layout.gap_s:
+            self.close_collection()
+        return None if slot is None else (part, slot)
 
     def _append(self, part: Part) -> Part:
         self.open_parts.append(part)
@@ -219,21 +239,7 @@ class PartLedger:
 
     def _expire(self, now: float) -> None:
         if now > self._collect_until:
-            self.close_collection(now)
+            self.close_collection()
 
     def _missing(self, part: Part) -> Counter[str | None]:
         return Counter(self.layout.wanted) - Counter(view.camera for view in part.views)
-
-    def _account_for_loss(self, frame: Frame) -> None:
-        """A gap in the camera's counter is a lost part, unless earlier parts were already short of those frames."""
-        unexplained = frame.lost_before - self._owed.pop(frame.camera, 0)
-        if unexplained <= 0:
-            return
-        if self.collecting is not None:
-            self.collecting.add_fault(f"a frame from {frame.camera} was lost")
-        if self.layout.gap_s:  # The other views of the part that lost it may yet come.
-            self._unsure = True
-            self._unsure_until = max(self._unsure_until, frame.arrived_at + self.layout.timeout_s)
-        if frame.camera == next(iter(self.layout.wanted)):
-            for _ in range(unexplained // self.layout.wanted[frame.camera]):
-                self._append(Part(frame.arrived_at, fault=LOST_FRAME))

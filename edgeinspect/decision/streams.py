@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from edgeinspect.decision.parts import LOST_FRAME
 from edgeinspect.decision.presence import PresenceEye
 from edgeinspect.frames import Frame
 
@@ -22,8 +21,7 @@ class StreamCutter:
 
     def add(self, frame: Frame) -> Iterator[FramesAndFault]:
         """The parts that this frame completes. A lost frame keeps its place, so later parts do not shift."""
-        lost = Frame(frame.source.rpartition("#")[0], frame.arrived_at, fault=LOST_FRAME, camera=frame.camera)
-        for each in [lost] * frame.lost_before + [frame]:
+        for each in [*(frame.lost_one() for _ in range(frame.lost_before)), frame]:
             if self._eye is None:
                 self._frames.append(each)
             else:

@@ -1,6 +1,5 @@
 """Feeds the pipeline from Basler cameras, a thread for each, and reconnects them."""
 
-import math
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -9,13 +8,12 @@ from queue import Empty, SimpleQueue
 from time import perf_counter
 
 from edgeinspect.config.line import LineConfig
-from edgeinspect.decision.parts import Part, PartLayout
-from edgeinspect.errors import CameraError, SettingError
-from edgeinspect.frames import Frame
+from edgeinspect.decision.parts import Part
+from edgeinspect.errors import CameraError
 from edgeinspect.sources.basler.camera import BaslerCamera
+from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
-from edgeinspect.station.line_guard import line_triggers
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.status import Fault
@@ -23,8 +21,6 @@ from edgeinspect.status import Fault
 _POLL_S = 0.05
 _RECONNECT_S = 0.5
 _MOST_LANES = 8
-# Cameras on one trigger wire deliver within this of each other, unless the config says otherwise.
-_CAMERA_SKEW_MS = 20
 
 
 class CameraFeed(Feed):
@@ -40,7 +36,12 @@ class CameraFeed(Feed):
             for camera in config.cameras:
                 with health.busy():
                     self.cameras.append(BaslerCamera(camera, least_buffers=4 * config.part.views + 4))
-            self._choose_mode(line)
+            self.simulated = any(camera.emulated for camera in self.cameras)
+            triggers = [camera.trigger for camera in self.cameras]
+            self._mode = capture_mode(config, triggers, line, simulated=self.simulated)
+            self.waits = self._mode.waits
+            if self._mode.trigger != "free" and not self._mode.self_triggering:
+                self.trigger_refusal = None
             self._cutter = self._new_cutter()
             # The emulator's frames take the size of its files, so only their format can be known here.
             self._blanks = [(camera.config.label, camera.blank_picture()) for camera in self.cameras]
@@ -57,25 +58,26 @@ class CameraFeed(Feed):
     def start(self) -> None:
         self._stop = threading.Event()
         config, pipeline = self._recipe.config, self._pipeline
-        pipeline.lay_out(self._layout())
+        pipeline.lay_out(self._mode.layout)
+        pipeline.source_waits = self.waits
         # Half of the buffers stay with the camera, so that the station, not the driver, drops what it cannot take.
-        pipeline.backlog = math.inf if self.waits else min(camera.buffers for camera in self.cameras) // 2
+        pipeline.backlog = min(camera.buffers for camera in self.cameras) // 2
         frozen = config.picture.detect_frozen
         pipeline.detect_frozen = not self.simulated if frozen is None else frozen
         for camera in self.cameras:
             self._requests[camera] = SimpleQueue()
-            step = self._capture_next if self._pulled else self._stream_next
+            step = self._capture_next if self._mode.pulled else self._stream_next
             try:
                 with self._health.busy():
                     camera.start()
             except CameraError as error:
                 self._set_lost(camera, str(error))
             self._spawn(f"camera {camera.config.label}", partial(self._serve, camera, step))
-        if self._self_triggering:
+        if self._mode.self_triggering:
             self._spawn("trigger", self._trigger_in_turn)
 
     def capture(self, part: Part) -> None:
-        if self._pulled:
+        if self._mode.pulled:
             for requests in self._requests.values():
                 requests.put(part)
 
@@ -87,46 +89,12 @@ class CameraFeed(Feed):
         self._submit(self._cutter.flush())
 
     def close(self) -> None:
+        super().close()
         for camera in self.cameras:
             with self._health.busy():
                 camera.close()
             self._set_lost(camera, None)
         self._health.clear_fault("blind")
-
-    def _choose_mode(self, line: LineConfig) -> None:
-        part = self._recipe.config.part
-        self._trigger = self.cameras[0].trigger
-        self._rate_hz = self.cameras[0].config.rate_hz
-        self.simulated = any(camera.emulated for camera in self.cameras)
-        unhurried = self._trigger == "free" and self.simulated and not self._rate_hz
-        self._pulled = self._trigger == "software" or (unhurried and len(self.cameras) > 1)
-        # Where the line cannot trigger a camera that waits for software, the feed does.
-        self._self_triggering = self._pulled and not (
-            self._trigger == "software" and line_triggers(line, simulated=self.simulated)
-        )
-        self.waits = unhurried or (self._self_triggering and not self._rate_hz)
-        if self._trigger != "free" and not self._self_triggering:
-            self.trigger_refusal = None
-        if any(camera.trigger != self._trigger for camera in self.cameras):
-            raise SettingError(("cameras",), "the cameras of a part must all have the same kind of trigger")
-        if len(self.cameras) > 1 and self._trigger == "free" and not self._pulled:
-            raise SettingError(("cameras",), "cameras that run free do not see the same part. Give them a trigger")
-        if part.presence and (self._trigger != "free" or len(self.cameras) > 1):
-            raise SettingError(("part", "presence"), "presence stands in for a trigger, on one free-running camera")
-        if self._trigger == "hardware" and part.views > 1 and part.gap_ms is None:
-            problem = "with hardware triggers, give gap_ms: a pause longer than any between one part's views"
-            raise SettingError(("part", "views"), problem)
-
-    def _layout(self) -> PartLayout:
-        part = self._recipe.config.part
-        several = self._recipe.config.pictures_a_part > 1
-        return PartLayout(
-            wanted={camera.config.label: part.views for camera in self.cameras},
-            unprompted=self._trigger == "hardware",
-            timeout_s=(part.frame_timeout_ms + (part.view_interval_ms or 0)) / 1000,
-            gap_s=(part.gap_ms or _CAMERA_SKEW_MS) / 1000 if several else 0,
-            deadline_s=(part.deadline_ms or math.inf) / 1000,
-        )
 
     def _serve(self, camera: BaslerCamera, step: Callable[[BaslerCamera], None]) -> None:
         stop = self._stop
@@ -159,20 +127,16 @@ class CameraFeed(Feed):
                 self._health.clear_fault("camera_lost")
 
     def _stream_next(self, camera: BaslerCamera) -> None:
+        # Short enough to find the camera empty between two parts, which is what ends the wait for a missed picture.
+        poll_s, asked_at = min(_POLL_S, self._mode.layout.timeout_s / 4), perf_counter()
         with self._health.busy():
-            frame = camera.grab(_POLL_S)
+            frame = camera.grab(poll_s)
         if frame is None:
-            return
-        if self._trigger == "hardware":
-            self._pipeline.place(frame)
+            self._pipeline.note_empty(camera.config.label, min(asked_at + poll_s, perf_counter()))
+        elif self._mode.trigger == "hardware":
+            self._pipeline.place(self._show(frame))
         elif not self._stop.is_set():
-            self._show(frame)
-            self._cut(self._cutter, frame)
-
-    def _show(self, frame: Frame) -> None:
-        """An empty belt never reaches the pipeline, yet whoever sets the camera up needs to see it."""
-        if frame.picture:
-            self._pipeline.latest[frame.camera] = frame.picture
+            self._cut(self._cutter, self._show(frame))
 
     def _capture_next(self, camera: BaslerCamera) -> None:
         part = None
@@ -198,7 +162,7 @@ class CameraFeed(Feed):
                 return
             if frame.picture is None:
                 self._give_up_on_requests(camera, "the camera was still waiting for an earlier picture")
-            self._pipeline.deliver(part, frame)
+            self._pipeline.deliver(part, self._show(frame))
 
     def _give_up_on_requests(self, camera: BaslerCamera, why: str) -> None:
         """A part that was triggered meanwhile has moved on, so a picture taken now would show something else."""
@@ -207,10 +171,10 @@ class CameraFeed(Feed):
                 self._pipeline.stop_collecting(why)
 
     def _trigger_in_turn(self) -> None:
-        stop, due = self._stop, perf_counter()
+        stop, due, rate_hz = self._stop, perf_counter(), self.cameras[0].config.rate_hz
         while True:
-            if self._rate_hz:
-                due = max(due + 1 / self._rate_hz, perf_counter())
+            if rate_hz:
+                due = max(due + 1 / rate_hz, perf_counter())
                 if stop.wait(due - perf_counter()):
                     return
             elif not self._pipeline.wait_for_room(stop):

@@ -37,7 +37,8 @@ class FileFeed(Feed):
             if len(files) == 1 and is_video(files[0]):
                 self._read_video(files[0])
             else:
-                self._submit([self._pipeline.recipe.read_part(files)])
+                frames, fault = self._pipeline.recipe.read_part(files)
+                self._submit([([self._show(frame) for frame in frames], fault)])
         if files is None:
             raise EdgeInspectError(f"There is no image or video at {self}. PNG, JPEG, BMP, TIFF and WebP are read.")
         self.finished = not self._stop.is_set()
@@ -47,6 +48,6 @@ class FileFeed(Feed):
         for frame in read_video(path):
             if self._stop.is_set() or self._pipeline.full:
                 return
-            self._cut(cutter, self._recipe.from_its_camera(frame))
+            self._cut(cutter, self._show(self._recipe.from_its_camera(frame)))
         self._health.clear_fault("blind")
         self._submit(cutter.flush())

@@ -6,10 +6,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from statistics import median_low
 from time import perf_counter, sleep
 
 from edgeinspect.decision.parts import Part, PartLayout, PartLedger
-from edgeinspect.frames import Frame, Picture
+from edgeinspect.frames import Frame
 from edgeinspect.station.health import Health
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.status import Fault
@@ -19,6 +20,8 @@ _log = logging.getLogger(__name__)
 _POLL_S = 0.05
 _DRAIN_POLL_S = 0.002
 _CALM_S = 5
+_RECENT_RUNS = 15
+_RUNS_TO_CATCH_UP = 3
 
 
 class Pipeline:
@@ -27,10 +30,10 @@ class Pipeline:
     def __init__(self, recipe: Recipe, health: Health, publish: Callable[[], None], max_parts: int | None) -> None:
         self.recipe = recipe
         self.encoder_count: int | None = None
-        self.latest: dict[str | None, Picture] = {}
         self.detect_frozen = False
-        self.backlog: float = math.inf
-        """Frames that may wait for the network. Infinite where the source waits for the pipeline instead."""
+        self.source_waits = True
+        """It asks for room before each part. Any other source has frames shed, once `backlog` wait for the network."""
+        self.backlog = 0
         self._health = health
         self._publish = publish
         self._max_parts = max_parts or math.inf
@@ -40,8 +43,9 @@ class Pipeline:
         self._work, self._room = threading.Condition(self.lock), threading.Condition(self.lock)
         self._jobs: deque[tuple[Part, int, Frame]] = deque()
         self._closed = False
-        self._seconds_a_frame = 0.0
-        self._shed_at: float | None = None
+        self._seconds_a_frame: deque[float] = deque(maxlen=_RECENT_RUNS)
+        self._runs_while_behind: int | None = None
+        self._outrun_at: float | None = None
         self._thread = threading.Thread(target=self._inspect_until_closed, name="inspection", daemon=True)
 
     @property
@@ -86,7 +90,7 @@ class Pipeline:
             frames = [self._admitted(frame, refusal) for frame in frames]
             part = self._ledger.add_whole(frames, perf_counter(), refusal or fault)
             part.refused = refusal is not None
-            if math.isinf(self.backlog):
+            if self.source_waits:
                 part.started_at = perf_counter()
             for slot, frame in enumerate(frames):
                 self._queue(part, slot, frame)
@@ -122,19 +126,25 @@ class Pipeline:
             if self.full and self._ledger.collecting is None:
                 return
             frame = self._admitted(frame, refusal)
-            part, slot = self._ledger.place(frame)
-            part.refused |= refusal is not None and len(part.views) == 1
-            self._queue(part, slot, frame)
+            part, slot = self._ledger.place(frame) or (None, None)
+            if part:
+                part.refused |= refusal is not None and slot == 0
+                self._queue(part, slot, frame)
         self._moved(part)
+
+    def note_empty(self, camera: str, at: float) -> None:
+        """Every frame that this camera had delivered by then has been placed."""
+        with self.lock:
+            self._ledger.note_empty(camera, at)
 
     def abandon(self, fault: str) -> None:
         with self.lock:
-            self._ledger.abandon(perf_counter(), fault)
+            self._ledger.abandon(fault)
             self._jobs.clear()
 
     def stop_collecting(self, why: str) -> None:
         with self.lock:
-            self._ledger.close_collection(perf_counter(), why)
+            self._ledger.close_collection(why)
 
     def drain(self, timeout_s: float, why: str) -> None:
         """Returns once every part that was taken has its verdict. Those that outlast the timeout go uninspected."""
@@ -168,7 +178,6 @@ class Pipeline:
         with self.lock:
             self._closed = True
             self._work.notify()
-        self.latest.clear()
         if self._thread.is_alive():
             self._thread.join(1)
 
@@ -177,8 +186,8 @@ class Pipeline:
         if frame.picture:
             self.recipe.detector.prefetch(frame.picture)
 
-    def _moved(self, part: Part) -> None:
-        if not part.unseen:
+    def _moved(self, part: Part | None) -> None:
+        if not (part and part.unseen):
             self._publish()
         if self._ledger.next_due() < math.inf:
             self._health.wake.set()
@@ -189,18 +198,24 @@ class Pipeline:
             frame = replace(frame, encoder_count=self.encoder_count)
         if frame.picture is None:
             return frame
-        self.latest[frame.camera] = frame.picture
-        fault = refusal or self._overrun(frame.arrived_at)
+        fault = refusal or (None if self.source_waits else self._overrun(frame.arrived_at))
         return replace(frame, picture=None, fault=fault) if fault else frame
 
     def _overrun(self, now: float) -> str | None:
         if len(self._jobs) < self.backlog:
-            if self._shed_at is not None and now > self._shed_at + _CALM_S:
-                self._shed_at = None
+            if not self._jobs:
+                self._runs_while_behind = None
+            if self._outrun_at is not None and now > self._outrun_at + _CALM_S:
+                self._outrun_at = None
                 self._health.clear_fault("too_fast")
             return None
-        self._shed_at = now
-        rate = f"about {1 / self._seconds_a_frame:.3g} frames a second" if self._seconds_a_frame else "fewer frames"
+        seconds = self._seconds_a_frame
+        rate = f"about {1 / median_low(seconds):.3g} frames a second" if seconds else "fewer frames"
+        self._runs_while_behind = self._runs_while_behind or 0
+        # After a stall the network catches up. Behind a camera that is too fast, it runs and still sheds.
+        if self._runs_while_behind < _RUNS_TO_CATCH_UP:
+            return f"the station has fallen behind the camera. It can hold {rate}"
+        self._outrun_at = now
         message = f"The camera outruns the station, which can hold {rate}."
         remedy = "Lower the rate, or make a faster engine with `edgeinspect build`."
         self._health.raise_fault(Fault("too_fast", message, remedy, stops_line=False))
@@ -228,7 +243,7 @@ class Pipeline:
                 slots.append(slot)
                 frames.append(frame)
             recipe, started = self.recipe, perf_counter()
-            if math.isinf(self.backlog):  # Such a frame was only fetched early, so its clock starts now.
+            if self.source_waits:  # Such a frame was only fetched early, so its clock starts now.
                 part.last_frame_at = started
             else:
                 part.stages_ms["wait"] = (started - frames[-1].arrived_at) * 1000
@@ -240,7 +255,9 @@ class Pipeline:
             views = [replace(part.views[slot], fault=f"inspection failed: {error!r}") for slot in slots]
         seconds = (perf_counter() - started) / len(frames)
         with self.lock:
-            self._seconds_a_frame += (seconds - self._seconds_a_frame) * (0.1 if self._seconds_a_frame else 1)
+            self._seconds_a_frame.append(seconds)
+            if self._runs_while_behind is not None:
+                self._runs_while_behind += 1
             for slot, view in zip(slots, views, strict=True):
                 part.settle(slot, view, recipe.stages_ms if slot == slots[0] else {})
         return True

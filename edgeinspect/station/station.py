@@ -120,7 +120,7 @@ class Station:
         self._publisher.next_coil = name
 
     def latest_picture(self, camera: str | None = None) -> Picture | None:
-        latest = self._pipeline.latest.copy()
+        latest = self.feed.latest.copy()
         picture = latest.get(camera) if camera else next(iter(latest.values()), None)
         return picture and picture.copy()
 

@@ -62,6 +62,7 @@ def test_a_broken_config_is_one_error_and_the_device_is_still_checked(config, cl
         ("line: {simulation: true, camera_output: {scrap: {line: Line2, delay_ms: 50}}}", {}, "model", "below 50"),
         ("camera: basler:123", {}, "camera", "no camera basler:123"),
         ("camera: {exposure_us: 1.0e+12}", {}, "camera", "refuses"),
+        ("cameras: [{trigger: hardware}, {trigger: hardware, device: basler1}]", {}, "camera", "each part announced"),
         ("line: {gpio: {chip: none such, accept: 1}}", {}, "gpio", "GPIO chip"),
         ("line: {opcua: {certificate: model.onnx, private_key: model.onnx}}", {}, "line", "openssl"),
     ],

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import assume, example, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from edgeinspect.config.rules import JudgingSettings
@@ -15,6 +15,7 @@ from edgeinspect.verdicts import Verdict, View
 PICTURE = Picture(np.zeros((2, 2), np.uint8), PIXEL_FORMATS["Mono8"])
 JUDGE = Judge(JudgingSettings(), {"dent": 0.25}, {})
 PERIOD_S, GAP_S, TIMEOUT_S = 1.0, 0.05, 0.3
+LATE_S = {"late": GAP_S * 1.9, "very_late": TIMEOUT_S - 0.04}
 
 
 def frame(part, at, camera="a", fault=None, lost_before=0):
@@ -74,53 +75,68 @@ def test_software_triggers_give_one_result_each_with_their_own_frames(line, dead
         assert accepted(part) == (set(fates.values()) == {"fine"})
 
 
-def hardware_events(ledger, script, period_s, late_s):
+def hardware_events(ledger, script, period_s=PERIOD_S, *, announced=True, stall=(0, 0)):
+    """What the cameras' threads and the line tell the ledger. During `stall`, frames wait in the driver."""
     arrivals = []
     for number, fates in enumerate(script):
         for (camera, view), fate in fates.items():
-            at = number * period_s + 0.01 * (view + 1) + (late_s if fate == "late" else 0)
+            at = number * period_s + 0.01 * (view + 1) + LATE_S.get(fate, 0)
             arrivals += [(at, number, camera, fate)] * {"missed": 0, "surplus": 2}.get(fate, 1)
     events, lost = [], {"a": 0, "b": 0}
     for at, number, camera, fate in sorted(arrivals):
         if fate == "lost":
             lost[camera] += 1
             continue
+        at = stall[1] if stall[0] <= at < stall[1] else at
         taken = frame(number, at, camera, "failed" if fate == "failed" else None, lost[camera])
         lost[camera] = 0
         events.append((at, lambda taken=taken: ledger.place(taken)))
+    for at in np.arange(0.005, len(script) * period_s + 1, GAP_S):
+        if not stall[0] <= at < stall[1]:
+            events += [(at, lambda at=at, camera=camera: ledger.note_empty(camera, at)) for camera in "ab"]
+    for number in range(len(script) * announced):
+        events.append((number * period_s, lambda n=number: ledger.trigger(Part(n * period_s, n, triggered=True))))
     return events
 
 
-def hardware_ledger(cameras, views):
+def hardware_ledger(cameras, views, deadline_s=float("inf")):
     gap_s = GAP_S if views * len(cameras) > 1 else 0
-    return PartLedger(PartLayout(dict.fromkeys(cameras, views), True, TIMEOUT_S, gap_s))
+    return PartLedger(PartLayout(dict.fromkeys(cameras, views), True, TIMEOUT_S, gap_s, deadline_s))
 
 
-@settings(max_examples=300)
-@given(lines(["lost", "missed", "failed", "late"]), st.booleans(), st.sampled_from([PERIOD_S, 0.14]))
-@example(("a", 2, [{("a", 0): "fine", ("a", 1): fate} for fate in ("late", "lost")]), False, 0.14)
-@example(("a", 2, [{("a", 0): "lost", ("a", 1): "late"}, {("a", 0): "fine", ("a", 1): "lost"}]), False, 0.14)
-@example(
-    ("ab", 1, [{("a", 0): a, ("b", 0): b} for a, b in [("lost", "late"), ("fine", "late"), ("fine", "lost")]]),
-    False,
-    0.14,
+def single_views(fates, period_s, **options):
+    """Plays one view a part, and returns the parts."""
+    ledger = hardware_ledger("a", 1)
+    return play(ledger, hardware_events(ledger, [{("a", 0): fate} for fate in fates.split()], period_s, **options))
+
+
+def script_of(*parts):
+    return [{("a", view): fate for view, fate in enumerate(fates.split())} for fates in parts]
+
+
+@settings(max_examples=400)
+@given(
+    lines(["lost", "missed", "failed", "late", "very_late"]),
+    st.booleans(),
+    st.sampled_from([PERIOD_S, 0.14, 0.06]),
+    st.sampled_from([(0, 0), (0, 0.15), (0.1, 0.6), (0, 1.02), (0.9, 3.015)]),
+    st.sampled_from([float("inf"), 0.1]),
 )
-def test_with_hardware_triggers_only_a_whole_part_of_its_own_frames_is_accepted(line, announced, period_s):
+@example(("a", 2, script_of("missed late", "fine missed")), False, 0.14, (0, 0), float("inf"))
+@example(("a", 2, script_of("fine late", "fine lost")), True, 0.14, (0, 0), float("inf"))
+@example(("a", 2, script_of("lost late", "fine lost")), True, 0.14, (0, 0), float("inf"))
+def test_with_hardware_triggers_only_a_whole_part_of_its_own_frames_is_accepted(
+    line, announced, period_s, stall, deadline_s
+):
     cameras, views, script = line
-    # A part that leaves no trace but late frames cannot be told from the next by timing. Announcing it can.
-    untraceable = [{"missed", "late"} <= set(fates.values()) <= {"missed", "late", "lost"} for fates in script]
-    assume(announced or not any(untraceable))
-    ledger = hardware_ledger(cameras, views)
-    events = hardware_events(ledger, script, period_s, late_s=GAP_S * 1.9)
-    for number in range(len(script) * announced):
-        events.append((number * period_s, lambda n=number: ledger.trigger(Part(n * period_s, n, triggered=True))))
-    finished = play(ledger, events)
+    ledger = hardware_ledger(cameras, views, deadline_s)
+    finished = play(ledger, hardware_events(ledger, script, period_s, announced=announced, stall=stall))
     if announced:
-        assert [part.plc_part for part in finished if part.triggered] == list(range(len(script)))
+        assert [part.plc_part for part in finished] == list(range(len(script)))
     for part in filter(accepted, finished):
         (source,) = {view.source for view in part.views}
         assert len(part.views) == len(cameras) * views
-        assert part.plc_part in (None, int(source))
+        assert part.plc_part == (int(source) if announced else None)
 
 
 @settings(max_examples=200)
@@ -128,32 +144,52 @@ def test_with_hardware_triggers_only_a_whole_part_of_its_own_frames_is_accepted(
 def test_a_missing_or_surplus_view_does_not_shift_later_parts(line):
     cameras, views, script = line
     ledger = hardware_ledger(cameras, views)
-    finished = play(ledger, hardware_events(ledger, script, PERIOD_S, 0))
+    finished = play(ledger, hardware_events(ledger, script))
     # A loss that did not leave its own part short is only noticed at the next part, and puts that in doubt.
     sound, unnoticed_loss = set(), False
     for number, fates in enumerate(script):
         kinds = set(fates.values())
         if kinds == {"fine"} and not unnoticed_loss:
-            sound.add(str(number))
-        hidden = "lost" in kinds and (kinds <= {"lost", "missed"} or "surplus" in kinds)
-        unnoticed_loss = kinds != {"fine"} and (unnoticed_loss or hidden)
-    assert sound <= {part.views[0].source for part in finished if accepted(part)}
+            sound.add(number)
+        unnoticed_loss = kinds != {"fine"} and (unnoticed_loss or {"lost", "surplus"} <= kinds)
+    assert sound <= {part.plc_part for part in finished if accepted(part)}
 
 
 def test_a_surplus_view_spoils_its_own_part():
     ledger = hardware_ledger("a", 2)
-    script = [{("a", 0): "fine", ("a", 1): fate} for fate in ("surplus", "fine")]
-    first, second = play(ledger, hardware_events(ledger, script, PERIOD_S, 0))
+    first, second = play(ledger, hardware_events(ledger, script_of("fine surplus", "fine fine")))
     assert "more pictures" in first.fault
     assert accepted(second)
 
 
+def test_views_that_nobody_announced_are_a_part_but_never_accepted():
+    ledger = hardware_ledger("a", 2)
+    (part,) = play(ledger, hardware_events(ledger, script_of("fine fine"), announced=False))
+    assert "nobody announced it" in part.fault
+
+
 @pytest.mark.parametrize("announced", [False, True])
-def test_each_gap_in_the_counter_is_one_uninspected_part(announced):
-    ledger = hardware_ledger("a", 1)
-    events = hardware_events(ledger, [{("a", 0): fate} for fate in ("fine", "lost", "lost", "fine")], PERIOD_S, 0)
-    events += [(n, lambda n=n: ledger.trigger(Part(n, n, triggered=True))) for n in range(4 * announced)]
-    assert [accepted(part) for part in play(ledger, events)] == [True, False, False, True]
+@pytest.mark.parametrize("period_s", [PERIOD_S, 0.06])
+def test_each_gap_in_the_counter_is_one_uninspected_part(announced, period_s):
+    parts = single_views("fine lost lost fine fine", period_s, announced=announced)
+    assert [accepted(part) for part in parts] == [True, False, False, True, True]
+
+
+def test_a_picture_that_waited_in_the_driver_past_its_timeout_is_not_the_next_parts():
+    parts = single_views("fine fine fine", PERIOD_S, stall=(0, 1.1))
+    assert [(part.plc_part, accepted(part)) for part in parts] == [(0, False), (1, False), (2, True)]
+
+
+def test_a_fast_line_is_in_step_again_once_its_late_pictures_have_come():
+    parts = single_views("fine " * 5, 0.06, stall=(0.05, 0.14))
+    assert [accepted(part) for part in parts] == [True, False, False, True, True]
+
+
+def test_after_a_missed_trigger_a_fast_line_is_told_what_to_set():
+    parts = single_views("fine missed fine fine", 0.06)
+    assert [accepted(part) for part in parts] == [True, False, False, False]
+    assert "Set part.frame_timeout_ms" in parts[3].fault
+    assert [accepted(part) for part in single_views("fine missed fine", 2 * TIMEOUT_S)] == [True, False, True]
 
 
 def test_a_result_that_comes_after_the_deadline_is_not_accepted():
@@ -169,7 +205,7 @@ def test_a_result_that_comes_after_the_deadline_is_not_accepted():
 def test_frames_of_a_part_that_missed_its_deadline_start_no_other_part():
     ledger = PartLedger(PartLayout({"a": 3}, True, TIMEOUT_S, GAP_S, deadline_s=0.015))
     events = [(at, lambda at=at: ledger.place(frame(0, at))) for at in (0, 0.02, 0.04)]
-    (part,) = play(ledger, events)
+    (part,) = play(ledger, [(0, lambda: ledger.trigger(Part(0, triggered=True))), *events])
     assert "deadline" in part.fault
 
 
@@ -189,10 +225,17 @@ def test_a_stream_keeps_its_step_through_lost_frames(lost_flags, views):
 
 def test_announcements_that_come_after_their_pictures_do_not_take_the_next_parts():
     ledger = hardware_ledger("a", 1)
-    events = hardware_events(ledger, [{("a", 0): "fine"}] * 5, 0.2, 0)
+    events = hardware_events(ledger, script_of(*["fine"] * 5), 0.2, announced=False)
     for number in range(5):
         part = Part(number * 0.2 + 0.03, number, triggered=True)
         events.append((part.started_at, lambda part=part: ledger.trigger(part)))
     announced = [part for part in play(ledger, events) if part.triggered]
     assert [accepted(part) for part in announced] == [False] * 5
-    assert "before its trigger" in announced[0].fault
+    assert "came just before it" in announced[0].fault
+
+
+def test_a_picture_that_was_fetched_before_the_announcement_is_not_that_parts():
+    ledger = hardware_ledger("a", 1)
+    ledger.trigger(Part(1, triggered=True))
+    (part,) = play(ledger, [(1, lambda: ledger.place(frame("earlier", 0.999)))])
+    assert not accepted(part)

@@ -1,7 +1,7 @@
 import pytest
 
 from edgeinspect.config.loading import default_config
-from edgeinspect.station import camera_feed
+from edgeinspect.station import capture_mode
 from tests.stations import save_parts
 from tests.tiny_models import blob_model
 
@@ -27,5 +27,5 @@ def configure(model, tmp_path):
 
 @pytest.fixture
 def test_triggers(monkeypatch):
-    """The test stands in for the line as the source of software triggers."""
-    monkeypatch.setattr(camera_feed, "line_triggers", lambda *_, **__: True)
+    """The test stands in for the line as the source of triggers and announcements."""
+    monkeypatch.setattr(capture_mode, "line_triggers", lambda *_, **__: True)

@@ -95,9 +95,8 @@ def test_an_idle_line_is_no_fault_but_removal_is_and_the_same_camera_returns(con
 def test_a_camera_that_outruns_the_station_loses_no_part_and_learns_the_rate(configure):
     with running(configure("g", {"rate_hz": 300})) as (station, heard):
         slow_down(station, 0.03)
-        wait_until(lambda: heard.verdicts.count("u") > 10)
-    assert any("can hold about" in result.reason for result in heard.results)
-    assert "too_fast" in fault_codes(station)
+        wait_until(lambda: any("outruns the station, which can hold about" in r.reason for r in heard.results))
+        assert "too_fast" in fault_codes(station)
     assert [int(r.views[0].source.split("#")[1]) for r in heard.results] == [r.part for r in heard.results]
     assert sum(station.status().counts.values()) == len(heard.results)
 
@@ -175,6 +174,7 @@ def test_stopping_finishes_the_parts_in_hand(configure):
     [
         ({"device": "basler:nope"}, {}, CameraError, "no camera basler:nope. Found: basler:0815-0000"),
         ({"trigger": "hardware"}, {"part": {"views": 3}}, ConfigError, "give gap_ms"),
+        ({"trigger": "hardware"}, {"part": {"views": 3, "gap_ms": 50}}, ConfigError, "Have each part announced"),
     ],
 )
 def test_a_camera_that_cannot_do_the_job_is_refused_at_start(configure, camera, keys, error, message):

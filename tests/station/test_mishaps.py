@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import replace
+from queue import Empty, SimpleQueue
 
 import cv2
 import pytest
@@ -38,6 +39,22 @@ def hold_once(monkeypatch, method, then):
 
     monkeypatch.setattr(BaslerCamera, method, held)
     return entered, release
+
+
+@pytest.fixture
+def driver(monkeypatch):
+    """A queue of what the camera's next grabs give: frames, or functions that the grab ends as."""
+    waiting = SimpleQueue()
+
+    def grab(camera, timeout_s):
+        try:
+            item = waiting.get(timeout=timeout_s)
+        except Empty:
+            return None
+        return item(camera) if callable(item) else replace(item, arrived_at=time.perf_counter())
+
+    monkeypatch.setattr(BaslerCamera, "grab", grab)
+    return waiting
 
 
 def drop_off(_camera):
@@ -134,9 +151,54 @@ def belt(tmp_path):
 def test_a_camera_that_is_away_may_have_missed_a_part_on_the_belt(configure, belt, camera):
     with running(configure("g", camera, part=belt)) as (station, heard):
         unplug(station)
-        wait_until(lambda: any(event.kind == "fault_cleared" for event in heard.events) and station.status().ready)
-    assert heard.verdicts == "u"
-    assert "may have passed unseen" in heard.results[0].reason
+        wait_until(lambda: any("Cleared: Camera" in event.message for event in heard.events) and station.status().ready)
+    assert heard.results
+    assert all("may have passed unseen" in result.reason for result in heard.results)
+
+
+@pytest.mark.parametrize("camera", [{"rate_hz": 50}, {}])
+@pytest.mark.parametrize(
+    ("mishap", "verdicts"), [({}, "u"), ({"lost_before": 1}, "uu"), ({"picture": None, "fault": "failed"}, "uu")]
+)
+def test_each_blind_spell_is_one_part_however_long_it_lasts(configure, belt, driver, camera, mishap, verdicts):
+    with running(configure("g", camera, part=belt)) as (station, heard):
+        for item in (replace(good_frame(), **mishap), good_frame(), drop_off, drop_off, good_frame()):
+            driver.put(item)
+        wait_until(lambda: driver.empty() and station.status().ready)
+    assert heard.verdicts == verdicts
+
+
+def test_a_picture_that_waited_in_a_stalled_driver_is_not_the_next_parts(configure, driver):
+    release, stalled = threading.Event(), threading.Event()
+    with running(configure("g", HARDWARE, part={"frame_timeout_ms": 300})) as (station, heard):
+        driver.put(lambda _: stalled.set() or (release.wait(30) and good_frame()))
+        stalled.wait(30)
+        station.trigger(1)
+        heard.wait_for(1)
+        station.trigger(2)
+        release.set()
+        heard.wait_for(2)
+    assert heard.verdicts == "uu"
+
+
+def test_a_missed_hardware_trigger_is_forgotten_once_the_camera_is_found_empty(configure, driver):
+    with running(configure("g", HARDWARE, part={"frame_timeout_ms": 2000})) as (station, heard):
+        station.trigger(1)
+        heard.wait_for(1)
+        driver.put(lambda _: None)
+        driver.put(lambda _: station.trigger(2) and good_frame())
+        heard.wait_for(2)
+    assert heard.verdicts == "ua"
+
+
+def test_a_stall_sheds_frames_but_does_not_blame_the_cameras_rate(configure, driver):
+    release = threading.Event()
+    with running(configure("g", HARDWARE)) as (station, heard):
+        slow_down(station, lambda: release.wait(30) * 0)
+        for item in [*[good_frame()] * 20, lambda _: release.set()]:
+            driver.put(item)
+        assert "fallen behind" in heard.wait_for(20).reason
+    assert not any(event.kind == "fault" for event in heard.events)
 
 
 def test_a_blind_eye_is_forgotten_with_its_recipe(configure, belt):

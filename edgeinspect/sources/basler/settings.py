@@ -1,16 +1,13 @@
 """Applies a camera's config at every open, and reads it back."""
 
 from pathlib import Path
-from typing import Literal
 
 from pypylon import genicam
 
-from edgeinspect.config.camera import CameraConfig, SensorWindow
+from edgeinspect.config.camera import CameraConfig, SensorWindow, Trigger
 from edgeinspect.errors import CameraError
 from edgeinspect.pixel_formats import PIXEL_FORMATS, PixelFormat
 from edgeinspect.sources.basler.features import Features, Value, cause_of
-
-Trigger = Literal["free", "software", "hardware"]
 
 # USB and ace 2 cameras use the first name, classic GigE cameras the second.
 _EXPOSURE = ("ExposureTime", "ExposureTimeAbs")

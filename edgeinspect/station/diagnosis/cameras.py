@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from edgeinspect.config.camera import CameraConfig
 from edgeinspect.config.loading import Config
-from edgeinspect.errors import CameraError
+from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.errors import CameraError, ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.sources.basler.discovery import emulator_is_on, list_cameras
+from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.station.diagnosis.board import read_value
 from edgeinspect.station.diagnosis.findings import Finding, error, ok, warning
 
@@ -22,29 +23,42 @@ RUN_THE_INSTALLER = "Run deploy/install.sh"
 
 def check_cameras(config: Config, *, in_use: bool) -> Iterator[Finding]:
     """Sets each camera up as each recipe would, unless a running station has them."""
-    wanted = {camera.model_dump_json(): camera for recipe in config.recipes for camera in recipe.cameras}
+    wanted = [recipe for recipe in config.recipes if recipe.cameras]
     if not wanted:
         found = ", ".join(f"basler:{camera.serial} ({camera.model})" for camera in list_cameras()) or "none"
         yield warning(f"The config names no camera. Found: {found}.", "Add `camera: basler0`, or basler:SERIAL.")
     elif in_use:
         yield warning("The service has the cameras, so they were not opened.", "See: systemctl status edgeinspect")
     else:
-        for camera in wanted.values():
-            try:
-                yield from _check_camera(camera)
-            except CameraError as problem:
-                yield error(str(problem))
+        for recipe in wanted:
+            yield from _check_cameras_of(recipe, config)
     if emulator_is_on():
         yield warning(
             "Basler's emulator is on, so no real camera is listed.", "Unset PYLON_CAMEMU and emulator_images."
         )
 
 
-def _check_camera(config: CameraConfig) -> Iterator[Finding]:
-    with closing(BaslerCamera(config)) as camera:
-        yield ok(f"{camera} takes its settings.")
-        if camera.found.transport == "BaslerGigE":
-            yield gige_link(camera.get_feature("GevLinkSpeed") or (camera.get_feature("DeviceLinkSpeed") or 0) * 8e-6)
+def _check_cameras_of(recipe: RecipeConfig, config: Config) -> Iterator[Finding]:
+    triggers = []
+    for settings in recipe.cameras:
+        try:
+            with closing(BaslerCamera(settings)) as camera:
+                triggers.append(camera.trigger)
+                yield from _check_camera(camera)
+        except CameraError as problem:
+            yield error(str(problem))
+    if len(triggers) == len(recipe.cameras):
+        try:
+            with config.locating(recipe.number):
+                capture_mode(recipe, triggers, config.line, simulated=emulator_is_on())
+        except ConfigError as problem:
+            yield error(str(problem))
+
+
+def _check_camera(camera: BaslerCamera) -> Iterator[Finding]:
+    yield ok(f"{camera} takes its settings.")
+    if camera.found.transport == "BaslerGigE":
+        yield gige_link(camera.get_feature("GevLinkSpeed") or (camera.get_feature("DeviceLinkSpeed") or 0) * 8e-6)
 
 
 def gige_link(mbit_s: float) -> Finding:

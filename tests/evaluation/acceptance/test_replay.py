@@ -76,7 +76,7 @@ def test_the_same_recipe_reproduces_parts_with_several_views_and_faults(configur
 
 
 def test_the_same_recipe_reproduces_a_cameras_bayer_parts_and_lost_frames(configure, monkeypatch):
-    monkeypatch.setattr("edgeinspect.station.camera_feed.line_triggers", lambda *_, **__: True)
+    monkeypatch.setattr("edgeinspect.station.capture_mode.line_triggers", lambda *_, **__: True)
     save_parts(Path("belt"), "gb")
     camera = "{emulator_images: belt, trigger: software, pixel_format: BayerRG8, window: {width: 128, height: 128}}"
     config = configure(f"camera: {camera}\npart: {{frame_timeout_ms: 20000}}")
