@@ -13,7 +13,7 @@ from edgeinspect.evaluation.datasets import YoloWriter
 from tests.manual import DOCS, code_blocks
 from tests.tiny_models import part
 
-pytest.importorskip("torch")
+load_checkpoint = pytest.importorskip("edgeinspect.training.checkpoints").load_checkpoint
 
 
 def follow_the_tutorial(folder, tiles, shortcuts):
@@ -37,7 +37,7 @@ def follow_the_tutorial(folder, tiles, shortcuts):
     assert f"0 of {shift} verdicts flip." in text
     assert len(re.findall(rf"\d+ of {shift} verdicts flip", text)) == 2
     assert "Drift is not watched" not in text
-    assert any((folder / "tiles/images/train").glob("*-part*.png"))
+    assert load_checkpoint(folder / "second").more_data == (folder / "reviewed",)
     assert all((folder / name).exists() for name in ("trade-off.png", "first.html", "limits.html", "second.html"))
     return text
 

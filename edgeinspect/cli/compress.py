@@ -54,13 +54,12 @@ def command(
         speed_up = DEFAULT_SPEED_UP
     compressing = import_extra("edgeinspect.training.compression.compress", "train")
     from edgeinspect.evaluation.datasets import load_together
-    from edgeinspect.training.checkpoints import load_checkpoint
+    from edgeinspect.training.checkpoints import BEST, checkpoint_file, load_checkpoint
     from edgeinspect.training.compression.engines import engine_kind
     from edgeinspect.training.compression.tuning import Tuner
     from edgeinspect.training.settings import Settings
-    from edgeinspect.training.trainer import BEST
 
-    source = checkpoint / BEST if checkpoint.is_dir() else checkpoint
+    source = checkpoint_file(checkpoint)
     original = load_checkpoint(source)
     trained_on = [original.data, *original.more_data] if original.data else []
     if not data and not (trained_on and all(path.exists() for path in trained_on)):
@@ -81,10 +80,8 @@ def command(
         hyperparameters=original.hyperparameters.with_options(changes or ()),
     )
     goal = compressing.Goal(target_ms, speed_up, parameters, method.lower(), stages, qat)
-    kind, dataset = (
-        engine_kind(backend, precision and precision.lower()),
-        load_together(settings.data, *settings.more_data),
-    )
+    kind = engine_kind(backend, precision and precision.lower())
+    dataset = load_together(settings.data, *settings.more_data)
     console.print(dataset.report())
     with progress_display() as hooks:
         report = compressing.compress(source, original, goal, kind, Tuner(settings, dataset, hooks))

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def command(
     model: Annotated[
-        Path, typer.Argument(help="A checkpoint (.pt) for Grad-CAM, or an ONNX model or engine for score maps.")
+        Path, typer.Argument(help="A run or checkpoint for Grad-CAM, or an ONNX model or engine for score maps.")
     ],
     paths: Annotated[list[Path], typer.Argument(help="Pictures, or folders of them.", exists=True)],
     output: Annotated[
@@ -35,7 +35,7 @@ def command(
         raise ConfigError(f"There are no pictures in {', '.join(map(str, paths))}.")
     if output and output.exists() and any(output.iterdir()):
         raise ConfigError(f"{output} is not empty, and heat maps must not mix with pictures of parts. Choose another.")
-    is_checkpoint = model.suffix.lower() == ".pt"
+    is_checkpoint = model.suffix.lower() == ".pt" or model.is_dir()
     kind = import_extra("edgeinspect.training.explain", "train").GradCam if is_checkpoint else ScoreMaps
     explainer = kind(model, only_class, min_score)
     folder = make_report_folder(output or unused_folder(Path("runs", "explain")))

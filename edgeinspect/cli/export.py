@@ -30,8 +30,7 @@ def command(
     """Export a checkpoint as an ONNX model that carries its classes, thresholds and self-test."""
     if frame and size:
         raise ConfigError("Give --frame or --size, not both.")
-    if checkpoint.is_dir():
-        checkpoint = checkpoint / "best.pt"
+    checkpoint = import_extra("edgeinspect.training.checkpoints", "train").checkpoint_file(checkpoint)
     output = output or checkpoint.with_suffix(".onnx")
     if output.suffix.lower() != ".onnx":
         raise ConfigError(f"The model's name must end in .onnx, and {output} does not.")

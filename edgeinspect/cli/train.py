@@ -47,7 +47,7 @@ def command(
     ] = False,
     grey: Annotated[bool | None, Option("--grey/--colour", help="Default: grey if no picture has colour.")] = None,
     batch: Annotated[int, Option(help="Pictures a step on each device.")] = 16,
-    weights: Annotated[Path | None, Option(help="Fine-tune this checkpoint.")] = None,
+    weights: Annotated[Path | None, Option(help="Fine-tune this checkpoint, with its own recipe.")] = None,
     teacher: Annotated[Path | None, Option(help="Distil from this checkpoint of a larger model.")] = None,
     paper: Annotated[bool, Option("--paper", help="The papers' optimiser, loss and augmentation.")] = False,
     changes: Annotated[list[str] | None, Option("--set", help="A hyperparameter, such as flip_up_down=0.5.")] = None,
@@ -69,19 +69,18 @@ def command(
     else:
         if not data:
             raise ConfigError("Name the labelled pictures with --data, or a run to continue with --resume.")
-        if weights and weights.is_dir():
-            weights = weights / "best.pt"
         start = weights and import_extra("edgeinspect.training.checkpoints", "train").load_checkpoint(weights)
         name = start.network.architecture if start else architecture or "fast"
         if architecture not in (None, name):
             raise ConfigError(f"{weights} holds {name}, not {architecture}. Leave out the architecture.")
+        recipe = paper_hyperparameters(name) if paper else start.hyperparameters if start else Hyperparameters()
         settings = Settings.checked(
             data=data[0],
             more_data=data[1:],
             output=output or unused_folder(Path("runs", name)),
             architecture=name,
             size=size and parse_size(size),
-            crop=crop,
+            crop=crop or (start.crop if start and not size else None),
             tiled=tile,
             grey=grey,
             epochs=epochs,
@@ -90,7 +89,7 @@ def command(
             seed=seed,
             device=device,
             teacher=teacher,
-            hyperparameters=(paper_hyperparameters(name) if paper else Hyperparameters()).with_options(changes or ()),
+            hyperparameters=recipe.with_options(changes or ()),
         )
         with progress_display() as hooks:
             result = import_extra("edgeinspect.training.trainer", "train").train(settings, start, hooks)

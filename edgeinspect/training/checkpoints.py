@@ -17,6 +17,7 @@ from edgeinspect.training.settings import Hyperparameters
 
 FORMAT_VERSION = 1
 VERSION_KEY = "edgeinspect_checkpoint"
+BEST, LAST = "best.pt", "last.pt"
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Checkpoint:
     hyperparameters: Hyperparameters = field(default_factory=Hyperparameters)
     crop: int | None = None
     more_data: tuple[Path, ...] = ()
-    """How it was trained, so that compression can recover it alike."""
+    """How it was trained, so that fine-tuning and compression go on alike."""
 
     def manifest(self) -> Manifest:
         head = self.network.head
@@ -81,8 +82,14 @@ def _stored(tensor: Tensor) -> Tensor:
     return tensor.to("cpu", torch.float16 if tensor.dim() == 4 else tensor.dtype, copy=True).contiguous()
 
 
+def checkpoint_file(path: Path) -> Path:
+    """A run's folder stands for its best checkpoint."""
+    return path / BEST if path.is_dir() else path
+
+
 def load_checkpoint(path: Path) -> Checkpoint:
     """The network comes on the CPU, in evaluation mode, at the widths that it was saved with."""
+    path = checkpoint_file(path)
     remedy = "Give the folder, best.pt or last.pt of a training run that has finished an epoch."
     not_ours = f"{path} is not an edgeinspect checkpoint, or is damaged. {remedy}"
     if not path.is_file():

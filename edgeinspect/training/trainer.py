@@ -13,7 +13,7 @@ import torch
 from edgeinspect.errors import ConfigError, DataError
 from edgeinspect.evaluation.datasets import Dataset, load_together
 from edgeinspect.training.augmentation.plan import Planner
-from edgeinspect.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
+from edgeinspect.training.checkpoints import BEST, LAST, Checkpoint, load_checkpoint, save_checkpoint
 from edgeinspect.training.history import Epoch, best_epoch, write_curves, write_table
 from edgeinspect.training.networks.network import count_parameters
 from edgeinspect.training.pictures import PictureBank
@@ -24,7 +24,6 @@ from edgeinspect.training.starting_point import load_teacher, starting_point
 from edgeinspect.training.step import GradientHook, Stepper, own_stream
 from edgeinspect.training.validation import Validator
 
-BEST, LAST = "best.pt", "last.pt"
 SAVE_EVERY_S = 60
 STEPS_PER_PLAN = 16
 

@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -12,7 +13,7 @@ from edgeinspect.errors import ConfigError, ModelError
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.manifest import ModelInput
 from edgeinspect.training import export as exporting
-from edgeinspect.training.checkpoints import VERSION_KEY, Checkpoint, load_checkpoint
+from edgeinspect.training.checkpoints import VERSION_KEY, Checkpoint, load_checkpoint, save_checkpoint
 from edgeinspect.training.export import export
 from edgeinspect.training.networks.network import Network
 from edgeinspect.training.settings import Hyperparameters, Settings
@@ -120,6 +121,15 @@ def test_train_ends_with_a_model_that_runs_and_export_reshapes_it(cli, blobs, bl
     with Detector(tmp_path / "wide.onnx", backend="onnxruntime") as detector:
         assert detector.input_size == (128, 64)
         assert not detector.manifest.picture_samples
+
+
+def test_fine_tuning_keeps_the_recipe_that_it_is_not_told_to_change(cli, blobs, blob_run, tmp_path):
+    recipe = Hyperparameters(hue=0, flip_left_right=0)
+    save_checkpoint(replace(load_checkpoint(blob_run.best), hyperparameters=recipe, crop=64), tmp_path / "first.pt")
+    trained = cli("train", "--weights", "first.pt", "--data", blobs, "--epochs", 1, "--set", "mosaic=0", "--no-export")
+    assert trained.returncode == 0, trained.stderr
+    tuned = load_checkpoint(tmp_path / "runs/fast-n")
+    assert (tuned.hyperparameters, tuned.crop) == (recipe.changed(mosaic=0), 64)
 
 
 def test_resume_refuses_new_settings(cli):

@@ -32,16 +32,19 @@ def test_a_short_run_learns_and_leaves_its_files(blob_run):
     assert {path.name for path in blob_run.best.parent.iterdir()} >= {"best.pt", "last.pt", "history.csv", "curves.png"}
 
 
-def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(settings, tmp_path):
-    settings = settings.changed(architecture="gldd-n", epochs=3, batch=16)
-    unbroken = train(settings.changed(output=tmp_path / "unbroken"))
+@pytest.mark.parametrize("fine_tuned", [False, True])
+def test_a_resumed_run_ends_bit_for_bit_like_an_unbroken_one(settings, blob_run, tmp_path, fine_tuned):
+    start = load_checkpoint(blob_run.last) if fine_tuned else None
+    kind = {"teacher": blob_run.best.parent} if fine_tuned else {"architecture": "gldd-n"}
+    settings = settings.changed(**kind, epochs=3, batch=16)
+    unbroken = train(settings.changed(output=tmp_path / "unbroken"), start)
 
     def kill(progress):
         if progress > 0.5:
             raise Killed
 
     with pytest.raises(Killed):
-        train(settings, hooks=Hooks(on_step=kill))
+        train(settings, start, Hooks(on_step=kill))
     resumed = resume(settings.output)
     ends = [load_checkpoint(result.last).resume["optimiser"] for result in (unbroken, resumed)]
     torch.testing.assert_close(*ends, atol=0, rtol=0)

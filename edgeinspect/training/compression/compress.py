@@ -10,7 +10,7 @@ from edgeinspect.building.int8 import STYLES
 from edgeinspect.building.workshop import Candidate
 from edgeinspect.errors import ConfigError, DataError
 from edgeinspect.evaluation.datasets.files import make_report_folder
-from edgeinspect.training.checkpoints import Checkpoint, save_checkpoint
+from edgeinspect.training.checkpoints import BEST, Checkpoint, save_checkpoint
 from edgeinspect.training.compression.engines import EngineBench
 from edgeinspect.training.compression.methods import METHODS, method_named
 from edgeinspect.training.compression.quantisation import tuned_for_int8
@@ -18,7 +18,6 @@ from edgeinspect.training.compression.report import Point, Report
 from edgeinspect.training.compression.stages import Gauge, Milliseconds, Parameters, pruned_in_stages
 from edgeinspect.training.compression.tuning import Tuner
 from edgeinspect.training.networks.network import count_gflops, count_parameters
-from edgeinspect.training.trainer import BEST
 
 QAT_SHARE = 0.2
 
