@@ -24,8 +24,9 @@ import numpy as np
 
 from benchmarks.harness import arguments, print_table
 from edgeinspect.cli.serving import SWITCH_INTERVAL_S
-from edgeinspect.config.line import LineConfig, OutputWires
+from edgeinspect.config.line import LineConfig
 from edgeinspect.config.loading import default_config
+from edgeinspect.config.wires import OutputWires
 from edgeinspect.outputs.plc.handshake import Handshake
 from edgeinspect.outputs.plc.modbus_client import ModbusClient
 from edgeinspect.outputs.plc.opcua_client import OpcUaClient
@@ -33,7 +34,7 @@ from edgeinspect.outputs.plc.simulator import Plan, SimulatedPlc
 from edgeinspect.outputs.wires.driver import WireDriver
 from edgeinspect.status import Listener, StationControl
 from edgeinspect.verdicts import PartResult
-from tests.outputs.stand_in import free_port
+from tests.ports import free_port
 from tests.stations import running, save_parts
 from tests.tiny_models import blob_model
 

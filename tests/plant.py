@@ -8,7 +8,7 @@ import cv2
 from edgeinspect.config.loading import load_config
 from edgeinspect.inference.detector import Detector
 from edgeinspect.sources.basler.camera import BaslerCamera
-from tests.outputs.stand_in import free_port
+from tests.ports import free_port
 from tests.stations import fail_next_frames, unplug, wait_until
 from tests.tiny_models import RED, blob_model, part
 

@@ -1,6 +1,5 @@
 """A station with no camera or model, whose results a test hands out one by one."""
 
-import socket
 import subprocess
 import time
 from concurrent.futures import Future
@@ -13,6 +12,7 @@ from edgeinspect.errors import ConfigError
 from edgeinspect.outputs.line import line_listeners
 from edgeinspect.status import StationStatus
 from edgeinspect.verdicts import PartResult, RecipeInfo, Verdict
+from tests.ports import free_port  # noqa: F401
 
 RECIPE = RecipeInfo(1, "one", "a1b2c3d4" * 8, "model.onnx", "0" * 64, "none", "fp32", ("dent",), ("polish", "plane"))
 STATUS = StationStatus("cell", "ready", 1, dict.fromkeys(Verdict, 0), (), RECIPE, {1: "one", 2: "two"}, False)
@@ -21,11 +21,6 @@ STATUS = StationStatus("cell", "ready", 1, dict.fromkeys(Verdict, 0), (), RECIPE
 def result(verdict, part=1, **changes):
     now = datetime.now(timezone.utc)
     return replace(PartResult(part, Verdict(verdict), None, "why", (), RECIPE, now, time.perf_counter(), 1), **changes)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def make_certificate(folder, name, alternative_names):

@@ -15,7 +15,8 @@ from edgeinspect.errors import ConfigError
 from edgeinspect.outputs.plc.modbus_client import ModbusClient
 from edgeinspect.outputs.plc.simulator import Plan, SimulatedPlc
 from edgeinspect.status import Event
-from tests.outputs.stand_in import free_port, make_certificate, running
+from tests.outputs.stand_in import make_certificate, running
+from tests.ports import free_port
 from tests.stations import wait_until
 
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")

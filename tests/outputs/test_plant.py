@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from edgeinspect.config.line import CameraOutputConfig
+from edgeinspect.config.wires import CameraOutputConfig
 from edgeinspect.outputs.plc.modbus_client import ModbusClient
 from edgeinspect.outputs.plc.opcua_client import OpcUaClient
 from edgeinspect.outputs.plc.signals import Controls

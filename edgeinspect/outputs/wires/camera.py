@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from edgeinspect.config.line import CameraOutputConfig
+from edgeinspect.config.wires import CameraOutputConfig
 from edgeinspect.status import StationControl
 
 

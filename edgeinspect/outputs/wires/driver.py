@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Protocol
 
-from edgeinspect.config.line import OutputWires
+from edgeinspect.config.wires import OutputWires
 from edgeinspect.errors import EdgeInspectError
 from edgeinspect.outputs.wires.gates import GateQueue
 from edgeinspect.outputs.wires.held import note_held

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from edgeinspect.config.line import Gate, OutputWires
+from edgeinspect.config.wires import Gate, OutputWires
 from edgeinspect.verdicts import PartResult, Verdict
 
 MAX_IN_FLIGHT = 4096

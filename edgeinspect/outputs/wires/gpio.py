@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import gpiod
 
-from edgeinspect.config.line import GpioConfig, Wire
+from edgeinspect.config.wires import GpioConfig, Wire
 from edgeinspect.errors import EdgeInspectError
 from edgeinspect.outputs.wires.gpio_chips import claim, edges_so_far, list_chips, set_level
 from edgeinspect.status import Fault, Listener, StationControl

@@ -9,7 +9,7 @@ from pathlib import Path
 import gpiod
 from gpiod.line import Bias, Direction, Edge, Value
 
-from edgeinspect.config.line import GpioConfig, InputWire, Wire
+from edgeinspect.config.wires import GpioConfig, InputWire, Wire
 from edgeinspect.errors import EdgeInspectError, did_you_mean
 
 DEVICES = Path("/dev")

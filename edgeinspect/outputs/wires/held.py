@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import TypeVar
 
-from edgeinspect.config.line import OutputWires
+from edgeinspect.config.wires import OutputWires
 
 Wires = TypeVar("Wires", bound=OutputWires)
 

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from edgeinspect.errors import EdgeInspectError
 from edgeinspect.outputs.plc.modbus_client import ModbusClient
 from edgeinspect.outputs.plc.signals import Controls
-from tests.outputs.stand_in import free_port, running
+from tests.outputs.stand_in import running
+from tests.ports import free_port
 
 needs_mbpoll = pytest.mark.skipif(not shutil.which("mbpoll"), reason="needs Debian's mbpoll")
 READ_ALL = struct.pack(">BHH", 3, 100, 16)

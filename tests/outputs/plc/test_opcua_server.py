@@ -12,7 +12,8 @@ from edgeinspect.outputs.plc.opcua_client import OpcUaClient
 from edgeinspect.outputs.plc.signals import Controls
 from edgeinspect.outputs.plc.simulator import Plan, SimulatedPlc
 from edgeinspect.status import Fault
-from tests.outputs.stand_in import free_port, make_certificate, running
+from tests.outputs.stand_in import make_certificate, running
+from tests.ports import free_port
 from tests.stations import wait_until
 
 PASSWORD = "pässword of the cell"

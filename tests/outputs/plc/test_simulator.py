@@ -12,7 +12,8 @@ from edgeinspect.outputs.plc.modbus_client import ModbusClient
 from edgeinspect.outputs.plc.simulator import Plan, SimulatedPlc
 from edgeinspect.status import Fault
 from edgeinspect.verdicts import Verdict
-from tests.outputs.stand_in import free_port, running
+from tests.outputs.stand_in import running
+from tests.ports import free_port
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ import time
 from edgeinspect.errors import CameraError
 from edgeinspect.outputs.plc.modbus_client import ModbusClient
 from edgeinspect.status import Fault
-from tests.outputs.stand_in import free_port, running
+from tests.outputs.stand_in import running
+from tests.ports import free_port
 from tests.stations import wait_until
 
 PATIENT = {"pulse_ms": 5, "tolerance_ms": 60_000}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgeinspect.config.line import OutputWires
+from edgeinspect.config.wires import OutputWires
 from edgeinspect.outputs.wires.gates import MAX_IN_FLIGHT, GateQueue
 from tests.outputs.stand_in import result
 
