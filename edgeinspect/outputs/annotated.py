@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 
 from edgeinspect.drawing import annotated, draw_label
+from edgeinspect.images import REPORT_MARK
 from edgeinspect.outputs.queued import QueuedListener
 from edgeinspect.status import StationControl
 from edgeinspect.verdicts import PartResult
@@ -19,7 +20,9 @@ class AnnotatedPictures(QueuedListener):
         self._folder = folder
 
     def start(self, station: StationControl) -> None:
-        self._folder.mkdir(parents=True, exist_ok=True)
+        if not self._folder.is_dir():
+            self._folder.mkdir(parents=True)
+            (self._folder / REPORT_MARK).touch()  # Or a run on a folder above would inspect the boxes too.
         super().start(station)
 
     def on_result(self, result: PartResult) -> None:
