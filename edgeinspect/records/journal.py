@@ -8,16 +8,27 @@ from itertools import takewhile
 
 from edgeinspect.config.records import RecordsConfig
 from edgeinspect.errors import SettingError
-from edgeinspect.records.row_writer import RowWriter
+from edgeinspect.records.picture_store import Pace
+from edgeinspect.records.priority import CoreShare
+from edgeinspect.records.row_writer import NEWEST_PARTS_KEPT, RowWriter
 from edgeinspect.records.rows import to_row
 from edgeinspect.records.sidecar import Sidecar
 from edgeinspect.status import Event, Fault, Listener, StationControl, StationStatus
 from edgeinspect.verdicts import PartResult, Verdict
 
 MAX_WAITING_PICTURE_BYTES = 256 * 2**20
+BUSY_ABOVE_CORE_SHARE = 1 / 3
+"""A station that uses more of its cores has its pictures written uncompressed."""
 BEHIND_AFTER_S = 5.0
 PATIENCE_AT_CLOSE_S = 10.0
 LOSS_EVENT_EVERY_S = 60.0
+
+_OVER_QUOTA = Fault(
+    "records_over_quota",
+    f"Reviewed parts and events fill records.journal_gb, so only the newest {NEWEST_PARTS_KEPT} other parts are kept.",
+    "Inspection goes on. Raise the quota, or take reviews back with `edgeinspect records --mark none`.",
+    stops_line=False,
+)
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +59,7 @@ class Journal(Listener):
         self._pictures: Sidecar | None = None
         self._pictures_underway: dict[int, None] = {}
         self._lock = threading.Lock()
+        self._core_share = CoreShare()
         self._accepted_since_sample = {True: 0, False: 0}
         self._unreported_cause: str | None = None
         self._logged_losses, self._logged_at = Losses(), -LOSS_EVENT_EVERY_S
@@ -82,12 +94,17 @@ class Journal(Listener):
 
     def on_status(self, status: StationStatus) -> None:
         """Trouble is reported from here, since the threads that meet it may be stuck on the disk."""
+        self._core_share.update()
         raised = {fault.code for fault in status.faults}
         behind = self._rows.behind_s > BEHIND_AFTER_S or (self._rows.error and self._rows.behind_s > 1)
         if behind and "records_delayed" not in raised:
             self._warn("records_delayed", f"Records wait in memory: {self._rows.error or 'the disk does not answer'}.")
         elif not behind and "records_delayed" in raised:
             self._station.clear_fault("records_delayed")
+        if self._rows.over_quota and _OVER_QUOTA.code not in raised:
+            self._station.raise_fault(_OVER_QUOTA)
+        elif not self._rows.over_quota and _OVER_QUOTA.code in raised:
+            self._station.clear_fault(_OVER_QUOTA.code)
         cause, self._unreported_cause = self._unreported_cause, None
         if cause and "records_lost" not in raised:
             self._warn("records_lost", f"Some pictures or records were not kept: {cause}.", latched=True)
@@ -122,7 +139,8 @@ class Journal(Listener):
     def _send_pictures(self, result: PartResult) -> bool:
         assert self._pictures
         behind = self._pictures.waiting_bytes >= MAX_WAITING_PICTURE_BYTES / 8
-        pace = "at once" if self._unhurried else "hurried" if behind else "in spare time"
+        busy = self._core_share.latest > BUSY_ABOVE_CORE_SHARE
+        pace = Pace(compress=self._unhurried or not (behind or busy), in_spare_time=not (self._unhurried or behind))
         message = (result.part, [view.picture for view in result.views], pace)
         with self._lock:
             self._pictures_underway[result.part] = None

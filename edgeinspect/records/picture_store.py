@@ -9,7 +9,7 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
 import cv2
 
@@ -38,8 +38,11 @@ _BLOCK_BYTES = 4096
 _OUR_FILE = re.compile(r"(?:\.\d+\.)?(\d+)-\d+\.(?:png|jpg)")
 """With the scratch files that a crash leaves behind."""
 
-Pace = Literal["in spare time", "at once", "hurried"]
-"""Hurried pictures are not compressed, which is ten times quicker."""
+
+class Pace(NamedTuple):
+    compress: bool
+    """Compressing takes ten times as long."""
+    in_spare_time: bool
 
 
 class PictureStore:
@@ -54,8 +57,8 @@ class PictureStore:
         expired: list[int] = []
         files: dict[Path, memoryview | bytes] = {}
         try:
-            encode = partial(self._encode, part, pictures, compress=pace != "hurried")
-            files = self._spare_time.run(encode, PATIENCE_S) if pace == "in spare time" else encode()
+            encode = partial(self._encode, part, pictures, pace.compress)
+            files = self._spare_time.run(encode, PATIENCE_S) if pace.in_spare_time else encode()
             size_bytes = sum(_on_disk(len(content)) for content in files.values())
             if size_bytes > self._may_add_bytes:
                 expired = self._make_room(size_bytes)
@@ -64,6 +67,7 @@ class PictureStore:
             for path, content in files.items():
                 with replacing(path) as scratch:
                     scratch.write_bytes(content)
+                _drop_from_cache(path)
         except (OSError, sqlite3.Error, cv2.error, EdgeInspectError) as error:
             for path in files:
                 with suppress(OSError):
@@ -81,7 +85,7 @@ class PictureStore:
 
     def _check_room(self, size_bytes: int) -> None:
         if size_bytes > self._may_add_bytes:
-            raise OSError(errno.EDQUOT, "records.pictures_gb leaves no room beside the reviewed pictures")
+            raise OSError(errno.EDQUOT, "records.pictures_gb leaves no room beside the reviewed pictures; raise it")
         disk = shutil.disk_usage(self._folder)
         if disk.free - size_bytes < min(KEEP_FREE_BYTES, disk.total / 10):
             raise OSError(errno.ENOSPC, "the disk is nearly full")
@@ -119,6 +123,12 @@ class PictureStore:
                     if ours := _OUR_FILE.fullmatch(entry.name):
                         by_part[int(ours[1])].append((entry.path, _on_disk(entry.stat().st_size)))
         return by_part
+
+
+def _drop_from_cache(path: Path) -> None:
+    """The next picture then reuses this memory, instead of pushing out the journal's index and the libraries."""
+    with suppress(AttributeError), path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _on_disk(size_bytes: int) -> int:

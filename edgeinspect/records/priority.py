@@ -1,11 +1,14 @@
 """Keeps the cores for inspection. Priorities hold for the calling thread, and for the threads that it starts."""
 
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
+
+SIDECAR_NICENESS = 10
 
 _Result = TypeVar("_Result")
 
@@ -16,17 +19,45 @@ def wait_in_line() -> None:
 
 
 def give_way() -> None:
-    """For a sidecar: about a tenth of a core that inspection wants too."""
-    os.nice(10)
-    lower_session(os.getpid(), 10)
+    """For a sidecar, which must not keep the precedence that it inherits from a service."""
+    os.nice(max(SIDECAR_NICENESS - os.nice(0), 0))
+    extend_niceness_to_session()
     wait_in_line()
 
 
-def lower_session(leader: int, niceness: int) -> None:
-    """Linux shares the cores between sessions first. Within one, OpenVINO's threads yield to any task at all."""
-    with suppress(OSError):
-        if os.getsid(leader) == leader:
-            Path(f"/proc/{leader}/autogroup").write_text(str(niceness))
+def extend_niceness_to_session(process: int = 0) -> None:
+    """Linux shares the cores between sessions first, so a niceness acts on other sessions only through its own.
+
+    Only the session's leader, such as a service, speaks for it: a station in a terminal leaves the terminal alone.
+    """
+    process = process or os.getpid()
+    niceness = os.getpriority(os.PRIO_PROCESS, process)
+    if not niceness or os.getsid(process) != process:
+        return
+    for _ in range(10):
+        try:
+            Path(f"/proc/{process}/autogroup").write_text(str(niceness))
+            return
+        except BlockingIOError:  # Linux takes one such change in 0.1 s, from all users together.
+            time.sleep(0.1)
+        except OSError:  # This kernel does not group by session.
+            return
+
+
+class CoreShare:
+    """The share of the device's cores that this process has lately used."""
+
+    def __init__(self) -> None:
+        self._cores = os.cpu_count() or 1
+        self._since_s, self._used_s = time.monotonic(), time.process_time()
+        self.latest = 0.0
+
+    def update(self) -> None:
+        """Call it often: it measures a second at a time."""
+        now_s, used_s = time.monotonic(), time.process_time()
+        if now_s - self._since_s >= 1:
+            self.latest = (used_s - self._used_s) / (now_s - self._since_s) / self._cores
+            self._since_s, self._used_s = now_s, used_s
 
 
 class SpareTime:

@@ -19,6 +19,7 @@ from edgeinspect.verdicts import RecipeInfo
 WRITE_EVERY_S = 0.25
 MAX_WAITING_BYTES = 64 * 2**20
 """What waits in memory while the disk is slow or full: about 60,000 parts."""
+NEWEST_PARTS_KEPT = 1000
 _BYTES_AN_ENTRY = 800
 _ROWS_A_STATEMENT = 1000
 _QUOTA_CHECK_EVERY_S = 10
@@ -46,6 +47,8 @@ class RowWriter:
         self._tried_at = self._written_at = self._quota_checked_at = time.monotonic()
         self.error: str | None = None
         """Why the last write failed, if it did."""
+        self.over_quota = False
+        """And nothing more may be removed."""
         self.part_numbers = PartNumbers(folder, self._last_recorded_part())
         self._thread = threading.Thread(target=self._keep_writing, name="journal", daemon=True)
         self._thread.start()
@@ -158,12 +161,14 @@ class RowWriter:
             "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
         ).fetchone()
         if used_bytes <= self._quota_bytes or not _delete_oldest_parts(database):
+            self.over_quota = used_bytes > self._quota_bytes
             self._quota_checked_at = time.monotonic()
 
 
 def _delete_oldest_parts(database: sqlite3.Connection) -> bool:
-    """Reviewed parts stay, and so do the events that hold settings."""
-    oldest = f"SELECT id, time_ms FROM parts WHERE review IS NULL ORDER BY id LIMIT {_ROWS_A_STATEMENT}"
+    """Reviewed parts stay, and so do the newest and the events that hold settings."""
+    old = f"review IS NULL AND id <= (SELECT max(id) FROM parts) - {NEWEST_PARTS_KEPT}"
+    oldest = f"SELECT id, time_ms FROM parts WHERE {old} ORDER BY id LIMIT {_ROWS_A_STATEMENT}"
     last_id, last_ms = database.execute(f"SELECT max(id), time_ms FROM ({oldest})").fetchone()
     with database:
         database.execute("DELETE FROM parts WHERE id <= ? AND review IS NULL", (last_id,))

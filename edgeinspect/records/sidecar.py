@@ -30,6 +30,8 @@ from edgeinspect.records.sidecar import StationLink
 import_module(sys.argv[1]).serve(StationLink(int(sys.argv[2])))
 """
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+# glibc would give each frame's buffers back to the kernel, and faulting them in again doubles the cost of a picture.
+_KEEP_BUFFERS = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20)}
 
 _LINK_ENDED = (EOFError, ConnectionError, pickle.UnpicklingError)
 
@@ -103,7 +105,7 @@ class Sidecar:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), *self._shared_files),
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ONE_THREAD | _KEEP_BUFFERS,
                 start_new_session=True,
             )
         replies = threading.Thread(target=self._hear_replies, args=(ours,), name=f"{self._module} replies", daemon=True)

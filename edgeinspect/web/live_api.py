@@ -1,13 +1,14 @@
 """The running station over HTTP: what it sees, and what it may be asked."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import Field, PositiveInt, StringConstraints
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -22,6 +23,8 @@ from edgeinspect.web.replies import Input, Json, body_of, query_of
 from edgeinspect.web.setup_view import describe
 
 PICTURE_PATIENCE_S = 0.3
+SIDE_STEP = 100
+"""Live pictures come in a few sizes, so that browsers share them."""
 RIBBON_PARTS = 80
 RECIPE_TIMEOUT_S = 300
 SETUP_EVERY_S = 0.1
@@ -30,6 +33,10 @@ SETUP_EVERY_S = 0.1
 
 class _LiveQuery(Input):
     rejects_only: bool = False
+
+
+class _PictureQuery(Input):
+    side: PositiveInt = SCREEN_SIDE
 
 
 class _TrendQuery(Input):
@@ -57,7 +64,7 @@ class _NewCoil(Input):
 class LiveApi:
     def __init__(self, board: Board, station: RemoteStation) -> None:
         self._board, self._station = board, station
-        self._jpegs: dict[tuple[int, int], asyncio.Future[bytes]] = {}
+        self._jpegs: dict[tuple[int, int, int], asyncio.Future[bytes]] = {}
         self._spare_time = SpareTime()
         self._setting_up = asyncio.Lock()
         self._next_setup_at = 0.0
@@ -101,15 +108,16 @@ class LiveApi:
         return Json(live)
 
     async def _picture(self, request: Request) -> Response:
-        """Encoded when first asked for, and once for all browsers."""
-        part, view = key = request.path_params["part"], request.path_params["view"]
+        """Encoded when first asked for, and once for all browsers that show it at one size."""
+        side = math.ceil(min(query_of(request, _PictureQuery).side, SCREEN_SIDE) / SIDE_STEP) * SIDE_STEP
+        part, view, _ = key = request.path_params["part"], request.path_params["view"], side
         if key not in self._jpegs:
             result = self._board.pictured(part)
             picture = result.views[view].picture if result and view < len(result.views) else None
             if picture is None:
                 raise HTTPException(404, "This picture is not live any more.")
             self._jpegs = {kept: jpeg for kept, jpeg in self._jpegs.items() if self._board.pictured(kept[0])}
-            self._jpegs[key] = asyncio.ensure_future(self._in_spare_time(encode_jpeg, picture, SCREEN_SIDE))
+            self._jpegs[key] = asyncio.ensure_future(self._in_spare_time(encode_jpeg, picture, side))
         return Response(await asyncio.shield(self._jpegs[key]), media_type="image/jpeg")
 
     async def _trends(self, request: Request) -> Response:

@@ -15,7 +15,7 @@ from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.records import journal, row_writer
 from edgeinspect.records.picture_files import raw_path
 from edgeinspect.records.query import Query
-from edgeinspect.records.reading import Records, set_review
+from edgeinspect.records.reading import Records, review_all, set_review
 from edgeinspect.status import Event
 from edgeinspect.verdicts import PictureStats, StripPlace, View
 from tests.records.made_parts import RECIPE, noise, recording, view
@@ -110,6 +110,42 @@ def test_the_oldest_parts_make_way_in_a_full_journal(tmp_path, monkeypatch):
             station.give("accept")
         wait_until(lambda: (kept := numbers(tmp_path))[-1] == 6001 and len(kept) < 5000)
     assert numbers(tmp_path)[0] == 1
+
+
+def test_reviews_that_fill_the_journal_leave_the_newest_parts_and_a_warning(tmp_path, monkeypatch):
+    monkeypatch.setattr(row_writer, "_QUOTA_CHECK_EVERY_S", 0)
+    with recording(tmp_path, pictures_gb=0) as station:
+        for _ in range(4000):
+            station.give("accept")
+    review_all(tmp_path, Query(), "right")
+    with recording(tmp_path, journal_gb=600e3 / 1e9, pictures_gb=0) as station:
+        for _ in range(1500):
+            station.give("scrap")
+        wait_until(lambda: numbers(tmp_path) == [*range(1, 4001), *range(4501, 5501)])
+        station.beat_until(lambda: "records_over_quota" in station.faults)
+        review_all(tmp_path, Query(), None)
+        station.beat_until(lambda: not station.faults)
+
+
+def test_reviewed_pictures_that_fill_the_quota_stay_within_it_and_the_loss_is_shown(tmp_path):
+    with recording(tmp_path, pictures_gb=20e3 / 1e9) as station:
+        for part in (1, 2):
+            station.give("scrap", view(0.9))
+            wait_until(lambda part=part: numbers(tmp_path, part=part, pictured=True))
+            set_review(tmp_path, part, "right")
+        station.give("scrap", view(0.9))
+        station.beat_until(lambda: "records_lost" in station.faults)
+    assert "pictures_gb" in station.faults["records_lost"].message
+    assert numbers(tmp_path, pictured=True) == [1, 2] and station.journal.losses.pictures == 1
+
+
+@pytest.mark.parametrize(("core_share", "compressed"), [(0.1, True), (0.6, False)])
+def test_only_a_station_with_cores_to_spare_compresses(tmp_path, core_share, compressed):
+    black = replace(noise(), pixels=np.zeros((400, 400), np.uint8))
+    with recording(tmp_path) as station:
+        station.journal._core_share.latest = core_share
+        station.give("scrap", view(picture=black))
+    assert (raw_path(tmp_path, 1, 0).stat().st_size < black.pixels.nbytes) == compressed
 
 
 def test_a_stuck_disk_delays_no_verdict_and_each_loss_is_counted(tmp_path, monkeypatch):

@@ -1,7 +1,51 @@
 import os
+import subprocess
+import sys
 import threading
+from pathlib import Path
+from types import SimpleNamespace
 
-from edgeinspect.records.priority import SpareTime
+import pytest
+
+from edgeinspect.records import priority
+from edgeinspect.records.priority import CoreShare, SpareTime
+
+needs_sessions = pytest.mark.skipif(not Path("/proc/self/autogroup").exists(), reason="Linux groups no sessions here")
+
+
+def niceness_after(code):
+    """Of a new session's leader, and of that session."""
+    report = "print(os.nice(0), open('/proc/self/autogroup').read().split()[-1])"
+    script = f"import os; from edgeinspect.records.priority import *; {code}; {report}"
+    return tuple(map(int, subprocess.check_output([sys.executable, "-c", script], start_new_session=True).split()))
+
+
+@needs_sessions
+def test_a_sidecar_gives_up_the_precedence_of_its_service():
+    try:
+        subprocess.run([sys.executable, "-c", "import os; os.setpriority(os.PRIO_PROCESS, 0, -1)"], check=True)
+    except subprocess.CalledProcessError:
+        pytest.skip("needs the right to raise a priority")
+    assert niceness_after("os.setpriority(os.PRIO_PROCESS, 0, -1); give_way()") == (10, 10)
+
+
+@needs_sessions
+def test_only_its_leader_changes_a_sessions_niceness():
+    change = "os.nice(40); extend_niceness_to_session()"
+    assert niceness_after(change) == (19, 19)
+    assert niceness_after(f"os.fork() and os._exit(os.wait()[1]); {change}") == (19, 0)
+
+
+def test_a_share_of_the_cores_is_measured_a_second_at_a_time(monkeypatch):
+    clocks = SimpleNamespace(monotonic=lambda: now_s, process_time=lambda: used_s)
+    monkeypatch.setattr(priority, "time", clocks)
+    monkeypatch.setattr(os, "cpu_count", lambda: 4)
+    now_s, used_s = 10, 3
+    share, seen = CoreShare(), []
+    for now_s, used_s in ((10.5, 5), (12, 7), (13, 7)):  # noqa: B007
+        share.update()
+        seen.append(share.latest)
+    assert seen == [0, 0.5, 0]
 
 
 def test_spare_time_work_runs_at_idle_priority():

@@ -37,6 +37,15 @@ def test_the_raw_frame_is_served_as_it_was_taken(station):
     np.testing.assert_array_equal(cv2.imdecode(raw, cv2.IMREAD_UNCHANGED), noise(1).pixels)
 
 
+def test_a_live_picture_comes_in_the_size_that_is_shown():
+    with serving() as station:
+        station.give("scrap", view(0.9, picture=noise(0, "BayerRG8", 1600, 1200)))
+        station.beat_until(lambda: station.http.get("/api/live").json()["part"])
+        for query, shape in (("?side=333", (300, 400, 3)), ("?side=9999", (1050, 1400, 3)), ("", (1050, 1400, 3))):
+            jpeg = station.http.get(f"/api/live/1/0.jpg{query}").content
+            assert cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR).shape == shape
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "message"),
     [

@@ -41,13 +41,22 @@ export async function update({ status, part, recent, rejects }) {
 async function showPictures(part) {
   const key = part ? `${part.part} ${part.time}` : null;
   if (key === picturedPart) return;
-  const urlOf = (view) => address(`live/${part.part}/${view}.jpg`);
+  const urlOf = (view) => address(`live/${part.part}/${view}.jpg`, { side: shownSide(part, view) });
   const cells = part ? shots(part, urlOf, "This part came too soon after the last for a live picture.") : [];
   const loaded = cells.map((cell) => cell.querySelector("img")?.decode());
   await Promise.race([Promise.allSettled(loaded), new Promise((resolve) => setTimeout(resolve, PICTURE_WITHIN_MS))]);
   picturedPart = key;
   byId("live-pictures").style.setProperty("--columns", part ? columnsFor(part) : 1);
   show(byId("live-pictures"), cells);
+}
+
+// In the screen's own pixels. Decoding a larger picture would be most of the browser's work.
+function shownSide(part, view) {
+  const { clientWidth, clientHeight } = byId("live-pictures");
+  const [width, height] = part.views[view].size ?? [1, 1];
+  const columns = columnsFor(part);
+  const scale = Math.min(clientWidth / columns / width, clientHeight / Math.ceil(part.views.length / columns) / height);
+  return Math.ceil(Math.max(width, height) * scale * devicePixelRatio) || null;
 }
 
 // The word is set as large as it fits, in whatever typeface the device has.
