@@ -1,6 +1,6 @@
 """What one of our models says about itself. It travels as JSON in the ONNX file's metadata."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
@@ -10,6 +10,7 @@ MANIFEST_KEY = "edgeinspect"
 DEFAULT_MIN_SCORE = 0.25
 DEFAULT_IOU = 0.45
 PAD_GREY = 114
+_Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class _Record(LazyModel):
@@ -67,11 +68,11 @@ class Manifest(_Record):
     distances: from the cell's centre to the left, top, right and bottom, in strides, then the classes' logits.
     """
     levels: tuple[Level, ...] = Field(min_length=1)
-    min_scores: dict[str, float] = {}
+    min_scores: dict[str, _Fraction] = {}
     """By class. A class that is not here gets DEFAULT_MIN_SCORE."""
     thresholds_chosen_on: str = ""
     """SHA-256 of the pictures that chose `min_scores`."""
-    iou: float = DEFAULT_IOU
+    iou: _Fraction = DEFAULT_IOU
     trained_on: str = ""
     demonstration: bool = False
     """Trained on rendered parts: it never drives line outputs from a real camera."""

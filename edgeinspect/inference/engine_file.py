@@ -75,9 +75,13 @@ def read_archive(path: Path, content: bytes) -> tuple[EngineRecord, dict[str, by
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if _RECORD_FILE not in archive.namelist():
                 raise ModelError(f"{path} is not an ONNX model or an engine. Export a checkpoint to ONNX first.")
+            if sum(entry.file_size for entry in archive.infolist()) > len(content):
+                raise ValueError("it would unpack to more than its size, and engines are never compressed")
             files = {name: archive.read(name) for name in archive.namelist()}
         return _record(path, json.loads(files.pop(_RECORD_FILE))), files
-    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+    except ModelError:
+        raise
+    except Exception as error:  # zipfile alone raises half a dozen types on damaged files.
         raise ModelError(f"{path} is damaged ({error}). Make it again with `edgeinspect build`.") from error
 
 
@@ -116,7 +120,7 @@ def _write_plan(path: Path, record: EngineRecord, plan: bytes) -> None:
 def _plan_records(path: Path) -> dict[str, Any]:
     try:
         return dict(json.loads(plan_record_path(path.resolve()).read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
+    except (FileNotFoundError, ValueError, TypeError, RecursionError):
         return {}
 
 

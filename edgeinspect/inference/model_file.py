@@ -23,6 +23,8 @@ from edgeinspect.inference.engine_file import (
 )
 from edgeinspect.inference.hidden_faults import broken_weights, expose_dropped_values
 
+MAX_MODEL_MB = 2048
+"""ONNX's own limit."""
 _PLAN_MAGIC = (b"ptrt", b"ftrt")
 _QUANTISED_OPERATORS = {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "ConvInteger"}
 
@@ -74,6 +76,8 @@ class ModelFile:
 
 def open_model(path: Path) -> ModelFile:
     try:
+        if path.stat().st_size > MAX_MODEL_MB * 2**20:
+            raise ModelError(f"{path} is over {MAX_MODEL_MB} MB, the limit for a model. Is it the right file?")
         content = path.read_bytes()
     except OSError as error:
         raise ModelError(f"Cannot read the model {path}: {error.strerror}. Name an ONNX file or an engine.") from error
@@ -88,7 +92,13 @@ def open_model(path: Path) -> ModelFile:
         return _engine(path, sha256, record, {PLAN_FILE: content})
     if content.startswith(_PLAN_MAGIC) or path.suffix.lower() in (".plan", ".trt"):
         return ModelFile(path, sha256, {PLAN_FILE: content}, {}, "unknown")
-    return _onnx(path, sha256, content)
+    try:
+        return _onnx(path, sha256, content)
+    except ModelError:
+        raise
+    except Exception as error:  # Damage can show in any field, and as any type of error.
+        cause = " ".join(str(error).split())
+        raise ModelError(f"{path} is not a whole ONNX model or engine ({cause}). Copy or export it again.") from error
 
 
 def _engine(path: Path, sha256: str, record: EngineRecord, files: Mapping[str, bytes]) -> ModelFile:
@@ -102,7 +112,7 @@ def _split_ultralytics_header(content: bytes) -> tuple[dict[str, str] | None, by
         return None, content
     try:
         return {key: str(value) for key, value in json.loads(content[4:end]).items()}, content[end:]
-    except ValueError:
+    except (ValueError, RecursionError):
         return None, content
 
 
@@ -129,15 +139,12 @@ def _onnx_schema() -> Any:
 
 def _onnx(path: Path, sha256: str, content: bytes) -> ModelFile:
     onnx = _onnx_schema()
-    try:
-        model = onnx.ModelProto.FromString(content)
-        graph = model.graph
-        if any(weights.data_location == onnx.TensorProto.EXTERNAL for weights in graph.initializer):
-            import_module("onnx").load_external_data_for_model(model, str(path.parent))
-            content = model.SerializeToString()
-            sha256 = hashlib.sha256(content).hexdigest()
-    except Exception as error:
-        raise ModelError(f"{path} is not a whole ONNX model or engine ({error}). Copy or export it again.") from error
+    model = onnx.ModelProto.FromString(content)
+    graph = model.graph
+    if any(weights.data_location == onnx.TensorProto.EXTERNAL for weights in graph.initializer):
+        import_module("onnx").load_external_data_for_model(model, str(path.parent))
+        content = model.SerializeToString()
+        sha256 = hashlib.sha256(content).hexdigest()
     if broken := broken_weights(graph):
         raise ModelError(f"{path} is broken: its weights '{broken}' are not finite. Train or export it again.")
     if expose_dropped_values(graph):

@@ -11,6 +11,7 @@ from edgeinspect.errors import DataError, EdgeInspectError
 from edgeinspect.evaluation.datasets import YoloWriter, load_dataset
 from edgeinspect.evaluation.datasets.formats.reading import MAX_LABEL_FILE_MB
 from edgeinspect.images import is_image, read_picture
+from tests.damage import JSON_VALUES, with_a_value_replaced
 from tests.evaluation import sample_sets as sets
 from tests.evaluation.sample_sets import PARTS, contents, findings, shares_tmp_path, write, write_image, write_set
 
@@ -162,28 +163,11 @@ def test_a_damaged_file_gives_sound_boxes_or_a_message(tmp_path, write_labels, d
     check_loads_or_explains(tmp_path)
 
 
-JSON_VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
-    max_leaves=4,
-)
-
-
 @pytest.mark.parametrize("make_content", [sets.coco_content, sets.label_studio_content])
 @shares_tmp_path
 @given(data=st.data(), value=JSON_VALUES)
 def test_json_with_any_value_replaced_gives_sound_boxes_or_a_message(tmp_path, make_content, data, value):
-    content = make_content()
-
-    def slots(holder):
-        for key in range(len(holder)) if isinstance(holder, list) else holder:
-            yield holder, key
-            if isinstance(holder[key], list | dict):
-                yield from slots(holder[key])
-
-    places = list(slots(content))
-    holder, key = places[data.draw(st.integers(0, len(places) - 1))]
-    holder[key] = value
+    content = with_a_value_replaced(make_content(), data, value)
     check_loads_or_explains(write_set(tmp_path, lambda folder: write(folder / "labels.json", json.dumps(content))))
 
 
