@@ -2,6 +2,8 @@
 
 import importlib.util
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
@@ -133,6 +135,25 @@ def test_openvino_keeps_full_precision(models):
     np.testing.assert_allclose(*scores, atol=1e-6)
     compiled = Detector(models["sound"])._runner._network._request.get_compiled_model()
     assert compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
+
+
+def test_openvinos_converter_is_not_imported_and_still_can_be():
+    pytest.importorskip("edgeinspect.inference.backends.openvino")
+    script = """if True:
+        import sys, edgeinspect.inference.backends.openvino
+        assert "openvino.tools.ovc" not in sys.modules
+        from openvino.tools.ovc import convert_model"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_openvino_flattens_a_map_in_onnxs_order(models):
+    pytest.importorskip("edgeinspect.inference.backends.openvino")
+    pixels, outputs = np.random.default_rng(0).integers(0, 256, (1, 3, 64, 64)), []
+    for name in backends.ONNX_BACKENDS:
+        network = backends.backend_module(name).load(open_model(models["foreign"]), pixels.shape, 1)
+        network.input[...] = pixels if network.input.dtype == np.uint8 else pixels / 255
+        outputs.append(network.run()["output0"].copy())
+    np.testing.assert_allclose(*outputs, atol=1e-5)
 
 
 def test_without_openvino_the_default_is_onnx_runtime(models, monkeypatch):

@@ -126,6 +126,19 @@ def test_threads_and_float_inputs_give_the_same_picture(dtype):
     np.testing.assert_allclose(target, alone if dtype == np.uint8 else alone / 255, atol=3e-4)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 17, 33, 67])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_threads_that_end_inside_a_band_write_their_own_rows_and_no_others(rows, dtype, monkeypatch):
+    monkeypatch.setattr("edgeinspect.inference.letterbox._LEAST_SAMPLES_TO_SHARE", 0)
+    picture = as_sent(noise(2048, 16 * rows), "BGR8")
+    alone, placement = letterbox(picture, (128, 67), 1)
+    guarded = np.full((3, 67, 128), 7, dtype)
+    with ThreadPoolExecutor(2) as helpers:
+        letterbox_into(guarded[1:2], picture, placement, helpers, 3)
+    np.testing.assert_array_equal(guarded[1:2], alone if dtype == np.uint8 else alone * np.float32(1 / 255))
+    assert (guarded[::2] == 7).all()
+
+
 def test_masks_hide_exactly_their_pixels():
     region = RegionConfig(crop=(64, 0, 192, 128), masks=([80, 16, 112, 48], [(64, 128), (64, 96), (96.5, 128)]))
     planes, _ = letterbox(as_sent(np.zeros((128, 256, 3), np.uint8), "Mono8"), (64, 64), 1, region)

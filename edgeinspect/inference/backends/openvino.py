@@ -1,4 +1,4 @@
-"""OpenVINO on the CPU. An engine holds either an ONNX file or OpenVINO's own two."""
+"""OpenVINO on the CPU."""
 
 import sys
 from collections.abc import Mapping
@@ -12,9 +12,14 @@ from edgeinspect.inference.model_file import ModelFile
 
 # Merely importing OpenVINO reports to its makers, unless this package is missing.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-import openvino  # noqa: E402
+# Its converter is half the time of the import. It stays within reach as `openvino.tools.ovc`.
+sys.modules.setdefault(_CONVERTER := "openvino.tools.ovc", None)  # type: ignore[arg-type]
+try:
+    import openvino
+finally:
+    if sys.modules[_CONVERTER] is None:
+        del sys.modules[_CONVERTER]
 
-GRAPH_FILE, WEIGHTS_FILE = "model.xml", "model.bin"
 device_name = processor_name
 core = cache(openvino.Core)
 
@@ -25,11 +30,9 @@ def library_version() -> str:
 
 class OpenVinoNetwork:
     def __init__(self, model: ModelFile, shape: tuple[int, ...], threads: int) -> None:
-        if ONNX_FILE in model.files:
-            graph = core().read_model(model.files[ONNX_FILE])
-        else:
-            graph = core().read_model(model.files[GRAPH_FILE], model.files[WEIGHTS_FILE])
+        graph = core().read_model(model.files[ONNX_FILE])
         graph.reshape(list(shape))
+        _flatten_channels_last(graph)
         # Left alone, OpenVINO lowers the precision wherever the processor can. Only a checked engine may do that.
         hint = {"bf16": "bf16", "fp16": "f16"}.get(model.precision, "f32") if model.record else "f32"
         settings = {
@@ -55,6 +58,20 @@ def _taking_bytes(graph: openvino.Model) -> openvino.Model:
     steps.input().tensor().set_element_type(openvino.Type.u8)
     steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255.0)
     return steps.build()
+
+
+def _flatten_channels_last(graph: openvino.Model) -> None:
+    """YOLO's heads flatten each map. Left alone, OpenVINO first reorders it, with a kernel seven times slower."""
+    ops = openvino.opset13
+    for node in graph.get_ops():
+        if node.get_type_name() != "Reshape":
+            continue
+        before, after = node.get_input_partial_shape(0), node.get_output_partial_shape(0)
+        if before.is_static and after.is_static and len(before) == 4:
+            batch, channels, height, width = before.to_shape()
+            if list(after.to_shape()) == [batch, channels, height * width]:
+                cells = ops.reshape(ops.transpose(node.input_value(0), [0, 2, 3, 1]), [batch, -1, channels], False)
+                node.output(0).replace(ops.transpose(cells, [0, 2, 1]).output(0))
 
 
 load = OpenVinoNetwork
