@@ -1,11 +1,11 @@
 """edgeinspect bench"""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edgeinspect.cli.export import parse_size
 from edgeinspect.cli.options import (
     BackendOption,
     ConfigOption,
@@ -20,8 +20,6 @@ from edgeinspect.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.evaluation.bench import BenchResult
-
-_MOST_PIXELS = 2**27
 
 
 def command(
@@ -74,11 +72,12 @@ def command(
 
 
 def _frame_size(text: str) -> tuple[int, int]:
-    found = re.fullmatch(r"\s*(\d{1,6})\s*[xX\u00d7]\s*(\d{1,6})\s*", text)
-    width, height = map(int, found.groups()) if found else (0, 0)
-    if not 0 < width * height <= _MOST_PIXELS:
-        raise ConfigError(f"--frame takes a width and height such as 2592x2048, up to 134 megapixels, not '{text}'.")
-    return width, height
+    from edgeinspect.images import MAX_MEGAPIXELS
+
+    size = parse_size(text)
+    if isinstance(size, int) or size[0] * size[1] > MAX_MEGAPIXELS * 1e6:
+        raise ConfigError(f"--frame takes WIDTHxHEIGHT, up to {MAX_MEGAPIXELS} megapixels, not '{text}'.")
+    return size
 
 
 def _show(result: "BenchResult") -> None:

@@ -10,7 +10,7 @@ from edgeinspect.detections import Detections
 from edgeinspect.errors import ModelError
 from edgeinspect.evaluation.heat_maps import class_numbers
 from edgeinspect.frames import Picture
-from edgeinspect.inference.decode import Head, Layout, Thresholds, decode
+from edgeinspect.inference.decode import Head, Layout, Thresholds, decode, sigmoid
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.nms import suppress
@@ -38,7 +38,7 @@ class ScoreMaps:
     def __call__(self, picture: Picture, placement: Placement) -> tuple[np.ndarray, Detections]:
         outputs, heads = self._runner.raw_outputs(Job(picture, placement)), self._description.heads
         found = suppress(decode(outputs, heads, self._thresholds), self._description.iou)
-        grids = [grid for head in heads for grid in self._grids(outputs[head.output].astype(np.float32), head)]
+        grids = [grid for head in heads for grid in self._grids(outputs[head.output], head)]
         heat = np.max([cv2.resize(grid[self._classes].max(axis=0), self.input_size) for grid in grids], axis=0)
         return heat, found[np.isin(found.class_ids, self._classes)]
 
@@ -63,7 +63,3 @@ class ScoreMaps:
             raise ModelError(f"Score maps of other tools' exports need levels at strides {_YOLO_STRIDES}.")
         for level, shape in zip(np.split(scores, ends[:-1], axis=1), shapes, strict=True):
             yield level.reshape(-1, *shape).max(axis=1)
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(logits / 2)

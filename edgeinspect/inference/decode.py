@@ -91,7 +91,7 @@ def _distances(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Cells
         return None
     cells = logits[:, rows, columns]
     centres = np.array([columns, rows, columns, rows], np.float32) + np.float32(0.5)
-    return ((centres + cells[:4] * _OUTWARDS) * np.float32(head.stride)).T, _sigmoid(cells[4:].T)
+    return ((centres + cells[:4] * _OUTWARDS) * np.float32(head.stride)).T, sigmoid(cells[4:].T)
 
 
 def _anchors(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Cells | None:
@@ -99,7 +99,7 @@ def _anchors(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Cells |
     anchors, rows, columns = (logits[:, 4] >= thresholds.lowest_logit).nonzero()
     if not len(rows):
         return None
-    cells = _sigmoid(logits[anchors, :, rows, columns])
+    cells = sigmoid(logits[anchors, :, rows, columns])
     centres = (cells[:, :2] * 2 + (np.array([columns, rows], np.float32).T - np.float32(0.5))) * np.float32(head.stride)
     sizes = np.square(cells[:, 2:4] * 2) * np.array(head.anchors, np.float32)[anchors]
     objectness = cells[:, 4:5]
@@ -130,7 +130,7 @@ def _corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return np.concatenate([centres - half, centres + half], axis=1)
 
 
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
+def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(np.minimum(-logits, np.float32(80))))
 
 
