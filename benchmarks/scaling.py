@@ -22,6 +22,7 @@ from edgeinspect.inference.nms import suppress
 from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 SIZES = ((200, 200), (640, 480), (1920, 1080), (2592, 2048), (5472, 3648))
+# The other Bayer orders, and BGR above 8 bits, run the same code as BayerRG and RGB.
 FORMATS = sorted(
     {kind.name for kind in PIXEL_FORMATS.values() if not kind.name.startswith(("BayerG", "BayerB", "BGR1"))}
 )
@@ -89,7 +90,7 @@ def file_counts(
 
 def main() -> None:
     parser = arguments(__doc__)
-    parser.add_argument("--most-parts", type=int, default=2000)
+    parser.add_argument("--most-parts", type=int, default=1000)
     options = parser.parse_args()
     data, models = options.shared.absolute() / "data/neu-det", options.shared.absolute() / "peer-models"
     pictures, peer_model = sorted(data.glob("val/images/*.jpg")), models / "neu-yolo11n_int8_openvino_model"
