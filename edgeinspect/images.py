@@ -24,6 +24,8 @@ _SUFFIXES = frozenset(
 )
 _DECODERS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
 _JPEGS, _END_OF_JPEG = ("JPEG", "MPO"), b"\xff\xd9"
+_LOCKED_FOLDER = "this folder cannot be read. Check its permissions"
+_PIXELS_A_BAND = 20_000
 _DIGITS = re.compile(r"[0-9]+")
 
 # MAX_MEGAPIXELS is the limit here, and Pillow warns at a lower one.
@@ -39,34 +41,51 @@ def natural_key(name: str) -> str:
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), name.casefold()) + "\0" + name
 
 
-def find_images(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """The images in a folder and all below it, in natural order. Only one folder's names are held at a time."""
+def find_images(
+    folder: Path, *, with_unreadable: bool = False, _above: frozenset[Path] = frozenset()
+) -> Iterator[Path]:
+    """The images in a folder and all below it, in natural order. Only one folder's names are held at a time.
+
+    A subfolder that cannot be listed raises OSError, or `with_unreadable` is given in the place of its images.
+    """
     real = folder.resolve()
-    if real in _above or (_above and (folder / REPORT_MARK).exists()):
+    if real in _above:
         return
-    with os.scandir(folder) as entries:
-        names = [entry.name for entry in entries if not entry.name.startswith(".")]
-    names.sort(key=natural_key)
-    for name in names:
+    try:
+        with os.scandir(folder) as entries:
+            is_folder = {entry.name: _is_folder(entry) for entry in entries}
+    except OSError:
+        if not (with_unreadable and _above):
+            raise
+        yield folder
+        return
+    if _above and REPORT_MARK in is_folder:
+        return
+    for name in sorted((name for name in is_folder if not name.startswith(".")), key=natural_key):
         path = folder / name
-        if path.is_dir():
-            yield from find_images(path, _above | {real})
+        if is_folder[name]:
+            yield from find_images(path, with_unreadable=with_unreadable, _above=_above | {real})
         elif is_image(path):
             yield path
 
 
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that loops, or leads out of reach.
+        return False
+
+
 def read_picture(path: Path, pixel_format: PixelFormat | None = None) -> Picture:
     """The picture the right way up. `pixel_format` says that the file holds a camera's raw samples."""
-    if not path.is_file():
-        raise ImageError("the file is missing, or is not a regular file")
     try:
+        if not path.is_file():
+            raise ImageError(_LOCKED_FOLDER if path.is_dir() else "the file is missing, or is not a regular file")
         # Given a name, Pillow maps a plain TIFF into memory, and scrambles one that is turned on its side.
         with path.open("rb") as file, Image.open(file, formats=_DECODERS) as image:
             _check_header(image)
             # libjpeg decodes without complaint the zeros that an interrupted copy leaves.
-            if image.format in _JPEGS and _END_OF_JPEG not in file.read():
-                raise ImageError("the file is cut off")
-            if image.format in _JPEGS and _ends_early(image, path):
+            if image.format in _JPEGS and (_END_OF_JPEG not in file.read() or _ends_early(image, path)):
                 raise ImageError("the file is cut off")
             ImageOps.exif_transpose(image, in_place=True)
             return _as_picture(image) if pixel_format is None else _as_raw_picture(image, pixel_format)
@@ -94,20 +113,33 @@ def _check_header(image: Image.Image) -> None:
 
 def _ends_early(jpeg: Image.Image, path: Path) -> bool:
     """libjpeg paints grey what is missing before the end mark. Only then do more bytes change the picture."""
-    if np.any(np.array(jpeg.getpixel((jpeg.width - 1, jpeg.height - 1))) != 128):
+    if jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)) not in (128, (128,) * len(jpeg.getbands())):
         return False
     start, _, _ = path.read_bytes().rpartition(_END_OF_JPEG)
     with Image.open(io.BytesIO(start + bytes(64) + _END_OF_JPEG)) as longer:
         return longer.tobytes() != jpeg.tobytes()
 
 
+def _samples_of(image: Image.Image) -> np.ndarray:
+    """A band at a time: Pillow hands a whole picture over through two copies, which take as long as decoding it."""
+    width, height = image.size
+    rows = max(1, _PIXELS_A_BAND // width)
+    if rows >= height:
+        return np.asarray(image)
+    first_row = np.asarray(image.crop((0, 0, width, 1)))[0]
+    samples = np.empty((height, *first_row.shape), first_row.dtype)
+    for top in range(0, height, rows):
+        samples[top : top + rows] = np.asarray(image.crop((0, top, width, min(top + rows, height))))
+    return samples
+
+
 def _as_picture(image: Image.Image) -> Picture:
     if image.mode.startswith(("I", "F")):
-        return _as_deep_grey(np.asarray(image))
+        return _as_deep_grey(_samples_of(image))
     mode, name = ("L", "Mono8") if image.mode in ("1", "L", "LA") else ("RGB", "RGB8")
     if image.mode == "P":
         image = image.convert("RGBA")
-    return Picture(np.asarray(image if image.mode == mode else image.convert(mode)), PIXEL_FORMATS[name])
+    return Picture(_samples_of(image if image.mode == mode else image.convert(mode)), PIXEL_FORMATS[name])
 
 
 def _as_deep_grey(samples: np.ndarray) -> Picture:
@@ -125,7 +157,7 @@ def _as_deep_grey(samples: np.ndarray) -> Picture:
 
 
 def _as_raw_picture(image: Image.Image, pixel_format: PixelFormat) -> Picture:
-    samples = np.asarray(image)
+    samples = _samples_of(image)
     if image.mode.startswith("I"):
         if samples.max() >= 2**pixel_format.bits:
             raise ImageError(f"it holds values up to {samples.max()}, too large for {pixel_format.name}")

@@ -31,7 +31,9 @@ def grey_of(path):
         ("Ünï cöde [1] 50%.BMP", CLEAN),
     ],
 )
-def test_any_depth_mode_or_name_gives_the_clean_picture(tmp_path, name, image):
+@pytest.mark.parametrize("pixels_a_band", [100, 1000])
+def test_any_depth_mode_or_name_gives_the_clean_picture(tmp_path, monkeypatch, name, image, pixels_a_band):
+    monkeypatch.setattr("edgeinspect.images._PIXELS_A_BAND", pixels_a_band)
     image.save(tmp_path / name)
     np.testing.assert_array_equal(grey_of(tmp_path / name), GREY)
 
@@ -109,4 +111,5 @@ def test_a_folder_gives_its_images_in_natural_order_and_nothing_else(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    (tmp_path / "knot").symlink_to(tmp_path / "knot")
     assert [str(path.relative_to(tmp_path)) for path in find_images(tmp_path)] == wanted

@@ -10,16 +10,19 @@ from edgeinspect.config.parsing import parse_section
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.errors import ConfigError, SettingError
 
+_FILE_OPTIONS = {"views": "part__views", "group_by": "files__group_by", "pixel_format": "files__pixel_format"}
 
-def config_with(path: Path | None, recipe_number: int | None = None, **options: Any) -> Config:
+
+def config_with(path: Path | None, recipe_number: int | None = None, *, stills: bool = True, **options: Any) -> Config:
     """The config, starting on that recipe. Options are keys of a recipe, with `__` for a step down; None is not given.
 
-    `camera` is a device's name, and `tile` is true or false.
+    `camera` is a device's name, and `tile` is true or false. `views`, `group_by` and `pixel_format` go by those names.
+    `stills` says that image files will be read, rather than a camera or videos.
     """
     config = load_config(path)
     recipe = config.recipe(recipe_number)
     values = recipe.model_dump(by_alias=True, exclude_unset=True)
-    given = {key: value for key, value in options.items() if value is not None}
+    given = {_FILE_OPTIONS.get(key, key): value for key, value in options.items() if value is not None}
     if camera := given.pop("camera", None):
         given["cameras"] = _cameras_with(values.get("cameras", ()), camera)
     if given.get("tile") and recipe.tile:
@@ -32,14 +35,11 @@ def config_with(path: Path | None, recipe_number: int | None = None, **options: 
     except SettingError as error:
         key = next((step for step in reversed(error.path) if isinstance(step, str)), "")
         raise ConfigError(f"The options do not fit: {key}: {error}") from None
+    # Or else each view of a part would pass for a part.
+    if stills and given.get("part__views", 1) > 1 and changed.files.group_by == "file":
+        raise ConfigError("--views needs to know which files are one part. Add --group-by folder or name.")
     recipes = tuple(changed if other is recipe else other for other in config.recipes)
     return replace(config, recipes=recipes, start_recipe=recipe.number)
-
-
-def check_views_are_grouped(views: int | None, config: Config) -> None:
-    """Or else each view of a part would pass for a part."""
-    if views and views > 1 and config.recipe().files.group_by == "file":
-        raise ConfigError("--views needs to know which files are one part. Add --group-by folder or name.")
 
 
 def _cameras_with(configured: Sequence[dict[str, Any]], device: str) -> Sequence[dict[str, Any]]:

@@ -49,7 +49,7 @@ def command(
 ) -> None:
     """Inspect image files, folders, a video or a camera."""
     gc.disable()  # Until the station is up: imports make many objects and no garbage.
-    from edgeinspect.cli.overrides import check_views_are_grouped, config_with
+    from edgeinspect.cli.overrides import config_with
     from edgeinspect.cli.serving import serve
     from edgeinspect.config.page import PageConfig
     from edgeinspect.sources.files import is_video
@@ -66,18 +66,17 @@ def command(
         loaded = config_with(
             config,
             recipe,
+            stills=not all(map(is_video, paths or ())),
             camera=camera,
             model=model,
             backend=backend,
             min_score=min_score,
             iou=iou,
             tile=tile,
-            part__views=views,
-            files__group_by=group_by,
-            files__pixel_format=pixel_format,
+            views=views,
+            group_by=group_by,
+            pixel_format=pixel_format,
         )
-        if not all(map(is_video, paths or ())):
-            check_views_are_grouped(views, loaded)
         if port is not None:
             return replace(loaded, page=(loaded.page or PageConfig()).model_copy(update={"port": port}))
         # The station that the config describes may be live, and hold the page's port.

@@ -57,7 +57,7 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Choose each class's threshold, for the fewest false rejects at an allowed escape rate (default: 2%)."""
-    from edgeinspect.cli.overrides import check_views_are_grouped, config_with
+    from edgeinspect.cli.overrides import config_with
     from edgeinspect.evaluation import charts
     from edgeinspect.evaluation.acceptance import thresholds
     from edgeinspect.evaluation.acceptance.known_parts import sample_sha256
@@ -75,13 +75,12 @@ def command(
         model=model,
         backend=backend,
         tile=tile,
-        part__views=views,
-        files__group_by=group_by,
-        files__pixel_format=pixel_format,
+        views=views,
+        group_by=group_by,
+        pixel_format=pixel_format,
         acceptance__max_escape_rate=max_escape_rate,
         acceptance__repeats=repeats,
     )
-    check_views_are_grouped(views, loaded)
     with loaded.locating():
         tuned = Recipe(loaded.recipe())
         sample = load_sample(tuned, good, bad, data, split)

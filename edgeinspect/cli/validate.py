@@ -72,7 +72,7 @@ def command(
 
     Exits 1 when a limit is failed or not proven.
     """
-    from edgeinspect.cli.overrides import check_views_are_grouped, config_with
+    from edgeinspect.cli.overrides import config_with
     from edgeinspect.evaluation.acceptance.baseline import read_baselines
     from edgeinspect.evaluation.acceptance.cautions import cautions_about
     from edgeinspect.evaluation.acceptance.report import write_report
@@ -92,15 +92,14 @@ def command(
         min_score=min_score,
         iou=iou,
         tile=tile,
-        part__views=views,
-        files__group_by=group_by,
-        files__pixel_format=pixel_format,
+        views=views,
+        group_by=group_by,
+        pixel_format=pixel_format,
         acceptance__max_escape_rate=max_escape_rate,
         acceptance__max_false_reject_rate=max_false_reject_rate,
         acceptance__repeats=repeats,
         acceptance__baseline=baseline,
     )
-    check_views_are_grouped(views, loaded)
     if path := loaded.recipe().acceptance.baseline:
         read_baselines(path)  # A file that is no baseline is refused before the work, and never overwritten.
     with loaded.locating():

@@ -22,6 +22,9 @@ VERDICT_STYLES = {
     Verdict.UNINSPECTED: "magenta",
 }
 
+# Files keep the network on every core, and each line that is printed alone takes one of them from it.
+_REST_S = 0.03
+
 # A file's name must not move the cursor or pass for a line of its own.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
 
@@ -42,7 +45,8 @@ class ConsoleOutput(QueuedListener):
         count_parts: Callable[[], int | None],
         on_closed_pipe: Callable[[], None],
     ) -> None:
-        super().__init__("console", 64 if source_waits else 4096, source_waits=source_waits)
+        capacity, rest_s = (64, _REST_S) if source_waits else (4096, 0)
+        super().__init__("console", capacity, source_waits=source_waits, rest_s=rest_s)
         self._console = console
         self._as_json = as_json
         self._count_parts = count_parts

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from queue import Full, Queue
 
@@ -15,11 +16,13 @@ _CLOSE_S = 5
 class QueuedListener(Listener):
     """Behind a live camera, work that finds the queue full is dropped and counted. A source that can wait does."""
 
-    def __init__(self, name: str, capacity: int, *, source_waits: bool) -> None:
+    def __init__(self, name: str, capacity: int, *, source_waits: bool, rest_s: float = 0) -> None:
+        """`rest_s` is a pause whenever it has caught up, so that it works in bursts."""
         self.shortfall: str | None = None
         """How much it has left out, and why."""
         self._lost = 0
         self._name = name
+        self._rest_s = rest_s
         self._source_waits = source_waits
         self._queue: Queue[Callable[[], None] | None] = Queue(capacity)
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
@@ -51,6 +54,8 @@ class QueuedListener(Listener):
             except Exception as error:  # The queue must go on draining, or a source that waits would wait for ever.
                 _log.exception("The %s failed", self._name)
                 self._lose(repr(error))
+            if self._rest_s and self._queue.empty():
+                time.sleep(self._rest_s)
 
     def _lose(self, cause: str) -> None:
         self._lost += 1

@@ -27,11 +27,11 @@ def check_paths(paths: Iterable[Path]) -> None:
             raise EdgeInspectError(f"{path} does not exist. Give image files, folders or videos.")
 
 
-def list_files(paths: Iterable[Path]) -> Iterator[Path]:
+def list_files(paths: Iterable[Path], *, with_unreadable: bool = False) -> Iterator[Path]:
     """Folders give their images. A named file is passed over only if it is neither image nor video, as in `*`."""
     for path in paths:
         if path.is_dir():
-            yield from find_images(path)
+            yield from find_images(path, with_unreadable=with_unreadable)
         elif is_image(path) or is_video(path):
             yield path
 
@@ -45,7 +45,8 @@ def group_files(files: Iterable[Path], config: FilesConfig) -> Iterator[Sequence
     for path in files:
         named = re.fullmatch(config.name_pattern, path.stem)
         key = "" if config.group_by == "folder" else named[1] if named else path.stem
-        groups.setdefault((path.parent, key), []).append(path)
+        # A folder that could not be read is no view of its parent's part.
+        groups.setdefault((path.parent if is_image(path) or is_video(path) else path, key), []).append(path)
     yield from groups.values()
 
 

@@ -1,14 +1,22 @@
 """Feeds the pipeline from files, at the pipeline's own pace."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby, islice
 from pathlib import Path
 
+from edgeinspect.decision.streams import FramesAndFault
 from edgeinspect.errors import EdgeInspectError
+from edgeinspect.inference.backends import usable_cores
 from edgeinspect.sources.files import check_paths, group_files, is_video, list_files, read_video
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
+
+_LARGE_BYTES = 1_000_000
+_MOST_READERS = 4
 
 
 class FileFeed(Feed):
@@ -27,27 +35,52 @@ class FileFeed(Feed):
     def count_parts(self) -> int | None:
         if any(map(is_video, self._paths)):
             return None
-        return sum(1 for _ in group_files(list_files(self._paths), self._recipe.config.files))
+        return sum(1 for _ in self._parts())
 
     def _read_all(self) -> None:
-        files = None
-        for files in group_files(list_files(self._paths), self._recipe.config.files):
-            if self._stop.is_set() or self._pipeline.full:
+        parts = None
+        for are_videos, parts in groupby(self._parts(), lambda files: len(files) == 1 and is_video(files[0])):
+            if self._has_enough:
                 break
-            if len(files) == 1 and is_video(files[0]):
-                self._read_video(files[0])
-            else:
-                frames, fault = self._pipeline.recipe.read_part(files)
-                self._submit([([self._show(frame) for frame in frames], fault)])
-        if files is None:
+            (self._read_videos if are_videos else self._read_pictures)(parts)
+        if parts is None:
             raise EdgeInspectError(f"There is no image or video at {self}. PNG, JPEG, BMP, TIFF and WebP are read.")
         self.finished = not self._stop.is_set()
 
-    def _read_video(self, path: Path) -> None:
-        cutter = self._new_cutter()
-        for frame in read_video(path):
-            if self._stop.is_set() or self._pipeline.full:
+    def _parts(self) -> Iterator[Sequence[Path]]:
+        return group_files(list_files(self._paths, with_unreadable=True), self._recipe.config.files)
+
+    @property
+    def _has_enough(self) -> bool:
+        return self._stop.is_set() or self._pipeline.full
+
+    def _read_pictures(self, parts: Iterator[Sequence[Path]]) -> None:
+        for frames, fault in self._decoded(parts):
+            self._submit([([self._show(frame) for frame in frames], fault)])
+            if self._has_enough:
                 return
-            self._cut(cutter, self._show(self._recipe.from_its_camera(frame)))
-        self._health.clear_fault("blind")
-        self._submit(cutter.flush())
+
+    def _decoded(self, parts: Iterator[Sequence[Path]]) -> Iterator[FramesAndFault]:
+        """From the first large picture on, several at once: decoding one takes longer than the network."""
+        for files in parts:
+            frames, fault = self._pipeline.recipe.read_part(files)
+            yield frames, fault
+            if any(frame.picture and frame.picture.pixels.nbytes > _LARGE_BYTES for frame in frames):
+                break
+        readers = min(usable_cores(), _MOST_READERS)
+        with ThreadPoolExecutor(readers, "reader") as pool:
+            started = (pool.submit(self._pipeline.recipe.read_part, files) for files in parts)
+            ahead = deque(islice(started, readers))
+            while ahead:
+                ahead.extend(islice(started, 1))
+                yield ahead.popleft().result()
+
+    def _read_videos(self, videos: Iterator[Sequence[Path]]) -> None:
+        for (path,) in videos:
+            cutter = self._new_cutter()
+            for frame in read_video(path):
+                if self._has_enough:
+                    return
+                self._cut(cutter, self._show(self._recipe.from_its_camera(frame)))
+            self._health.clear_fault("blind")
+            self._submit(cutter.flush())

@@ -88,3 +88,32 @@ def test_a_strip_is_mapped_and_a_defect_across_frames_is_judged_whole(configure,
     spans = [[*defect["along_m"], *defect["across_mm"]] for defect in mapped["defects"]]
     np.testing.assert_allclose(spans, [[0.1, 0.16, 40, 60], [0.4, 0.41, 90, 100]], rtol=0.02)
     assert cv2.imread(str(path.with_suffix(".png"))).std() > 5
+
+
+@pytest.mark.parametrize(
+    ("keys", "verdicts"), [({}, "aasua"), ({"part": {"views": 2}, "files": {"group_by": "folder"}}, "auu")]
+)
+def test_a_subfolder_that_cannot_be_read_is_uninspected_and_the_run_goes_on(
+    configure, tmp_path, monkeypatch, keys, verdicts
+):
+    scandir = os.scandir
+
+    def refusing(path):
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return scandir(path)
+
+    for name, pattern in {"a": "gg", "b": "b" * (not keys), "locked": "g", "m": "g"}.items():
+        save_parts(tmp_path / "parts" / name, pattern)
+    monkeypatch.setattr(os, "scandir", refusing)
+    heard = run_to_the_end(configure(**keys), [tmp_path / "parts"])
+    assert heard.verdicts == verdicts
+    assert heard.results[-2].views[0].fault == "this folder cannot be read. Check its permissions"
+
+
+def test_large_files_and_videos_keep_their_order(configure, tmp_path):
+    for number, letter in enumerate("gbgbbgg"):
+        cv2.imwrite(str(tmp_path / f"{number}.png"), part(*[(200, 200, 400, 400)] * (letter == "b"), size=(640, 640)))
+    video = save_video(tmp_path / "clip.avi", [part(BAD), part()])
+    assert run_to_the_end(configure(), [tmp_path, video, tmp_path / "1.png"]).verdicts == "asassaa" + "sa" + "s"
+    assert run_to_the_end(configure(), [tmp_path], max_parts=2).verdicts == "as"
