@@ -30,8 +30,8 @@ from edgeinspect.outputs.plc.simulator import Plan, SimulatedPlc
 from edgeinspect.records.reading import Records
 from edgeinspect.station.station import Station
 from tests.disks import fill
-from tests.outputs.stand_in import free_port
 from tests.plant import MISHAPS, Belt, write_config
+from tests.ports import free_port
 from tests.stations import wait_until
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")

@@ -15,6 +15,7 @@ from edgeinspect.errors import EdgeInspectError
 from edgeinspect.outputs.console import VERDICT_STYLES, ConsoleOutput, printable
 from edgeinspect.outputs.queued import QueuedListener
 from edgeinspect.records.energy import EnergyMeter
+from edgeinspect.records.priority import extend_niceness_to_session
 from edgeinspect.records.summary import RunSummary
 from edgeinspect.station.drift import DriftWatch
 from edgeinspect.station.station import Station
@@ -36,6 +37,7 @@ def serve(
 ) -> int:
     """Returns the exit status."""
     signals = _Signals(load_config)
+    extend_niceness_to_session()
     station = Station(load_config(), paths, max_parts=max_parts)
     _introduce(station)
     summary, energy = RunSummary(), EnergyMeter(station.config.energy)

@@ -10,7 +10,8 @@ from edgeinspect.cli.doctor import command as doctor
 from edgeinspect.errors import ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.station.diagnosis.examination import examine
-from tests.outputs.stand_in import free_port, running
+from tests.outputs.stand_in import running
+from tests.ports import free_port
 from tests.tiny_models import blob_model
 
 SOUND = "model: model.onnx\nbackend: onnxruntime\npart: {deadline_ms: 100}\n"

@@ -5,7 +5,7 @@ import pytest
 from edgeinspect.errors import ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.station.station import Station
-from tests.outputs.stand_in import free_port
+from tests.ports import free_port
 from tests.stations import fail_next_frames, run_to_the_end, running, save_parts, wait_until
 from tests.tiny_models import blob_model
 

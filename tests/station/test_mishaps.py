@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 import cv2
 import pytest
 
-from edgeinspect.config.line import OutputWires
+from edgeinspect.config.wires import OutputWires
 from edgeinspect.errors import CameraError, EdgeInspectError
 from edgeinspect.frames import Frame, Picture
 from edgeinspect.outputs.wires.gates import GateQueue

@@ -3,7 +3,8 @@
 import socket
 from collections.abc import Iterator
 
-from edgeinspect.config.line import GpioConfig, LineConfig, MqttConfig
+from edgeinspect.config.line import LineConfig, MqttConfig
+from edgeinspect.config.wires import GpioConfig
 from edgeinspect.errors import EdgeInspectError, import_extra
 from edgeinspect.outputs.line import line_listeners
 from edgeinspect.outputs.plc.server_thread import check_port

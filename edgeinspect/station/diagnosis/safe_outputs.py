@@ -5,7 +5,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from edgeinspect.config.line import CameraOutputConfig, GpioConfig
+from edgeinspect.config.wires import CameraOutputConfig, GpioConfig
 from edgeinspect.errors import CameraError, ConfigError, import_extra
 from edgeinspect.outputs.wires.held import read_held
 
