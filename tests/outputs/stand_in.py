@@ -12,7 +12,6 @@ from edgeinspect.errors import ConfigError
 from edgeinspect.outputs.line import line_listeners
 from edgeinspect.status import StationStatus
 from edgeinspect.verdicts import PartResult, RecipeInfo, Verdict
-from tests.ports import free_port  # noqa: F401
 
 RECIPE = RecipeInfo(1, "one", "a1b2c3d4" * 8, "model.onnx", "0" * 64, "none", "fp32", ("dent",), ("polish", "plane"))
 STATUS = StationStatus("cell", "ready", 1, dict.fromkeys(Verdict, 0), (), RECIPE, {1: "one", 2: "two"}, False)
