@@ -115,6 +115,20 @@ def test_labels_in_an_unknown_format_do_not_turn_bad_parts_into_good_ones(tmp_pa
         load_dataset(tmp_path)
 
 
+def test_key_points_are_not_read_as_a_polygon(tmp_path):
+    write(write_set(tmp_path, sets.write_yolo) / "labels/good.txt", "0 0.2 0.3 0.2 0.4 0.1 0.1 2 0.3 0.5 2")
+    write(tmp_path / "data.yaml", "names: [dent, paint loss]\nkpt_shape: [2, 3]")
+    with pytest.raises(DataError, match="pose labels"):
+        load_dataset(tmp_path)
+
+
+def test_a_coco_category_without_a_name_is_no_class_called_none(tmp_path):
+    content = sets.coco_content()
+    content["categories"][-1]["name"] = None
+    with pytest.raises(DataError, match="has no name"):
+        load_dataset(write_set(tmp_path, lambda folder: write(folder / "labels.json", json.dumps(content))))
+
+
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
 @pytest.mark.parametrize("orientation", [5, 6, 7, 8])
 def test_boxes_drawn_on_a_photo_lying_on_its_side_turn_with_it(tmp_path, orientation, suffix):

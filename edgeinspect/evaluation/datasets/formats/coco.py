@@ -14,6 +14,8 @@ def recognises(content: Any) -> bool:
 
 def read(content: dict[str, Any], source: Path) -> list[Sheet]:
     categories = sorted(content["categories"], key=lambda category: number(category["id"]))
+    if any(category["name"] is None for category in categories):
+        raise ValueError("a category has no name")
     names = {str(category["id"]): str(category["name"]) for category in categories}
     # Roboflow lists the project itself as a category, and as the parent of all the others.
     parents = {

@@ -95,6 +95,8 @@ def read_description(path: Path) -> Description | None:
         content = {str(key).lower(): value for key, value in content.items()}
         if "names" not in content:
             return None
+        if "kpt_shape" in content:
+            raise ValueError("these are pose labels, whose key points would be misread as polygons; boxes are needed")
         entries = [
             (split, _text(entry))
             for key, split in SPLIT_NAMES.items()
