@@ -50,4 +50,4 @@ class Frame:
 
     def lost_one(self) -> "Frame":
         """What stands for each of the frames that were lost before this one."""
-        return Frame(self.source.rpartition("#")[0], self.arrived_at, fault=LOST_FRAME, camera=self.camera)
+        return replace(self, source=self.source.rpartition("#")[0], picture=None, fault=LOST_FRAME, lost_before=0)

@@ -66,7 +66,12 @@ def read_frame(path: Path, pixel_format: str | None = None) -> Frame:
 def read_video(path: Path) -> Iterator[Frame]:
     """Each frame of a video. One that is unreadable or cut off ends with a fault."""
     name = source_name(path)
-    with path.open("rb") as file:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        yield Frame(f"{name}#1", perf_counter(), fault=f"the video cannot be read: {error.strerror}")
+        return
+    with file:
         # By its descriptor, since FFmpeg would read a name such as `http:x.mp4` as an address.
         video = cv2.VideoCapture(f"/dev/fd/{file.fileno()}", cv2.CAP_FFMPEG)
         try:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from queue import Empty, SimpleQueue
 from time import perf_counter
@@ -10,6 +11,7 @@ from time import perf_counter
 from edgeinspect.config.line import LineConfig
 from edgeinspect.decision.parts import Part
 from edgeinspect.errors import CameraError
+from edgeinspect.frames import Frame
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.station.feed import Feed
@@ -31,6 +33,8 @@ class CameraFeed(Feed):
         self._lost: dict[str, str] = {}
         self._lost_lock = threading.Lock()
         self._requests: dict[BaslerCamera, SimpleQueue[Part]] = {}
+        self._fetched_at: dict[BaslerCamera, float] = {}
+        self._stalled: set[BaslerCamera] = set()
         with ExitStack() as undo:
             undo.callback(self.close)
             for camera in config.cameras:
@@ -69,7 +73,7 @@ class CameraFeed(Feed):
             step = self._capture_next if self._mode.pulled else self._stream_next
             try:
                 with self._health.busy():
-                    camera.start()
+                    self._start_grabbing(camera)
             except CameraError as error:
                 self._set_lost(camera, str(error))
             self._spawn(f"camera {camera.config.label}", partial(self._serve, camera, step))
@@ -105,7 +109,7 @@ class CameraFeed(Feed):
                         return
                     with self._health.busy():
                         camera.open()
-                        camera.start()
+                        self._start_grabbing(camera)
                     self._set_lost(camera, None)
                 step(camera)
             except CameraError as error:
@@ -127,16 +131,37 @@ class CameraFeed(Feed):
                 self._health.clear_fault("camera_lost")
 
     def _stream_next(self, camera: BaslerCamera) -> None:
+        frame = self._fetch(camera)
+        if frame and self._mode.trigger == "hardware":
+            self._pipeline.place(self._show(frame))
+        elif frame and not self._stop.is_set():
+            self._cut(self._cutter, self._show(frame))
+
+    def _fetch(self, camera: BaslerCamera) -> Frame | None:
+        """A frame is timed from here. After a stall, those that wait in the driver are older by an unknown time."""
+        layout, asked_at = self._mode.layout, perf_counter()
         # Short enough to find the camera empty between two parts, which is what ends the wait for a missed picture.
-        poll_s, asked_at = min(_POLL_S, self._mode.layout.timeout_s / 4), perf_counter()
+        poll_s = 0 if camera in self._stalled else min(_POLL_S, layout.timeout_s / 4)
         with self._health.busy():
             frame = camera.grab(poll_s)
+        now = perf_counter()
+        if not self.waits and now - self._fetched_at.get(camera, asked_at) > poll_s + min(
+            layout.timeout_s, layout.deadline_s
+        ):
+            self._stalled.add(camera)
+        elif frame is None:
+            self._stalled.discard(camera)
+        self._fetched_at[camera] = now
         if frame is None:
-            self._pipeline.note_empty(camera.config.label, min(asked_at + poll_s, perf_counter()))
-        elif self._mode.trigger == "hardware":
-            self._pipeline.place(self._show(frame))
-        elif not self._stop.is_set():
-            self._cut(self._cutter, self._show(frame))
+            self._pipeline.note_empty(camera.config.label, min(asked_at + poll_s, now))
+        elif camera in self._stalled:
+            return replace(frame, picture=None, fault="its picture waited in the driver while the station stalled")
+        return frame
+
+    def _start_grabbing(self, camera: BaslerCamera) -> None:
+        camera.start()
+        self._fetched_at.pop(camera, None)
+        self._stalled.discard(camera)
 
     def _capture_next(self, camera: BaslerCamera) -> None:
         part = None

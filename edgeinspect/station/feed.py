@@ -92,5 +92,6 @@ class Feed:
 
     def _submit(self, parts: Iterable[FramesAndFault]) -> None:
         for frames, fault in parts:
-            if not self.waits or self._pipeline.wait_for_room(self._stop):
-                self._pipeline.submit(frames, fault)
+            while not self.waits or self._pipeline.wait_for_room(self._stop):
+                if self._pipeline.submit(frames, fault):
+                    break

@@ -79,14 +79,14 @@ class Pipeline:
                 self._room.wait(_POLL_S)
         return False
 
-    def submit(self, frames: Sequence[Frame], fault: str | None = None) -> None:
-        """A whole part."""
+    def submit(self, frames: Sequence[Frame], fault: str | None = None) -> bool:
+        """A whole part. False means that the station is not ready, and a source that waits should offer it again."""
         if frames:
             self._prefetch(frames[0])
         with self.lock:
             refusal = self._health.frame_refusal
-            if self.full:
-                return
+            if self.full or (refusal and self.source_waits):
+                return self.full
             frames = [self._admitted(frame, refusal) for frame in frames]
             part = self._ledger.add_whole(frames, perf_counter(), refusal or fault)
             part.refused = refusal is not None
@@ -95,6 +95,7 @@ class Pipeline:
             for slot, frame in enumerate(frames):
                 self._queue(part, slot, frame)
         self._moved(part)
+        return True
 
     def trigger(self, plc_part: int | None, refusal: str | None) -> Part | None:
         """Opens a part that is to collect its frames, and returns it unless it was refused."""

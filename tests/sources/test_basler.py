@@ -100,10 +100,10 @@ def test_files_are_served_whole_in_natural_order_and_a_held_frame_keeps_its_pixe
 
 
 def test_a_picture_that_misses_its_trigger_does_not_answer_the_next(numbered):
-    with opened(emulator_images=numbered / "1.png", trigger="software", exposure_us=300_000) as camera:
+    with opened(emulator_images=numbered / "1.png", trigger="software", exposure_us=1_000_000) as camera:
         camera.start()
         assert "no picture came" in camera.capture(0.05).fault
-        assert camera.grab(0.5) is None
+        assert camera.grab(1.2) is None
 
 
 def test_an_output_line_is_driven():

@@ -162,7 +162,7 @@ def test_a_broken_listener_silences_no_other(configure):
 
 
 def test_stopping_finishes_the_parts_in_hand(configure):
-    with running(configure("gb", {"rate_hz": 20})) as (station, heard):
+    with running(configure("gb", {"rate_hz": 4}, part=PATIENT)) as (station, heard):
         heard.wait_for(3)
     assert set(heard.verdicts) == {"a", "s"}
     assert (heard.statuses[-1].state, heard.events[-1].kind) == ("stopped", "stop")

@@ -7,8 +7,9 @@ import pytest
 
 from edgeinspect.errors import ConfigError
 from edgeinspect.outputs.coil_maps import CoilMaps
+from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.station import Station
-from tests.stations import BAD, run_to_the_end, save_parts
+from tests.stations import BAD, Heard, run_to_the_end, save_parts
 from tests.tiny_models import blob_model, part
 
 
@@ -117,3 +118,25 @@ def test_large_files_and_videos_keep_their_order(configure, tmp_path):
     video = save_video(tmp_path / "clip.avi", [part(BAD), part()])
     assert run_to_the_end(configure(), [tmp_path, video, tmp_path / "1.png"]).verdicts == "asassaa" + "sa" + "s"
     assert run_to_the_end(configure(), [tmp_path], max_parts=2).verdicts == "as"
+
+
+def test_a_video_that_cannot_be_opened_is_uninspected_and_the_run_goes_on(configure, tmp_path):
+    video = save_video(tmp_path / "clip.avi", [part()])
+    station, heard = Station(configure(), [video, save_parts(tmp_path / "parts", "g")]), Heard()
+    video.unlink()
+    station.run([heard])
+    assert heard.verdicts == "ua"
+
+
+def test_a_file_that_meets_a_change_over_waits_for_it(configure, tmp_path, monkeypatch):
+    config = configure(recipes=[{"number": 1}, {"number": 2, "min_score": 0.5}])
+    station, heard, changes = Station(config, [save_parts(tmp_path / "parts", "gb")]), Heard(), []
+    submit = Pipeline.submit
+
+    def changing_first(*args):
+        changes[:] = changes or [station.request_recipe(2)]
+        return submit(*args)
+
+    monkeypatch.setattr(Pipeline, "submit", changing_first)
+    station.run([heard])
+    assert (heard.verdicts, heard.results[0].recipe.number) == ("as", 2)

@@ -87,7 +87,7 @@ def test_a_trigger_that_waited_behind_a_lost_picture_gets_no_late_one(configure,
 
 
 def test_a_hardware_frame_in_hand_at_a_stop_gets_its_verdict(configure, monkeypatch):
-    with running(configure("g", HARDWARE)) as (station, heard):
+    with running(configure("g", HARDWARE, part=PATIENT)) as (station, heard):
         entered, release = hold_once(monkeypatch, "grab", lambda _: good_frame())
         entered.wait(30)
         station.stop()
@@ -149,7 +149,7 @@ def belt(tmp_path):
 
 @pytest.mark.parametrize("camera", [{"rate_hz": 50}, {}])
 def test_a_camera_that_is_away_may_have_missed_a_part_on_the_belt(configure, belt, camera):
-    with running(configure("g", camera, part=belt)) as (station, heard):
+    with running(configure("g", camera, part=belt | PATIENT)) as (station, heard):
         unplug(station)
         wait_until(lambda: any("Cleared: Camera" in event.message for event in heard.events) and station.status().ready)
     assert heard.results
@@ -161,7 +161,7 @@ def test_a_camera_that_is_away_may_have_missed_a_part_on_the_belt(configure, bel
     ("mishap", "verdicts"), [({}, "u"), ({"lost_before": 1}, "uu"), ({"picture": None, "fault": "failed"}, "uu")]
 )
 def test_each_blind_spell_is_one_part_however_long_it_lasts(configure, belt, driver, camera, mishap, verdicts):
-    with running(configure("g", camera, part=belt)) as (station, heard):
+    with running(configure("g", camera, part=belt | PATIENT)) as (station, heard):
         for item in (replace(good_frame(), **mishap), good_frame(), drop_off, drop_off, good_frame()):
             driver.put(item)
         wait_until(lambda: driver.empty() and station.status().ready)
@@ -181,6 +181,15 @@ def test_a_picture_that_waited_in_a_stalled_driver_is_not_the_next_parts(configu
     assert heard.verdicts == "uu"
 
 
+@pytest.mark.parametrize("camera", [HARDWARE, {"rate_hz": 50}])
+def test_frames_that_waited_out_a_stall_in_the_driver_are_not_timed_as_new(configure, driver, camera):
+    with running(configure("g", camera, part={"frame_timeout_ms": 1500})) as (_, heard):
+        for item in (lambda _: time.sleep(1.7), good_frame(), good_frame(), lambda _: None, good_frame()):
+            driver.put(item)
+        heard.wait_for(3)
+    assert heard.verdicts == "uua"
+
+
 def test_a_missed_hardware_trigger_is_forgotten_once_the_camera_is_found_empty(configure, driver):
     with running(configure("g", HARDWARE, part={"frame_timeout_ms": 2000})) as (station, heard):
         station.trigger(1)
@@ -193,7 +202,7 @@ def test_a_missed_hardware_trigger_is_forgotten_once_the_camera_is_found_empty(c
 
 def test_a_stall_sheds_frames_but_does_not_blame_the_cameras_rate(configure, driver):
     release = threading.Event()
-    with running(configure("g", HARDWARE)) as (station, heard):
+    with running(configure("g", HARDWARE, part=PATIENT)) as (station, heard):
         slow_down(station, lambda: release.wait(30) * 0)
         for item in [*[good_frame()] * 20, lambda _: release.set()]:
             driver.put(item)
@@ -235,7 +244,7 @@ def test_frames_from_before_a_change_over_are_not_judged_after_it(configure):
 
 @pytest.mark.parametrize("delay", [{"delay_ms": 60_000}, {"delay_counts": 500, "tolerance_counts": 10}])
 def test_a_part_known_only_from_a_gap_in_the_counter_misses_its_gate(configure, monkeypatch, delay):
-    with running(configure("g", HARDWARE)) as (station, heard):
+    with running(configure("g", HARDWARE, part=PATIENT)) as (station, heard):
         station.set_encoder_count(7)
         hold_once(monkeypatch, "grab", lambda _: replace(good_frame(), lost_before=1))[1].set()
         heard.wait_for(2)

@@ -25,8 +25,9 @@ def test_a_change_over_takes_the_rules_and_camera_settings_and_can_be_undone(con
     recipes = [{"number": 1}, {"number": 2, "name": "lenient", "rules": HARMLESS, "camera": {"exposure_us": 300}}]
     with running(configure("b", CAMERA, part=PATIENT, recipes=recipes)) as (station, heard):
         first = next_result(station, heard)
-        change = station.request_recipe(2)
-        assert not station.status().ready
+        with station._pipeline.lock:  # Or the change could be over already.
+            change = station.request_recipe(2)
+            assert not station.status().ready
         assert change.result(60).name == "lenient"
         second = next_result(station, heard)
         assert station.feed.cameras[0].get_feature("ExposureTime") == 300
