@@ -42,6 +42,9 @@ def capture_mode(
         raise SettingError(("cameras",), "cameras that run free do not see the same part. Give them a trigger")
     if part.presence and (trigger != "free" or len(triggers) > 1):
         raise SettingError(("part", "presence"), "presence stands in for a trigger, on one free-running camera")
+    if trigger == "free" and announced and line.gpio and line.gpio.trigger:
+        problem = "the line has a trigger wire, but this camera runs free, so any frame could open the gate for a part"
+        raise SettingError(("cameras",), f"{problem}. Set its `trigger` to software or hardware")
     if trigger == "hardware":
         _check_hardware_trigger(recipe, announced=announced)
     layout = PartLayout(

@@ -82,8 +82,9 @@ def hardware_events(ledger, script, period_s=PERIOD_S, *, announced=True, stall=
         for (camera, view), fate in fates.items():
             at = number * period_s + 0.01 * (view + 1) + LATE_S.get(fate, 0)
             arrivals += [(at, number, camera, fate)] * {"missed": 0, "surplus": 2}.get(fate, 1)
-    events, lost = [], {"a": 0, "b": 0}
-    for at, number, camera, fate in sorted(arrivals):
+    events, lost, last_at = [], {"a": 0, "b": 0}, {"a": 0, "b": 0}
+    for at, number, camera, fate in arrivals:
+        at = last_at[camera] = max(at, last_at[camera])  # A camera's frames queue up behind a late one.
         if fate == "lost":
             lost[camera] += 1
             continue

@@ -106,6 +106,14 @@ def test_a_picture_that_misses_its_trigger_does_not_answer_the_next(numbered):
         assert camera.grab(1.2) is None
 
 
+def test_a_frame_that_is_out_of_turn_is_no_picture():
+    with opened(window={"width": 64, "height": 64}) as camera:
+        camera.start()
+        camera._counter.skipped_before(9)
+        assert "counter went back" in camera.grab(20).fault
+        assert camera.grab(20).picture
+
+
 def test_an_output_line_is_driven():
     with opened() as camera:
         for level in (True, False):
@@ -129,7 +137,7 @@ def test_memory_and_handles_stay_flat():
     ("gige", "ids", "skipped"),
     [
         (False, [0, 1, 4, 5], [0, 0, 2, 0]),
-        (False, [7, 2**64 - 1, 9, 0], [0, 0, 0, 0]),
+        (False, [7, 2**64 - 1, 9, 0, 1], [0, 0, 0, None, 0]),
         (True, [65534, 65535, 1, 2], [0, 0, 0, 0]),
         (True, [65534, 2, 0, 4], [0, 2, 0, 0]),
     ],

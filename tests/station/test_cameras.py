@@ -175,6 +175,7 @@ def test_stopping_finishes_the_parts_in_hand(configure):
         ({"device": "basler:nope"}, {}, CameraError, "no camera basler:nope. Found: basler:0815-0000"),
         ({"trigger": "hardware"}, {"part": {"views": 3}}, ConfigError, "give gap_ms"),
         ({"trigger": "hardware"}, {"part": {"views": 3, "gap_ms": 50}}, ConfigError, "Have each part announced"),
+        ({}, {"line": {"simulation": True, "gpio": {"trigger": "GPIO17"}}}, ConfigError, "this camera runs free"),
     ],
 )
 def test_a_camera_that_cannot_do_the_job_is_refused_at_start(configure, camera, keys, error, message):

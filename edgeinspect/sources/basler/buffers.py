@@ -47,7 +47,8 @@ class BlockCounter:
         self._gige = gige
         self._next: int | None = None
 
-    def skipped_before(self, block_id: int) -> int:
+    def skipped_before(self, block_id: int) -> int | None:
+        """None for a frame that is out of turn."""
         expected = self._next
         if block_id == _NO_BLOCK_ID or (self._gige and block_id == 0):
             self._next = None if expected is None else expected + 1
@@ -58,5 +59,4 @@ class BlockCounter:
         skipped = block_id - expected
         if skipped < 0 and self._gige:
             skipped += _GIGE_LAST_ID
-        # Anything else is a counter that started again.
-        return skipped if 0 <= skipped < _GIGE_LAST_ID // 2 else 0
+        return skipped if 0 <= skipped < _GIGE_LAST_ID // 2 else None

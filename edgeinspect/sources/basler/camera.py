@@ -89,16 +89,18 @@ class BaslerCamera:
             if not result.IsValid():
                 return None
             lost = self._counter.skipped_before(result.BlockID)
-            self._frames += lost + 1
+            self._frames += (lost or 0) + 1
             picture, fault = None, None
             try:
                 if not result.GrabSucceeded():
                     raise ImageError(f"the camera delivered a failed frame: {result.ErrorDescription.rstrip('.')}")
+                if lost is None:
+                    raise ImageError("the camera's counter went back, so this frame may show an earlier part")
                 picture = picture_of(result, self.pixel_format)
             except ImageError as error:
                 fault = str(error)
         source = f"basler:{self.found.serial}#{self._frames}"
-        return Frame(source, arrived_at, picture, fault, self.config.label, lost_before=lost)
+        return Frame(source, arrived_at, picture, fault, self.config.label, lost_before=lost or 0)
 
     def capture(self, timeout_s: float) -> Frame:
         """Takes one picture now, by software trigger. A free-running emulator just gives its next."""
