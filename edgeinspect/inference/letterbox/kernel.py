@@ -19,6 +19,8 @@ RUN = 64
 SQUARE = 16
 """The side of the squares that are turned. The input's width is a multiple of it."""
 _TAP_BYTES = 8
+_LEAD_BYTES = 1280
+"""How far ahead each row is asked for: enough to hide memory's delay, yet within the innermost cache."""
 
 
 def scratch_samples(samples: int, lines: int, width: int) -> int:
@@ -28,7 +30,7 @@ def scratch_samples(samples: int, lines: int, width: int) -> int:
 
 @cache
 def letterbox_kernel(bits: int, packing: Packing, floats: bool) -> Callable[..., None]:
-    return compiled(partial(_letterbox, read=partial(_read, bits=bits, packing=packing), floats=floats))
+    return compiled(partial(_letterbox, bits=bits, packing=packing, floats=floats))
 
 
 def _letterbox(
@@ -51,7 +53,8 @@ def _letterbox(
     first_row: Value,
     end_row: Value,
     *,
-    read: Callable[[Value, Value, Value], Value],
+    bits: int,
+    packing: Packing,
     floats: bool,
 ) -> None:
     """`frame` is the address of the first sample to read in row 0; the window starts `skipped_samples` later."""
@@ -61,11 +64,15 @@ def _letterbox(
     blended_columns = band + line_bytes * lines * BAND
     sample_bytes = lines * BAND * 2
 
-    # Rows are too short for the processor to see the next one coming, and a fresh frame is not in any cache.
-    ahead = row_bytes * lines * row_tap_count
+    stored = stored_bits(bits, packing)
+    lead = samples.at_most(_LEAD_BYTES * 8 // stored)
+    lead_bytes = lead * stored >> 3
+    wrapped_lead_bytes = lead_bytes + row_bytes * lines * row_tap_count - (samples * stored >> 3)
 
     def blend_run(taps: Value, x: Value) -> Value:
-        return _blend(taps, row_tap_count, lambda row: read(frame + row * row_bytes, x, ahead), RUN)
+        # A fresh frame is in no cache. Read without this hint, a large one would push the network's weights out too.
+        ahead = lead_bytes.where((x + lead).below(samples), wrapped_lead_bytes)
+        return _blend(taps, row_tap_count, lambda row: _read(frame + row * row_bytes, x, ahead, bits, packing), RUN)
 
     def blend_rows(first: Value, line: Value) -> None:
         for row in (end_row - first).at_most(SQUARE).steps():
@@ -120,7 +127,7 @@ def _blend(taps: Value, count: Value, samples_at: Callable[[Value], Value], lane
     return count.sum(term, (count >> 1).at_most(63).to(U16).spread(lanes))
 
 
-def _read(row: Value, x: Value, ahead: Value, *, bits: int, packing: Packing) -> Value:
+def _read(row: Value, x: Value, ahead: Value, bits: int, packing: Packing) -> Value:
     """RUN samples from the `x`th, shifted up to 16 bits. It also asks for those `ahead` bytes on."""
     lanes, spare = range(RUN), 16 - bits
     stored = stored_bits(bits, packing)

@@ -52,11 +52,13 @@ class Value:
     def __or__(self, other: "Operand") -> "Value":
         return self._new(self.builder.or_(self.value, self._like(other)))
 
-    def at_most(self, limit: "Operand") -> "Value":
-        below = self.builder.icmp_unsigned("<", self.value, self._like(limit))
-        return self._new(self.builder.select(below, self.value, self._like(limit)))
+    def below(self, limit: "Operand") -> "Value":
+        return self._new(self.builder.icmp_unsigned("<", self.value, self._like(limit)))
 
-    def where(self, flags: "Value", otherwise: int) -> "Value":
+    def at_most(self, limit: "Operand") -> "Value":
+        return self.where(self.below(limit), limit)
+
+    def where(self, flags: "Value", otherwise: "Operand") -> "Value":
         chosen = self.builder.icmp_unsigned("!=", flags.value, flags._like(0))
         return self._new(self.builder.select(chosen, self.value, self._like(otherwise)))
 
@@ -88,11 +90,11 @@ class Value:
         self.builder.store(content.value, self.builder.inttoptr(self.value, content.value.type.as_pointer()), align=1)
 
     def prefetch(self) -> None:
-        """Asks for this address to be cached. Any address is safe."""
+        """Asks for what lies here, to be read once and to displace nothing in the outer caches. Any address is safe."""
         pointer = self.builder.inttoptr(self.value, U8.as_pointer())
         signature = ir.FunctionType(ir.VoidType(), [pointer.type, U32, U32, U32])
         hint = self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
-        self.builder.call(hint, [pointer, U32(0), U32(2), U32(1)])
+        self.builder.call(hint, [pointer, U32(0), U32(0), U32(1)])
 
     def steps(self, step: int = 1, first: "Value | int" = 0) -> Iterator["Value"]:
         """A run-time loop from `first` up to this count. Its body runs at least once."""

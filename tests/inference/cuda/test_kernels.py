@@ -150,7 +150,7 @@ def random_outputs(layout, dtype=np.float32):
     table = random.random({"yolov8": (1, 7, 333), "yolov5": (1, 333, 8), "yolo26": (1, 333, 6)}[layout])
     if layout == "yolo26":
         table[..., 5] = random.integers(0, 3, 333)
-    return {"out": table.astype(dtype)}, NAMES
+    return {"out": table.astype(dtype)}, NAMES | {"end2end": str(layout == "yolo26")}
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
