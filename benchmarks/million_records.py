@@ -45,7 +45,7 @@ COMMANDS = {
 REQUESTS = {
     "the newest rejects": "parts?verdict=rejects",
     "one part": "parts?part=4711",
-    "a PLC's number": "parts?plc_part=4711",
+    "a PLC's number": "parts?number=4711",
     "rejects of an hour long ago": f"parts?verdict=rejects&since={HOUR[0]}&until={HOUR[1]}",
     "rejects of a rare class": "parts?verdict=rejects&label=crack",
     "rejects with text that matches nothing": "parts?verdict=rejects&text=nowhere",

@@ -125,6 +125,8 @@ def _print_counts(counts: dict[str, int], as_json: bool) -> None:
 def _print_events(records: "Records", query: "Query", limit: int | None, as_json: bool) -> None:
     from edgeinspect.cli.records_text import event_line
 
+    if query.to_sql() != query.times_alone.to_sql():
+        raise ConfigError("Events belong to no part. With --events, give only --since, --until and --limit.")
     for event in reversed(records.events(query, limit or (None if as_json else LISTED_BY_DEFAULT))):
         print(json.dumps(event) if as_json else event_line(event))
 

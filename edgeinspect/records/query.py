@@ -21,6 +21,8 @@ class Query:
 
     part: int | None = None
     plc_part: int | None = None
+    number: int | None = None
+    """Either of the two."""
     verdicts: tuple[Verdict, ...] = ()
     label: str | None = None
     text: str | None = None
@@ -37,12 +39,17 @@ class Query:
     def matches_everything(self) -> bool:
         return self.to_sql()[0] == "1"
 
+    @property
+    def times_alone(self) -> "Query":
+        return Query(since=self.since, until=self.until)
+
     def to_sql(self) -> tuple[str, dict[str, Any]]:
         """A condition on the table `parts`, and its parameters."""
         escaped = self.text and self.text.translate({ord(wildcard): f"\\{wildcard}" for wildcard in "\\%_"})
         given = {
             "part": self.part,
             "plc_part": self.plc_part,
+            "number": self.number,
             "label": self.label and f"\n{self.label}\n",
             "text": escaped and f"%{escaped}%",
             "since": self.since and to_ms(self.since),
@@ -69,6 +76,7 @@ class Query:
 _CONDITIONS = {
     "part": "part = :part",
     "plc_part": "plc_part = :plc_part",
+    "number": "id IN (SELECT id FROM parts WHERE part = :number OR plc_part = :number)",
     "label": "instr(labels, :label)",
     "text": "("
     + " OR ".join(f"{column} LIKE :text ESCAPE '\\'" for column in ("reason", "route", "labels", "sources"))

@@ -77,7 +77,7 @@ class Records:
 
     def events(self, query: Query = _EVERY_PART, limit: int | None = None) -> list[dict[str, Any]]:
         """Starts, stops, faults, losses and changes of recipe, newest first. Of the query, only the times count."""
-        condition, values = Query(since=query.since, until=query.until).to_sql()
+        condition, values = query.times_alone.to_sql()
         rows = self._database.execute(
             f"SELECT time_ms, kind, message, details FROM events WHERE {condition} ORDER BY id DESC LIMIT :limit",
             {**values, "limit": limit or -1},
@@ -129,7 +129,7 @@ class Records:
 
     def _span(self, query: Query) -> tuple[int, int]:
         """The first and last position within the query's times. Parts that arrive later are left out."""
-        condition, values = Query(since=query.since, until=query.until).to_sql()
+        condition, values = query.times_alone.to_sql()
         if not values:
             return 0, self._database.execute("SELECT max(id) FROM parts").fetchone()[0] or 0
         first, last = self._database.execute(f"SELECT min(id), max(id) FROM parts WHERE {condition}", values).fetchone()

@@ -27,6 +27,7 @@ _Number = Annotated[int, Field(ge=0, le=LARGEST_NUMBER)]
 class _Search(Input):
     part: _Number | None = None
     plc_part: _Number | None = None
+    number: _Number | None = None
     verdict: str = ""
     label: str | None = None
     text: Annotated[str, Field(max_length=200)] | None = None
@@ -40,7 +41,7 @@ class _Search(Input):
 
     def query(self) -> Query:
         return Query(
-            **self.model_dump(include={"part", "plc_part", "label", "text", "recipe", "coil", "review"}),
+            **self.model_dump(include={"part", "plc_part", "number", "label", "text", "recipe", "coil", "review"}),
             verdicts=parse_verdicts(self.verdict),
             since=parse_time(self.since),
             until=parse_time(self.until, end=True),

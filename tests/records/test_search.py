@@ -53,6 +53,8 @@ def folder(tmp_path_factory):
         ({"verdicts": parse_verdicts("rejects")}, [2, 3, 4]),
         ({"verdicts": parse_verdicts("Accept, scrap")}, [1, 2, 5]),
         ({"plc_part": 4711}, [2]),
+        ({"number": 4711}, [2]),
+        ({"number": 3}, [3]),
         ({"label": "dent"}, [2, 5]),
         ({"label": "den"}, []),
         ({"text": "POLISH"}, [3]),
@@ -176,3 +178,10 @@ def test_damage_within_a_record_is_named(folder, tmp_path, damage):
         database.execute(damage)
     with pytest.raises(RecordsError, match="is damaged"), Records(copy) as records:
         [stored.to_json() for stored in records.find()]
+
+
+def test_events_refuse_a_filter_that_they_would_ignore(cli, folder):
+    assert cli("records", "--folder", folder, "--events", "--since", "2000-01-01").returncode == 0
+    refused = cli("records", "--folder", folder, "--events", "--verdict", "scrap")
+    assert refused.returncode == 2
+    assert "Events belong to no part" in refused.stderr

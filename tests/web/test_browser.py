@@ -140,6 +140,8 @@ def test_search_and_review(browser, tmp_path):
             expect(page.locator(".tile b")).to_have_text(["Part 2"])
             page.get_by_label("Part number or reason").fill("90")
             page.get_by_role("button", name="Search").click()
+            expect(page.locator(".tile b")).to_have_text(["Part 1"])
+            assert len(station.http.get(page.locator("#export").get_attribute("href")).text.splitlines()) == 2
             page.get_by_role("button", name="Part 1").click()
             page.get_by_role("button", name="Right").click()
             page.get_by_role("button", name="Close").click()

@@ -20,28 +20,26 @@ export function onStatus({ recipe }) {
   offer(form.elements.label, [["", "Any class"], ...recipe.classes.map((label) => [label, label])]);
 }
 
-function queries() {
+function query() {
   const { text, verdict, label, day } = Object.fromEntries(new FormData(form));
   // The day is the operator's, whatever the station's time zone.
   const [since, until] = day ? ["T00:00", "T24:00"].map((time) => new Date(day + time).toISOString()) : [];
   const number = text.match(/^\s*#?(\d{1,18})\s*$/)?.[1];
   // A number finds its part whatever the verdict, and the parts that the PLC gave that number.
-  return number ? [{ part: number }, { plc_part: number }] : [{ text: text.trim(), verdict, label, since, until }];
+  return number ? { number } : { text: text.trim(), verdict, label, since, until };
 }
 
-async function search(asked = queries(), after = null) {
+async function search(asked = query(), after = null) {
   const ours = ++latestSearch;
   byId("more").hidden = true;
-  byId("export").href = address("parts.csv", asked[0]);
+  byId("export").href = address("parts.csv", asked);
   try {
-    const answers = await Promise.all(asked.map((query) => get("parts", { ...query, after })));
+    const { parts, after: next } = await get("parts", { ...asked, after });
     if (ours !== latestSearch) return;
-    const parts = new Map(answers.flatMap((answer) => answer.parts).map((part) => [part.part, part]));
     if (!after) show(byId("gallery"));
-    byId("gallery").append(...[...parts.values()].map(tile));
-    byId("gallery-note").textContent = parts.size || after ? "" : "No part matches.";
-    const next = answers.at(-1).after;
-    Object.assign(byId("more"), { hidden: !next, onclick: () => search(asked.slice(-1), next) });
+    byId("gallery").append(...parts.map(tile));
+    byId("gallery-note").textContent = parts.length || after ? "" : "No part matches.";
+    Object.assign(byId("more"), { hidden: !next, onclick: () => search(asked, next) });
   } catch (error) {
     if (ours !== latestSearch) return;
     show(byId("gallery"));
