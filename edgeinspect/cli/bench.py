@@ -1,7 +1,7 @@
 """edgeinspect bench"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -50,7 +50,7 @@ def command(
     pixel_format_named(pixel_format)
     deadline_ms = deadline_ms or (1000 / rate if rate else None)
     workload = Workload(_frame_size(frame), pixel_format, seconds, rate, deadline_ms, image)
-    options = {"backend": backend, "threads": threads, "tile": tile, "min_score": min_score, "iou": iou}
+    options: dict[str, Any] = {"backend": backend, "threads": threads, "tile": tile, "min_score": min_score, "iou": iou}
     configs = [config_with(config, recipe, model=model, **options) for model in models]
     recipes = [each.recipe(recipe) for each in configs]
     if config is None and recipe is None:
