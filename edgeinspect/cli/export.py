@@ -25,6 +25,9 @@ def command(
     size: Annotated[str | None, typer.Option(help="The input's WIDTHxHEIGHT. Default: as trained.")] = None,
     data: Annotated[Path | None, typer.Option(help="Where the training data lies now, if it has moved.")] = None,
     iou: Annotated[float | None, typer.Option(min=0, max=1, help="The overlap for NMS. Default: 0.45.")] = None,
+    mirrors: Annotated[
+        bool, typer.Option("--mirrors", help="Average over the flips that it was trained with: surer, and slower.")
+    ] = False,
     pictures: PicturesOption = True,
 ) -> None:
     """Export a checkpoint as an ONNX model that carries its classes, thresholds and self-test."""
@@ -34,7 +37,9 @@ def command(
     output = output or checkpoint.with_suffix(".onnx")
     if output.suffix.lower() != ".onnx":
         raise ConfigError(f"The model's name must end in .onnx, and {output} does not.")
-    write_model(checkpoint, output, frame=_pair(frame), size=_pair(size), data=data, iou=iou, pictures=pictures)
+    write_model(
+        checkpoint, output, frame=_pair(frame), size=_pair(size), data=data, iou=iou, mirrors=mirrors, pictures=pictures
+    )
 
 
 def write_model(
@@ -45,6 +50,7 @@ def write_model(
     size: tuple[int, int] | None = None,
     data: Path | None = None,
     iou: float | None = None,
+    mirrors: bool = False,
     pictures: bool = True,
 ) -> None:
     exporting = import_extra("edgeinspect.training.export", "train")
@@ -62,7 +68,9 @@ def write_model(
         console.print("The training data is not where it was. Name it with --data to choose thresholds on it.")
     dataset = data and load_dataset(data).for_classes(checkpoint.network.classes)
     samples = dataset.splits["train"] if dataset and pictures else ()
-    manifest = exporting.export(checkpoint, output, size, samples, dataset, DEFAULT_IOU if iou is None else iou)
+    manifest = exporting.export(
+        checkpoint, output, size, samples, dataset, DEFAULT_IOU if iou is None else iou, mirrors
+    )
     console.print(
         f"Wrote {output}: input {manifest.input.width}x{manifest.input.height}, checked against PyTorch. "
         f"Its self-test holds a synthetic picture and {len(manifest.picture_samples)} of the training pictures.\n"

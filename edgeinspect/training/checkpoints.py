@@ -103,6 +103,13 @@ def load_checkpoint(path: Path) -> Checkpoint:
         raise ModelError(not_ours)
     if contents[VERSION_KEY] > FORMAT_VERSION:
         raise ModelError(f"{path} was written by a newer edgeinspect. Upgrade edgeinspect to read it.")
+    try:
+        return _from_contents(contents)
+    except (RuntimeError, LookupError, TypeError, ValueError) as error:
+        raise ModelError(not_ours) from error
+
+
+def _from_contents(contents: dict[str, Any]) -> Checkpoint:
     model_input = ModelInput(**contents["input"])
     network = Network(contents["architecture"], contents["classes"], model_input.channels)
     _take_widths(network, contents["weights"])

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from edgeinspect.atomic_files import replacing
 from edgeinspect.boxes import iou_matrix
-from edgeinspect.errors import ModelError
+from edgeinspect.errors import ConfigError, ModelError
 from edgeinspect.evaluation.acceptance.thresholds import tune_thresholds
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.frames import Picture
@@ -28,7 +28,8 @@ from edgeinspect.inference.samples import record_samples
 from edgeinspect.manifest import DEFAULT_IOU, MANIFEST_KEY, Manifest
 from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.training.checkpoints import Checkpoint
-from edgeinspect.training.networks.network import Network, folded
+from edgeinspect.training.networks.mirrors import MeanOfMirrors, trained_mirrors
+from edgeinspect.training.networks.network import folded
 from edgeinspect.training.pictures import letterboxed, read
 from edgeinspect.training.settings import check_side
 
@@ -41,7 +42,7 @@ log = logging.getLogger(__name__)
 
 
 class _FromBytes(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
 
@@ -56,26 +57,35 @@ def export(
     samples: Sequence[LabelledImage] = (),
     dataset: Dataset | None = None,
     iou: float = DEFAULT_IOU,
+    mirrored: bool = False,
 ) -> Manifest:
     """Write the model, or leave `path` as it was. A few of `samples` that it judges rightly are stored inside it.
 
-    Thresholds are chosen on the val split of `dataset`, if that has good parts.
+    Thresholds are chosen on the val split of `dataset`, if that has good parts. A `mirrored` model gives the mean of
+    its outputs over the flips that it was trained with.
     """
     if size:
         sides = {"width": check_side(size[0]), "height": check_side(size[1])}
         checkpoint = replace(checkpoint, input=checkpoint.input.model_copy(update=sides))
     manifest = checkpoint.manifest().model_copy(update={"iou": iou})
-    model = traced(folded(checkpoint.network), manifest)
+    mirrors = trained_mirrors(checkpoint.hyperparameters)
+    if mirrored and len(mirrors) == 1:
+        raise ConfigError("This model was trained without flips, so it cannot judge a mirror image. Omit --mirrors.")
+    as_trained, in_service = (
+        MeanOfMirrors(network, mirrors) if mirrored else network
+        for network in (checkpoint.network, folded(checkpoint.network))
+    )
+    model = traced(in_service, manifest)
     _store_kernels_in_16_bits(model)
     with replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
-        _check_against_torch(scratch, checkpoint.network, manifest)
+        _check_against_torch(scratch, as_trained, manifest)
         if dataset and (choice := tune_thresholds(scratch, dataset)):
             log.info("%s", choice)
         return record_samples(scratch, _rightly_judged(scratch, samples))
 
 
-def traced(network: Network, manifest: Manifest) -> onnx.ModelProto:
+def traced(network: nn.Module, manifest: Manifest) -> onnx.ModelProto:
     """The network as it stands, with 8-bit input and the manifest."""
     pixels = torch.zeros(1, manifest.input.channels, manifest.input.height, manifest.input.width, dtype=torch.uint8)
     outputs = [level.output for level in manifest.levels]
@@ -108,14 +118,13 @@ def _store_kernels_in_16_bits(model: onnx.ModelProto) -> None:
 
 
 @torch.no_grad()
-def _check_against_torch(path: Path, network: Network, manifest: Manifest) -> None:
+def _check_against_torch(path: Path, network: nn.Module, manifest: Manifest) -> None:
     size = manifest.input.width, manifest.input.height
     blocks = np.random.default_rng(0).integers(60, 200, (size[1] // 8, size[0] // 8, 3), np.uint8)
     picture = Picture(blocks.repeat(8, 0).repeat(8, 1), PIXEL_FORMATS["RGB8"])
     (placement,) = placements(size, size)
-    expected = (
-        _FromBytes(network).cpu().eval()(torch.from_numpy(letterboxed(picture, placement, network.channels))[None])
-    )
+    pixels = torch.from_numpy(letterboxed(picture, placement, manifest.input.channels))
+    expected = _FromBytes(network).cpu().eval()(pixels[None])
     runner = open_runner(open_model(path), "onnxruntime", 1)
     outputs = runner.raw_outputs(Job(picture, placement))
     runner.close()

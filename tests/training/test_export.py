@@ -1,9 +1,11 @@
+import io
 import json
 import pickle
 from dataclasses import replace
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 
@@ -56,6 +58,37 @@ def test_a_trained_export_has_thresholds_and_samples_and_finds_a_defect(blob_run
     np.testing.assert_allclose(found.xyxy[0], (40, 30, 80, 70), atol=8)
 
 
+@pytest.mark.parametrize(("name", "flip_up_down"), [("fast-n", 0.5), ("gldd-n", 0.5), ("fast-n", 0)])
+def test_a_mirrored_export_finds_the_mirrored_boxes_in_a_mirrored_picture(name, flip_up_down, tmp_path):
+    network, path = with_statistics(Network(name, "ab", 1)), tmp_path / "model.onnx"
+    recipe = Hyperparameters(flip_up_down=flip_up_down)
+    export(
+        Checkpoint(network, ModelInput(width=96, height=64, channels=1), hyperparameters=recipe), path, mirrored=True
+    )
+    assert {node.op_type for node in onnx.load(path).graph.node} <= PLAIN_OPERATORS | {"Neg"}
+    assert path.stat().st_size < 3 * sum(parameter.numel() for parameter in network.parameters())
+    session = onnxruntime.InferenceSession(path)
+
+    def boxes_of(pixels):
+        values = network.head.by_place([torch.from_numpy(level) for level in session.run(None, {"images": pixels})])
+        return network.head.boxes(values[0], network.head.geometry(96, 64))
+
+    def is_mirrored(axis, order, sides):
+        mirrored = boxes_of(np.flip(pixels, axis).copy())[:, order]
+        back = torch.where(torch.tensor(sides) > 0, torch.tensor(sides) - mirrored, mirrored)
+        return torch.cdist(back, boxes_of(pixels), 1).amin(1).max() < 0.01
+
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 1, 64, 96), np.uint8)
+    assert is_mirrored(3, [2, 1, 0, 3], [96, 0, 96, 0])
+    assert is_mirrored(2, [0, 3, 2, 1], [0, 64, 0, 64]) == bool(flip_up_down)
+
+
+def test_a_model_that_never_saw_a_flip_is_not_mirrored(blob_run, tmp_path):
+    checkpoint = replace(load_checkpoint(blob_run.best), hyperparameters=Hyperparameters(flip_left_right=0))
+    with pytest.raises(ConfigError, match="trained without flips"):
+        export(checkpoint, tmp_path / "model.onnx", mirrored=True)
+
+
 def test_an_export_that_differs_from_pytorch_leaves_the_old_file(blob_run, tmp_path, monkeypatch):
     checkpoint, path = load_checkpoint(blob_run.best), tmp_path / "model.onnx"
     path.write_bytes(b"old")
@@ -85,7 +118,9 @@ def test_a_checkpoint_never_runs_code(tmp_path):
 
 
 def test_other_and_damaged_files_are_not_taken_for_checkpoints(blob_run, tmp_path):
-    for contents in (b"", b"some text", blob_run.best.read_bytes()[:50_000], pickle.dumps([1], 2)):
+    torch.save({**torch.load(blob_run.best), "weights": {}}, emptied := io.BytesIO())
+    cut_short = blob_run.best.read_bytes()[:50_000]
+    for contents in (b"", b"some text", cut_short, pickle.dumps([1], 2), emptied.getvalue()):
         (tmp_path / "other.pt").write_bytes(contents)
         with pytest.raises(ModelError, match="not an edgeinspect checkpoint"):
             load_checkpoint(tmp_path / "other.pt")

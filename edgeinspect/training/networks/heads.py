@@ -15,6 +15,10 @@ DEFAULT_ANCHORS = {
     16: ((30, 61), (62, 45), (59, 119)),
     32: ((116, 90), (156, 198), (373, 326)),
 }
+ACROSS, DOWN = 3, 2
+
+Mirror = tuple[int, ...]
+"""The axes of a batch to reverse."""
 
 
 class Head(nn.Module):
@@ -48,6 +52,17 @@ class Head(nn.Module):
             levels.append(grid.reshape(-1, 5))
         return torch.cat(levels)
 
+    def mirrored(self, output: Tensor, mirror: Mirror) -> Tensor:
+        """One level's output, with every box where the mirror puts it."""
+        values = list(output.flip(mirror).split([1, 1, 1, 1, self.values_per_place - 4] * self.places_per_cell, 1))
+        for first in range(0, len(values), 5):
+            values[first : first + 4] = self.mirrored_box(values[first : first + 4], mirror)
+        return torch.cat(values, 1)
+
+    def mirrored_box(self, values: list[Tensor], mirror: Mirror) -> list[Tensor]:
+        """A place's first four values."""
+        raise NotImplementedError
+
     def boxes(self, values: Tensor, geometry: Tensor) -> Tensor:
         """Left, top, right and bottom. The differentiable twin of the runtime's decode; a test holds them equal."""
         raise NotImplementedError
@@ -71,6 +86,10 @@ class AnchorHead(Head):
             bias[:, 4] += math.log(8 / (640 / stride) ** 2)
             bias[:, 5:] += math.log(0.6 / (classes - 0.99999))
 
+    def mirrored_box(self, values: list[Tensor], mirror: Mirror) -> list[Tensor]:
+        x, y, *size = values
+        return [-x if ACROSS in mirror else x, -y if DOWN in mirror else y, *size]
+
     def boxes(self, values: Tensor, geometry: Tensor) -> Tensor:
         unit = values[..., :4].sigmoid() * 2
         centre = geometry[..., :2] + (unit[..., :2] - 1) * geometry[..., 2:3]
@@ -93,6 +112,11 @@ class DistanceHead(Head):
             bias = conv.get_parameter("bias").data
             bias[:4] = 2
             bias[4:] = math.log(0.005)
+
+    def mirrored_box(self, values: list[Tensor], mirror: Mirror) -> list[Tensor]:
+        left, right = values[2::-2] if ACROSS in mirror else values[::2]
+        top, bottom = values[3::-2] if DOWN in mirror else values[1::2]
+        return [left, top, right, bottom]
 
     def boxes(self, values: Tensor, geometry: Tensor) -> Tensor:
         reach = values[..., :4] * geometry[..., 2:3]
