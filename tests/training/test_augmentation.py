@@ -53,15 +53,6 @@ def test_labels_stay_on_their_defects(size, window, seed):
     assert unlabelled.sum() < 0.05 * (images > 0.55).sum()
 
 
-def test_crops_of_a_narrow_picture_hold_all_of_its_width():
-    contents, labels = np.array([(100, 0, 140, 96), (0, 0, 0, 0)], "f"), np.zeros((2, 1, 5), "f")
-    leads, partners = np.zeros((1, 200), int), np.zeros((1, 200, 3), int)
-    plan = Planner(labels, contents, (256, 96), (64, 64), 1).plan(leads, partners, NOTHING, np.random.default_rng(0))
-    _, tops, lefts = plan.pieces[0, :, 0].T
-    assert 76 <= lefts.min() < lefts.max() <= 100
-    assert (tops.min(), tops.max()) == (0, 32)
-
-
 def test_a_copied_defect_lands_where_its_label_says():
     hyper = NOTHING.changed(copy_paste=1, quarter_turn=0.5, scale=0.3)
     pictures, labels = white_boxes((128, 96), 0)

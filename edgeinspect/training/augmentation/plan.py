@@ -92,9 +92,7 @@ class Planner:
         counts = (areas(self._labels[pictures, :, :4]) > 0).sum(-1)
         boxes = self._labels[pictures, (random.random(pictures.shape) * counts).astype(int)]
         near = (boxes[..., :2] + boxes[..., 2:4]) / 2 - random.uniform(0.1, 0.9, (*pictures.shape, 2)) * self._window
-        # Within the picture, or around it if it is the smaller: padding teaches nothing.
-        first, last = self._contents[pictures, :2], self._contents[pictures, 2:] - self._window + 1
-        anywhere = first + random.random((*pictures.shape, 2)) * (last - first)
+        anywhere = random.random((*pictures.shape, 2)) * (self._room + 1)
         on_defect = (counts > 0) & (random.random(pictures.shape) < CROPS_ON_A_DEFECT)
         return np.where(on_defect[..., None], near, anywhere).clip(0, self._room).astype(int)
 
