@@ -20,6 +20,8 @@ def cpu_session(model: ModelProto, options: onnxruntime.SessionOptions | None = 
     options = options or onnxruntime.SessionOptions()
     options.intra_op_num_threads = usable_cores()
     options.log_severity_level = 3
+    # With it, ONNX Runtime 1.18 overwrites some inner tensors that are asked for as outputs.
+    options.enable_mem_pattern = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 

@@ -49,6 +49,13 @@ def test_int8_rounds_the_outputs_and_no_more(prepared, backend):
     assert 0.001 < error(as_written(quantised, tensor), model, tensor) < ROUNDING_ERROR
 
 
+def test_calibration_gives_the_same_ranges_every_time():
+    model = simplified(mixed_network())
+    inputs = list(np.random.default_rng(0).integers(0, 256, (8, *SHAPE), np.uint8))
+    first, *others = (calibrate(model, inputs).ranges for _ in range(10))
+    assert all(ranges == first for ranges in others)
+
+
 def test_tensorrts_form_is_symmetric_per_channel_with_float_biases(prepared):
     model, calibration, _ = prepared
     graph, convs = convolutions(to_int8(model, calibration, STYLES["tensorrt"]))

@@ -109,7 +109,9 @@ def test_a_picture_that_misses_its_trigger_does_not_answer_the_next(numbered):
 def test_a_frame_that_is_out_of_turn_is_no_picture():
     with opened(window={"width": 64, "height": 64}) as camera:
         camera.start()
-        camera._counter.skipped_before(9)
+        assert camera.grab(20).picture
+        if camera._counter.skipped_before(30_000) == 0:
+            pytest.skip("this pypylon's emulator does not count its frames")
         assert "counter went back" in camera.grab(20).fault
         assert camera.grab(20).picture
 
