@@ -112,7 +112,7 @@ def _compare(results: list["BenchResult"]) -> None:
     for result in results:
         p50, joules = result.latency_ms["p50"], result.energy.to_json()["j_per_part"]
         table.add_row(
-            Path(result.model).name,
+            result.model,
             f"{result.backend} {result.precision}",
             f"{p50:.2f}",
             f"{result.latency_ms['p99']:.2f}",
