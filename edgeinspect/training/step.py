@@ -12,7 +12,6 @@ from torch import Tensor, distributed
 from edgeinspect.training.augmentation.paint import Painter
 from edgeinspect.training.augmentation.plan import Plan
 from edgeinspect.training.losses import DetectionLoss
-from edgeinspect.training.networks.mirrors import in_mirror, trained_mirrors
 from edgeinspect.training.networks.network import Network, folded
 from edgeinspect.training.optimiser import Optimiser
 from edgeinspect.training.precision import mixed_precision
@@ -82,7 +81,6 @@ class Stepper:
         self._network = network.to(device).train()
         self.optimiser = Optimiser(network, hyper)
         self._teacher = teacher and folded(teacher).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._mirrors = trained_mirrors(hyper)
         self._paint = Painter(pictures, window, hyper)
         self._loss = DetectionLoss(network.head, *window, hyper, device)
         self._after_backward = after_backward
@@ -131,16 +129,11 @@ class Stepper:
         images = self._paint(*painting)
         with mixed_precision(self._device):
             outputs = self._network(images)
-            taught = self._teacher and self._taught(self._teacher, images)
+            with torch.no_grad():
+                taught = self._teacher and self._teacher(images)
         values = self._network.head.by_place(outputs)
         losses = self._loss(values, labels)
         if taught:
             losses = losses + self._loss.from_teacher(values, self._network.head.by_place(taught))
         self.optimiser.backward(losses.sum())
         self._loss_sums += losses.detach().nan_to_num(0, 0, 0)
-
-    @torch.no_grad()
-    def _taught(self, teacher: Network, images: Tensor) -> list[Tensor]:
-        """Each share of the batch is seen in another mirror, so the student learns their mean at no further cost."""
-        shares = zip(images.chunk(len(self._mirrors)), self._mirrors, strict=False)
-        return [torch.cat(level) for level in zip(*(in_mirror(teacher, *share) for share in shares), strict=True)]

@@ -17,12 +17,6 @@ def trained_mirrors(hyper: Hyperparameters) -> list[Mirror]:
     return mirrors
 
 
-def in_mirror(network: Network, x: Tensor, mirror: Mirror) -> list[Tensor]:
-    if not mirror:
-        return network(x)
-    return [network.head.mirrored(level, mirror) for level in network(x.flip(mirror))]
-
-
 class MeanOfMirrors(nn.Module):
     """One pass for each mirror rather than a batch, which ncnn does not have."""
 
@@ -31,5 +25,10 @@ class MeanOfMirrors(nn.Module):
         self.network, self.mirrors = network, mirrors
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        levels = zip(*(in_mirror(self.network, x, mirror) for mirror in self.mirrors), strict=True)
+        levels = zip(*(self._in_mirror(x, mirror) for mirror in self.mirrors), strict=True)
         return [sum(others, first) * (1 / len(self.mirrors)) for first, *others in levels]
+
+    def _in_mirror(self, x: Tensor, mirror: Mirror) -> list[Tensor]:
+        if not mirror:
+            return self.network(x)
+        return [self.network.head.mirrored(level, mirror) for level in self.network(x.flip(mirror))]
