@@ -3,7 +3,7 @@ version: 1
 name: steel
 
 # Trained on NEU-DET's 200x200 patches (Song and Yan, Northeastern University).
-model: ../engines/lfpd.onnx
+model: ../engines/lfpd.onnx  # neu-fast.onnx is nearly as accurate, and far faster
 # tile: true                # for frames much larger than those patches
 
 camera:

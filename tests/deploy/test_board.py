@@ -28,6 +28,8 @@ CONFIG = "/etc/edgeinspect/edgeinspect.yaml"
 @pytest.fixture(scope="module")
 def booted_board(tmp_path_factory):
     with booted(tmp_path_factory.mktemp("board")) as board:
+        # The service's precedence would keep the test's shell off the board's one core.
+        board.run("renice -n -20 -p $$; [ ! -e /proc/$$/autogroup ] || echo -20 >/proc/$$/autogroup")
         yield board
 
 
