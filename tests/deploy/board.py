@@ -51,6 +51,8 @@ ExecStart=/bin/sh -c 'stty -echo; echo BOOTED; while read -r line; do sh -c "$$l
 Environment=PATH=/opt/edgeinspect/current/bin:/usr/bin:/bin:/usr/sbin:/sbin SYSTEMD_PAGER= SYSTEMD_COLORS=0 TERM=dumb
 StandardInput=tty
 TTYPath=/dev/ttyAMA0
+# As the station has, which would otherwise keep this shell off the board's one core.
+Nice=-20
 """,
     # Emulation is some fifty times slower than a board.
     "etc/systemd/system/edgeinspect.service.d/slow.conf": "[Service]\nTimeoutStopSec=600\n",

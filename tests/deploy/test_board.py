@@ -28,8 +28,6 @@ CONFIG = "/etc/edgeinspect/edgeinspect.yaml"
 @pytest.fixture(scope="module")
 def booted_board(tmp_path_factory):
     with booted(tmp_path_factory.mktemp("board")) as board:
-        # The service's precedence would keep the test's shell off the board's one core.
-        board.run("renice -n -20 -p $$; [ ! -e /proc/$$/autogroup ] || echo -20 >/proc/$$/autogroup")
         yield board
 
 
@@ -104,8 +102,8 @@ def test_kill_9_in_mid_pulse_ends_in_safe_outputs_even_with_a_broken_config(boar
     start(board, accept={"pulse_ms": 60_000})
     edges(board, TRIGGER)
     wait_until(lambda: ACCEPT in board.high_pins())
-    board.run(f"echo 'line: [' >{CONFIG}; kill -9 {unit(board, 'MainPID')}")
-    wait_until(lambda: unit(board, "SubState") == "stop-post")
+    station = unit(board, "MainPID")
+    board.run(f"echo 'line: [' >{CONFIG}; kill -9 {station}; while [ -e /proc/{station}/fd/0 ]; do sleep 0.1; done")
     assert {ACCEPT, READY} <= board.high_pins(), "the kernel keeps a dead process's levels"
     wait_until(lambda: board.high_pins() == set(), PATIENCE_S)
     configure(board)
