@@ -52,7 +52,10 @@ def test_on_made_tiles(tmp_path):
             picture = part(*boxes, size=(64, 64), seed=[tile, shot])
             xyxy = np.reshape(boxes, (-1, 4))
             writer.add(name, picture, xyxy, np.zeros(len(boxes), int), split="train" if tile < 30 else "val")
-    shortcuts = {"--size 544x384 --crop 256 --epochs 100": "--size 64 --epochs 20 --batch 8", "--epochs 10 ": "--epochs 1 "}
+    shortcuts = {
+        "--size 544x384 --crop 256 --epochs 100": "--size 64 --epochs 20 --batch 8",
+        "--epochs 10 ": "--epochs 1 ",
+    }
     assert "6 parts in 12 shots" in follow_the_tutorial(tmp_path, tmp_path / "made", shortcuts)
 
 
