@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from edgeinspect.atomic_files import replacing
 from edgeinspect.boxes import iou_matrix
-from edgeinspect.errors import ConfigError, ModelError
+from edgeinspect.errors import ModelError
 from edgeinspect.evaluation.acceptance.thresholds import tune_thresholds
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.frames import Picture
@@ -28,7 +28,7 @@ from edgeinspect.inference.samples import record_samples
 from edgeinspect.manifest import DEFAULT_IOU, MANIFEST_KEY, Manifest
 from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.training.checkpoints import Checkpoint
-from edgeinspect.training.networks.mirrors import MeanOfMirrors, trained_mirrors
+from edgeinspect.training.networks.mirrors import MeanOfMirrors
 from edgeinspect.training.networks.network import folded
 from edgeinspect.training.pictures import letterboxed, read
 from edgeinspect.training.settings import check_side
@@ -68,18 +68,12 @@ def export(
         sides = {"width": check_side(size[0]), "height": check_side(size[1])}
         checkpoint = replace(checkpoint, input=checkpoint.input.model_copy(update=sides))
     manifest = checkpoint.manifest().model_copy(update={"iou": iou})
-    mirrors = trained_mirrors(checkpoint.hyperparameters)
-    if mirrored and len(mirrors) == 1:
-        raise ConfigError("This model was trained without flips, so it cannot judge a mirror image. Omit --mirrors.")
-    as_trained, in_service = (
-        MeanOfMirrors(network, mirrors) if mirrored else network
-        for network in (checkpoint.network, folded(checkpoint.network))
-    )
-    model = traced(in_service, manifest)
+    network = MeanOfMirrors(checkpoint.network, checkpoint.hyperparameters) if mirrored else checkpoint.network
+    model = traced(folded(network), manifest)
     _store_kernels_in_16_bits(model)
     with replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
-        _check_against_torch(scratch, as_trained, manifest)
+        _check_against_torch(scratch, network, manifest)
         if dataset and (choice := tune_thresholds(scratch, dataset)):
             log.info("%s", choice)
         return record_samples(scratch, _rightly_judged(scratch, samples))

@@ -1,28 +1,29 @@
 """A network's outputs on mirrored pictures, mirrored back. They differ by chance, so their mean is the better guess."""
 
-from collections.abc import Sequence
-
 from torch import Tensor, nn
 
+from edgeinspect.errors import ConfigError
 from edgeinspect.training.networks.heads import ACROSS, DOWN, Mirror
 from edgeinspect.training.networks.network import Network
 from edgeinspect.training.settings import Hyperparameters
 
 
-def trained_mirrors(hyper: Hyperparameters) -> list[Mirror]:
+def _trained_mirrors(hyper: Hyperparameters) -> list[Mirror]:
     """Those that training takes to leave a part what it is. The first changes nothing."""
     mirrors: list[Mirror] = [()]
     for axis, share in ((ACROSS, hyper.flip_left_right), (DOWN, hyper.flip_up_down)):
         mirrors += [(*mirror, axis) for mirror in mirrors if share]
+    if len(mirrors) == 1:
+        raise ConfigError("This model was trained without flips, so it cannot judge a mirror image. Omit --mirrors.")
     return mirrors
 
 
 class MeanOfMirrors(nn.Module):
     """One pass for each mirror rather than a batch, which ncnn does not have."""
 
-    def __init__(self, network: Network, mirrors: Sequence[Mirror]) -> None:
+    def __init__(self, network: Network, hyper: Hyperparameters) -> None:
         super().__init__()
-        self.network, self.mirrors = network, mirrors
+        self.network, self.mirrors = network, _trained_mirrors(hyper)
 
     def forward(self, x: Tensor) -> list[Tensor]:
         levels = zip(*(self._in_mirror(x, mirror) for mirror in self.mirrors), strict=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +13,8 @@ from edgeinspect.training.networks.convolutions import Conv, RepVGG
 from edgeinspect.training.networks.heads import AnchorHead, DistanceHead, Head
 
 LARGEST_STRIDE = 32
+
+_Module = TypeVar("_Module", bound=nn.Module)
 
 
 class Network(nn.Module):
@@ -49,7 +52,7 @@ class Network(nn.Module):
 
 
 @torch.no_grad()
-def folded(network: Network) -> Network:
+def folded(network: _Module) -> _Module:
     """A copy for inference with the same outputs: no BatchNorm, no RepVGG branches, and ECA as a 1x1 convolution."""
     network = deepcopy(network).eval()
     _fold_children(network)
