@@ -90,7 +90,7 @@ def _show(result: "BenchResult") -> None:
         "rate": f"{result.fps:.1f} frames/s, {result.frames} frames",
         "missed": None if result.missed_deadlines is None else f"{result.missed_deadlines} deadlines",
         "memory": f"{result.peak_memory_mib:.0f} MiB at most",
-        "energy": str(result.energy).removeprefix("Energy").lstrip(",: "),
+        "energy": result.energy.in_words,
     }
     for name, line in lines.items():
         if line:

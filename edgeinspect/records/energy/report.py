@@ -49,8 +49,13 @@ class EnergyReport:
         }
 
     def __str__(self) -> str:
+        return f"Energy{'' if self.kind == 'unavailable' else ','} {self.in_words}"
+
+    @property
+    def in_words(self) -> str:
+        """For a row that is labelled already."""
         if self.kind == "unavailable":
-            return f"Energy unavailable: {self.covers}"
+            return f"unavailable: {self.covers}"
         known = self.to_json()
         units = {
             "mean_w": "W",
@@ -60,7 +65,7 @@ class EnergyReport:
             "co2e_g": "gCO2e",
         }
         figures = [f"{float(f'{known[key]:.3g}'):g} {unit}" for key, unit in units.items() if known[key] is not None]
-        return f"Energy, {self.kind}: {', '.join(figures)}. Covers {self.covers}."
+        return f"{self.kind}: {', '.join(figures)}. Covers {self.covers}."
 
 
 def _share(total: float | None, count: float) -> float | None:
