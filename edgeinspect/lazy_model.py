@@ -1,8 +1,10 @@
-"""The base of every pydantic model."""
+"""The base of every pydantic model, and the field type that config and manifest share."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class LazyModel(BaseModel):

@@ -1,16 +1,15 @@
 """What one of our models says about itself. It travels as JSON in the ONNX file's metadata."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from edgeinspect.lazy_model import LazyModel
+from edgeinspect.lazy_model import Fraction, LazyModel
 
 MANIFEST_KEY = "edgeinspect"
 DEFAULT_MIN_SCORE = 0.25
 DEFAULT_IOU = 0.45
 PAD_GREY = 114
-_Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 class _Record(LazyModel):
@@ -68,11 +67,11 @@ class Manifest(_Record):
     distances: from the cell's centre to the left, top, right and bottom, in strides, then the classes' logits.
     """
     levels: tuple[Level, ...] = Field(min_length=1)
-    min_scores: dict[str, _Fraction] = {}
+    min_scores: dict[str, Fraction] = {}
     """By class. A class that is not here gets DEFAULT_MIN_SCORE."""
     thresholds_chosen_on: str = ""
     """SHA-256 of the pictures that chose `min_scores`."""
-    iou: _Fraction = DEFAULT_IOU
+    iou: Fraction = DEFAULT_IOU
     trained_on: str = ""
     demonstration: bool = False
     """Trained on rendered parts: it never drives line outputs from a real camera."""

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from edgeinspect.config.section import ConfigPath, Fraction, Section
+from edgeinspect.config.section import ConfigPath, Section
+from edgeinspect.lazy_model import Fraction
 
 ANY_CAMERA = "any"
 

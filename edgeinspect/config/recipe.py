@@ -10,9 +10,10 @@ from edgeinspect.config.camera import CameraConfig, PixelFormatName
 from edgeinspect.config.picture import PictureConfig, PresenceConfig
 from edgeinspect.config.regions import RegionConfig, TileConfig
 from edgeinspect.config.rules import JudgingSettings
-from edgeinspect.config.section import BLANK, ConfigPath, Fraction, OneOrMore, Positive, Section, mistake_at
+from edgeinspect.config.section import BLANK, ConfigPath, OneOrMore, Positive, Section, mistake_at
 from edgeinspect.config.strip import StripConfig
 from edgeinspect.errors import did_you_mean
+from edgeinspect.lazy_model import Fraction
 
 
 class PartConfig(Section):

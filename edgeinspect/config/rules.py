@@ -6,8 +6,9 @@ from pydantic import Field, NonNegativeInt, model_validator
 
 from edgeinspect.config.regions import Polygon
 from edgeinspect.config.scale import ScaleConfig
-from edgeinspect.config.section import Fraction, OneOrMore, Positive, Section, mistake_at
+from edgeinspect.config.section import OneOrMore, Positive, Section, mistake_at
 from edgeinspect.errors import did_you_mean
+from edgeinspect.lazy_model import Fraction
 
 MEASURES = ("length_mm", "width_mm", "area_mm2")
 

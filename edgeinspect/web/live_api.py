@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from edgeinspect.config.section import Fraction
+from edgeinspect.lazy_model import Fraction
 from edgeinspect.records.picture_files import SCREEN_SIDE, encode_jpeg
 from edgeinspect.records.priority import SpareTime
 from edgeinspect.web.board import Board
