@@ -145,9 +145,8 @@ class CameraFeed(Feed):
         with self._health.busy():
             frame = camera.grab(poll_s)
         now = perf_counter()
-        if not self.waits and now - self._fetched_at.get(camera, asked_at) > poll_s + min(
-            layout.timeout_s, layout.deadline_s
-        ):
+        stalled_after_s = poll_s + min(layout.timeout_s, layout.deadline_s)
+        if not self.waits and now - self._fetched_at.get(camera, asked_at) > stalled_after_s:
             self._stalled.add(camera)
         elif frame is None:
             self._stalled.discard(camera)
