@@ -108,7 +108,7 @@ def hardware_ledger(cameras, views, deadline_s=float("inf")):
 def single_views(fates, period_s, **options):
     """Plays one view a part, and returns the parts."""
     ledger = hardware_ledger("a", 1)
-    return play(ledger, hardware_events(ledger, [{("a", 0): fate} for fate in fates.split()], period_s, **options))
+    return play(ledger, hardware_events(ledger, script_of(*fates.split()), period_s, **options))
 
 
 def script_of(*parts):

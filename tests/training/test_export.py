@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
 
 from edgeinspect import Detector
+from edgeinspect.building.graphs import cpu_session
 from edgeinspect.cli.train import parse_duration_s
 from edgeinspect.errors import ConfigError, ModelError
 from edgeinspect.evaluation.datasets import load_dataset
@@ -67,7 +67,7 @@ def test_a_mirrored_export_finds_the_mirrored_boxes_in_a_mirrored_picture(name, 
     )
     assert {node.op_type for node in onnx.load(path).graph.node} <= PLAIN_OPERATORS | {"Neg"}
     assert path.stat().st_size < 3 * sum(parameter.numel() for parameter in network.parameters())
-    session = onnxruntime.InferenceSession(path)
+    session = cpu_session(onnx.load(path))
 
     def boxes_of(pixels):
         values = network.head.by_place([torch.from_numpy(level) for level in session.run(None, {"images": pixels})])
