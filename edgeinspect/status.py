@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from edgeinspect.frames import Picture
+from edgeinspect.frames import Frame
 from edgeinspect.verdicts import PartResult, RecipeInfo, Verdict
 
 State = Literal["starting", "ready", "changing", "faulted", "stopped"]
@@ -45,6 +45,12 @@ class StationStatus:
     simulated: bool
     """The frames do not come from a real camera."""
     missed_triggers: int = 0
+    previous_recipe: RecipeInfo | None = None
+    """What `request_previous_recipe` would change to."""
+    cameras: tuple[str, ...] = ()
+    """The names of the running recipe's cameras, in the config's order."""
+    next_coil: str | None = None
+    """A coil that was started and has had no frame yet."""
 
     @property
     def ready(self) -> bool:
@@ -78,7 +84,7 @@ class StationControl(Protocol):
 
     def start_coil(self, name: str) -> None: ...
 
-    def latest_picture(self, camera: str | None = None) -> Picture | None:
+    def latest_frame(self, camera: str | None = None) -> Frame | None:
         """A copy of a camera's newest frame, part or no part, for setting up. The first call may find none."""
 
     def set_camera_output(self, line: str, active: bool) -> None:

@@ -120,6 +120,8 @@ class PartResult:
     strip: StripPlace | None = None
     fault: str | None = None
     """What went wrong with the part as a whole, such as a missing view or a missed deadline."""
+    starts_coil: bool = False
+    """This is the first frame of a coil, which may have the name of the one before."""
 
     @property
     def fully_seen(self) -> bool:

@@ -54,7 +54,7 @@ class Judge:
         return Decision(Verdict.ACCEPT, f"{len(defects)} found, all within the rules" if defects else "no defect found")
 
     def _fault_in(self, views: Sequence[View]) -> str | None:
-        for number, view in enumerate(views, 1):
+        for index, view in enumerate(views):
             fault = view.fault
             if fault is None and view.detections.capped:
                 fault = "more detections than the limit, so some were left out"
@@ -63,7 +63,7 @@ class Judge:
             if fault is None:
                 fault = next(filter(None, (rule.blind_spot(view) for rule in self._rules)), None)
             if fault is not None:
-                return (f"view {number}: " if len(views) > 1 else "") + (fault or "unknown fault")
+                return (f"{_view_name(views, index)}: " if len(views) > 1 else "") + (fault or "unknown fault")
         return None if views else "no picture arrived"
 
     def _scale_of(self, view: View) -> Scale | None:
@@ -101,6 +101,15 @@ class Judge:
                 if other.covers(rule):
                     problem = f"this can never decide: '{other.config.name}' sends every such part to {outcome}"
                     raise SettingError(("rules", index), problem)
+
+
+def _view_name(views: Sequence[View], index: int) -> str:
+    """Names a view by its camera where there are several, since their frames arrive in any order."""
+    cameras = [view.camera for view in views]
+    camera = cameras[index]
+    if camera is None or len(set(cameras)) == 1:
+        return f"view {index + 1}"
+    return f"{camera}, view {cameras[: index + 1].count(camera)}" if cameras.count(camera) > 1 else camera
 
 
 def _check_classes(rules: Sequence[RuleConfig], known: Mapping[str, float]) -> None:

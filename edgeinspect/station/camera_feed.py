@@ -35,6 +35,7 @@ class CameraFeed(Feed):
         self._requests: dict[BaslerCamera, SimpleQueue[Part]] = {}
         self._fetched_at: dict[BaslerCamera, float] = {}
         self._stalled: set[BaslerCamera] = set()
+        self._closed = False
         with ExitStack() as undo:
             undo.callback(self.close)
             for camera in config.cameras:
@@ -73,10 +74,13 @@ class CameraFeed(Feed):
             step = self._capture_next if self._mode.pulled else self._stream_next
             try:
                 with self._health.busy():
+                    if self._closed:  # For a change of recipe that then failed.
+                        camera.open()
                     self._start_grabbing(camera)
             except CameraError as error:
                 self._set_lost(camera, str(error))
             self._spawn(f"camera {camera.config.label}", partial(self._serve, camera, step))
+        self._closed = False
         if self._mode.self_triggering:
             self._spawn("trigger", self._trigger_in_turn)
 
@@ -94,6 +98,7 @@ class CameraFeed(Feed):
 
     def close(self) -> None:
         super().close()
+        self._closed = True
         for camera in self.cameras:
             with self._health.busy():
                 camera.close()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from edgeinspect.decision.parts import Part
 from edgeinspect.decision.streams import FramesAndFault, StreamCutter
 from edgeinspect.errors import CameraError
-from edgeinspect.frames import Frame, Picture
+from edgeinspect.frames import Frame
 from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
@@ -25,8 +25,8 @@ class Feed:
 
     def __init__(self, recipe: Recipe, pipeline: Pipeline, health: Health) -> None:
         self.crash: BaseException | None = None
-        self.latest: dict[str | None, Picture] = {}
-        """Each camera's newest picture, part or no part."""
+        self.latest: dict[str | None, Frame] = {}
+        """Each camera's newest frame that has a picture, part or no part."""
         self._recipe = recipe
         self._pipeline = pipeline
         self._health = health
@@ -64,7 +64,7 @@ class Feed:
 
     def _show(self, frame: Frame) -> Frame:
         if frame.picture:
-            self.latest[frame.camera] = frame.picture
+            self.latest[frame.camera] = frame
         return frame
 
     def _spawn(self, name: str, work: Callable[[], None]) -> None:

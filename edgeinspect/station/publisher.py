@@ -46,7 +46,7 @@ class Publisher:
                 self._blame(listener, error)
 
     def publish(self, part: Part, recipe: Recipe) -> None:
-        started = perf_counter()
+        started, coil_before = perf_counter(), self._coil
         try:
             place = self._place_on_coil(part, recipe)
             decision = recipe.decide(part.views, part.fault, place)
@@ -70,6 +70,7 @@ class Publisher:
             encoder_count=None if part.passed_unseen else part.encoder_count,
             strip=place,
             fault=part.fault,
+            starts_coil=place is not None and place.along_m == 0 and self._coil is not coil_before,
         )
         self.counts[result.verdict] += 1
         if not part.refused:

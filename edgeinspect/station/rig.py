@@ -49,6 +49,10 @@ class Rig:
     def recipe(self) -> Recipe:
         return self.pipeline.recipe
 
+    @property
+    def previous_info(self) -> RecipeInfo | None:
+        return self._previous and self._previous.info
+
     def change_to(self, number: int) -> Future[RecipeInfo]:
         return self._change(lambda: _load(self.config, number))
 
@@ -124,7 +128,9 @@ class Rig:
             self._swap_cameras(recipe, self_tested)
         else:
             self.feed.warm_up(recipe)
-        self._previous, self.pipeline.recipe = self.recipe, recipe
+        if recipe.info != self.recipe.info:  # Loading the same recipe again leaves the way back as it was.
+            self._previous = self.recipe
+        self.pipeline.recipe = recipe
 
     def _swap_cameras(self, recipe: Recipe, self_tested: bool) -> None:
         # The emulator, once on, hides every real camera from this process.

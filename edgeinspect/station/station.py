@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 
 from edgeinspect.config.loading import Config
-from edgeinspect.frames import Picture
+from edgeinspect.frames import Frame
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
 from edgeinspect.station.publisher import Publisher
@@ -83,6 +84,9 @@ class Station:
             recipe_names={recipe.number: recipe.name for recipe in self.config.recipes},
             simulated=self.feed.simulated,
             missed_triggers=self._missed_triggers,
+            previous_recipe=self._rig.previous_info,
+            cameras=tuple(camera.label for camera in self.recipe.config.cameras),
+            next_coil=self._publisher.next_coil,
         )
 
     def trigger(self, plc_part: int | None = None, *, refusal: str | None = None) -> bool:
@@ -119,10 +123,10 @@ class Station:
     def start_coil(self, name: str) -> None:
         self._publisher.next_coil = name
 
-    def latest_picture(self, camera: str | None = None) -> Picture | None:
+    def latest_frame(self, camera: str | None = None) -> Frame | None:
         latest = self.feed.latest.copy()
-        picture = latest.get(camera) if camera else next(iter(latest.values()), None)
-        return picture and picture.copy()
+        frame = latest.get(camera, latest.get(None)) if camera else next(iter(latest.values()), None)
+        return frame and replace(frame, picture=frame.picture and frame.picture.copy())
 
     def set_camera_output(self, line: str, active: bool) -> None:
         self.feed.set_output(line, active)

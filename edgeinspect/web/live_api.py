@@ -129,8 +129,8 @@ class LiveApi:
         async with self._setting_up:
             await asyncio.sleep(self._next_setup_at - time.monotonic())
             self._next_setup_at = time.monotonic() + SETUP_EVERY_S
-            picture = await self._station.ask("picture", asked.camera)
-            return Json(picture and await self._in_spare_time(describe, picture, asked.x, asked.y))
+            frame = await self._station.ask("picture", asked.camera)
+            return Json(frame and await self._in_spare_time(describe, frame.picture, asked.x, asked.y))
 
     async def _coil(self, request: Request) -> Response:
         coils = self._board.coils

@@ -108,7 +108,7 @@ class OperatorPage(Listener):
             "previous_recipe": station.request_previous_recipe,
             "reset_faults": station.reset_faults,
             "start_coil": lambda: station.start_coil(request.argument),
-            "picture": lambda: station.latest_picture(request.argument),
+            "picture": lambda: station.latest_frame(request.argument),
         }
 
         def answer(outcome: Any) -> None:

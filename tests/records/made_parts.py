@@ -1,5 +1,6 @@
 """Results with pictures and boxes, and a stand-in station that gives them to a journal or a page."""
 
+import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from edgeinspect.config.records import RecordsConfig
 from edgeinspect.detections import Detections
-from edgeinspect.frames import Picture
+from edgeinspect.frames import Frame, Picture
 from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.records.journal import Journal
 from edgeinspect.verdicts import View
@@ -42,7 +43,7 @@ class Station(stand_in.StandInStation):
     def __init__(self, listeners, journal):
         super().__init__(listeners)
         self.journal = journal
-        self.picture = None
+        self.picture, self.picture_age_s = None, 0
         self._status = replace(self._status, recipe=RECIPE)
 
     def give(self, verdict, *views, **changes):
@@ -60,8 +61,8 @@ class Station(stand_in.StandInStation):
     def request_previous_recipe(self):
         return self.request_recipe(1)
 
-    def latest_picture(self, camera=None):
-        return self.picture
+    def latest_frame(self, camera=None):
+        return self.picture and Frame("camera", time.perf_counter() - self.picture_age_s, self.picture)
 
 
 @contextmanager
