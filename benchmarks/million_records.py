@@ -67,7 +67,7 @@ def result(class_id: int | None) -> PartResult:
 
 
 def fill(folder: Path, parts: int) -> None:
-    good, dented, cracked = (to_row(result(class_id), pictured=False) for class_id in (None, 0, 1))
+    good, dented, cracked = (to_row(result(class_id), "cell-1") for class_id in (None, 0, 1))
     with closing(open_for_writing(folder)) as database, database:
         for first in range(1, parts + 1, 1000):
             rows: list[Any] = [

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -25,6 +26,12 @@ class Mark(str, Enum):
     NONE = "none"
 
 
+class Origin(str, Enum):
+    CAMERA = "camera"
+    FILES = "files"
+    ALL = "all"
+
+
 def command(
     part: Annotated[int | None, typer.Argument(min=0, max=_LARGEST, help="Show this part in full.")] = None,
     config: ConfigOption = None,
@@ -37,6 +44,10 @@ def command(
     plc_part: Annotated[int | None, typer.Option(min=0, max=_LARGEST, help="The PLC's number of the part.")] = None,
     recipe: Annotated[str | None, typer.Option(help="A recipe's name, number or checksum.")] = None,
     coil: Annotated[str | None, typer.Option(help="A coil's name.")] = None,
+    station: Annotated[str | None, typer.Option(help="A station's name.")] = None,
+    origin: Annotated[
+        Origin | None, typer.Option(help="By default, --count and --csv leave out runs on files beside a camera's.")
+    ] = None,
     reviewed: Annotated[bool, typer.Option("--reviewed", help="Only parts that have been reviewed.")] = False,
     limit: Annotated[int | None, typer.Option(min=1, max=_LARGEST, help="Only the newest so many.")] = None,
     events: Annotated[bool, typer.Option("--events", help="List starts, faults and changes instead.")] = False,
@@ -63,10 +74,14 @@ def command(
         recipe=recipe,
         coil=coil,
         review="any" if reviewed or dataset else None,
+        station=station,
+        origin=None if origin is None or origin is Origin.ALL else origin.value,
     )
     with Records(folder or _configured_folder(config)) as records:
         if part is not None and records.get(part) is None:
             raise EdgeInspectError(f"There is no part {part} in {records.folder}. For a PLC's number: --plc-part.")
+        if (count or as_csv) and origin is None:
+            query = _production(records, query)
         if mark:
             _mark(records, query, limit, mark, as_json)
         elif dataset:
@@ -88,6 +103,13 @@ def _configured_folder(config: Path | None) -> Path:
     if records is None:
         raise ConfigError("The config has no 'records:' section. Name the station's config, or give --folder.")
     return records.folder
+
+
+def _production(records: "Records", query: "Query") -> "Query":
+    production = records.production(query)
+    if production != query and any(records.find(replace(query, origin="files"), newest_first=True, limit=1)):
+        print("Parts from runs on files are left out. For them: --origin files, or --origin all.", file=sys.stderr)
+    return production
 
 
 def _mark(records: "Records", query: "Query", limit: int | None, mark: Mark, as_json: bool) -> None:

@@ -13,7 +13,8 @@ def part_line(part: StoredPart) -> str:
     result = part.result
     route = f" ({result.route})" if result.route else ""
     review = f"  [reviewed: {part.review}]" if part.review else ""
-    return printable(f"{result.part:>8}  {_local(result.time)}  {result.verdict:<11}  {result.reason}{route}{review}")
+    notes = route + "  [from files]" * (part.origin == "files") + review
+    return printable(f"{result.part:>8}  {_local(result.time)}  {result.verdict:<11}  {result.reason}{notes}")
 
 
 def part_in_full(part: StoredPart, folder: Path) -> str:
@@ -23,6 +24,7 @@ def part_in_full(part: StoredPart, folder: Path) -> str:
         ("Part", result.part),
         ("PLC's number", result.plc_part),
         ("Time", f"{result.time.astimezone():%A} {_local(result.time)} {result.time.astimezone():%z}"),
+        ("Station", part.row.station and part.row.station + ", in a run on files" * (part.origin == "files")),
         ("Verdict", result.verdict),
         ("Route", result.route),
         ("Reason", result.reason),

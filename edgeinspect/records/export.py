@@ -14,6 +14,7 @@ from edgeinspect.records.rows import StoredPart, from_ms
 COLUMNS = (
     *("part", "time", "verdict", "route", "reason", "plc_part", "defects", "classes", "best_score", "latency_ms"),
     *("recipe", "recipe_checksum", "model_sha256", "coil", "along_m", "sources", "pictured", "review"),
+    *("station", "origin"),
 )
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[ "]*[=+\-@])')
 
@@ -55,6 +56,8 @@ def _cells(part: StoredPart) -> tuple[Any, ...]:
         _as_text(row.sources.replace("\n", " | ")),
         "yes" if row.pictured else "no",
         part.review,
+        _as_text(row.station),
+        part.origin,
     )
 
 

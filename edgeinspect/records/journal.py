@@ -22,6 +22,7 @@ BUSY_ABOVE_CORE_SHARE = 1 / 3
 BEHIND_AFTER_S = 5.0
 PATIENCE_AT_CLOSE_S = 10.0
 LOSS_EVENT_EVERY_S = 60.0
+REPLACED = "records_replaced"
 
 _OVER_QUOTA = Fault(
     "records_over_quota",
@@ -49,11 +50,15 @@ class Losses:
 class Journal(Listener):
     """`unhurried` is for files, which have no deadline: a verdict may wait a moment, so that no picture is shed."""
 
-    def __init__(self, config: RecordsConfig, *, unhurried: bool = False) -> None:
+    def __init__(self, config: RecordsConfig, *, unhurried: bool = False, from_files: bool = False) -> None:
         self.folder = config.folder
         self.losses = Losses()
+        self.shortfall: str | None = None
+        """Once it is closed, this says how many parts were not recorded, and why."""
         self._config = config
         self._unhurried = unhurried
+        self._from_files = from_files
+        self._station_name = ""
         self._station: StationControl
         self._rows: RowWriter
         self._pictures: Sidecar | None = None
@@ -66,7 +71,7 @@ class Journal(Listener):
         self._started = False
 
     def start(self, station: StationControl) -> None:
-        self._station = station
+        self._station, self._station_name = station, station.status().name
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._rows = RowWriter(self.folder, self._config.journal_gb * 1e9)
@@ -84,9 +89,10 @@ class Journal(Listener):
         return self._rows.part_numbers.take()
 
     def on_result(self, result: PartResult) -> None:
-        pictured = self._wants_pictures(result) and self._send_pictures(result)
-        if not self._rows.add_part(to_row(result, pictured), result.recipe):
+        if not self._rows.add_part(to_row(result, self._station_name, from_files=self._from_files), result.recipe):
             self._lose("the journal's memory is full", parts=1)
+        if self._wants_pictures(result):
+            self._send_pictures(result)
 
     def on_event(self, event: Event) -> None:
         if not self._rows.add_event(event.kind, event.message, event.details):
@@ -105,6 +111,13 @@ class Journal(Listener):
             self._station.raise_fault(_OVER_QUOTA)
         elif not self._rows.over_quota and _OVER_QUOTA.code in raised:
             self._station.clear_fault(_OVER_QUOTA.code)
+        while self._rows.notices:
+            notice = self._rows.notices.popleft()
+            if REPLACED in raised:  # A fault that stands is not announced again.
+                log.warning("%s", notice)
+            remedy = "Inspection and recording go on. Stop the station before you move or restore its records."
+            self._station.raise_fault(Fault(REPLACED, notice, remedy, stops_line=False, latched=True))
+            raised.add(REPLACED)
         cause, self._unreported_cause = self._unreported_cause, None
         if cause and "records_lost" not in raised:
             self._warn("records_lost", f"Some pictures or records were not kept: {cause}.", latched=True)
@@ -120,8 +133,13 @@ class Journal(Listener):
             self._give_up_on_pictures()
         self._log_losses()
         self.losses.parts += self._rows.close(PATIENCE_AT_CLOSE_S)
+        for notice in self._rows.notices:
+            log.warning("%s", notice)
         if self.losses != Losses():
-            log.warning("%s Check the disk of %s.", self.losses, self.folder)
+            log.warning("%s Check %s and its disk.", self.losses, self.folder)
+        if self.losses.parts:
+            cause = self._rows.error or "the disk is too slow"
+            self.shortfall = f"{self.losses.parts} parts were not recorded in {self.folder}: {cause}."
 
     def _wants_pictures(self, result: PartResult) -> bool:
         if not self._pictures or not any(view.picture for view in result.views):
@@ -136,7 +154,7 @@ class Journal(Listener):
         self._accepted_since_sample[marked] = (seen + 1) % max(self._config.accepted_every // (10 if marked else 1), 1)
         return seen == 0
 
-    def _send_pictures(self, result: PartResult) -> bool:
+    def _send_pictures(self, result: PartResult) -> None:
         assert self._pictures
         behind = self._pictures.waiting_bytes >= MAX_WAITING_PICTURE_BYTES / 8
         busy = self._core_share.latest > BUSY_ABOVE_CORE_SHARE
@@ -145,19 +163,20 @@ class Journal(Listener):
         with self._lock:
             self._pictures_underway[result.part] = None
         if self._rows.behind_s < BEHIND_AFTER_S and self._pictures.send(message, wait_s=2 if self._unhurried else 0):
-            return True
+            return
         with self._lock:
             del self._pictures_underway[result.part]
         self._lose(self._rows.error or "pictures come faster than they can be written", pictures=1)
-        return False
 
     def _on_pictures_done(self, reply: tuple[int, list[int], str | None]) -> None:
         part, expired, error = reply
         self._give_up_on_pictures(before=part)
         if error:
             self._lose(error, pictures=1)
-        if error or expired:
-            self._rows.note_pictures_gone([*expired, part] if error else expired)
+        else:
+            self._rows.mark_pictured([part], True)
+        if expired:
+            self._rows.mark_pictured(expired, False)
 
     def _give_up_on_pictures(self, before: int = 0) -> None:
         """Replies come in order, so parts sent `before` one that is done died with the sidecar. By default, all."""
@@ -167,7 +186,6 @@ class Journal(Listener):
                 self._pictures_underway.pop(part, None)
         if lost:
             self._lose("the process that writes pictures ended", pictures=len(lost))
-            self._rows.note_pictures_gone(lost)
 
     def _lose(self, cause: str, parts: int = 0, pictures: int = 0, events: int = 0) -> None:
         with self._lock:
@@ -182,5 +200,5 @@ class Journal(Listener):
             self._logged_losses, self._logged_at = losses, time.monotonic()
 
     def _warn(self, code: str, message: str, latched: bool = False) -> None:
-        remedy = f"Inspection goes on. Free space on the disk of {self.folder}, or give the records a faster disk."
+        remedy = f"Inspection goes on. Check the free space, speed and permissions of {self.folder}."
         self._station.raise_fault(Fault(code, message, remedy, stops_line=False, latched=latched))

@@ -24,6 +24,7 @@ LEASE_FOR_S = 300
 SPARE_STEP = 10**10
 """If the disk stays dead until the lease runs out, the count goes on at this times the number of the start."""
 
+_FIRST_RANDOM_START = 100_000
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -38,6 +39,7 @@ class PartNumbers:
         self._path = folder / FILE_NAME
         self._leases: deque[range] = deque()
         self._last = last_recorded
+        self._leased_inode: int | None = None
         self._lock = threading.Lock()
         self._taken, self._counted_from = 0, time.monotonic()
         try:
@@ -48,7 +50,7 @@ class PartNumbers:
             if error.errno not in _NO_ROOM:
                 raise
             # Nothing can record this start, so its number is drawn from those that counting will not reach.
-            self._start = 100_000 + secrets.randbelow(800_000)
+            self._start = _FIRST_RANDOM_START + secrets.randbelow(800_000)
         self.renew()
 
     def take(self) -> int:
@@ -63,24 +65,36 @@ class PartNumbers:
             self._last = lease[0]
             return self._last
 
-    def renew(self) -> None:
-        """Leases more once half are gone. It waits for the disk, so it is called off the inspection thread."""
+    def renew(self, last_recorded: int = 0) -> None:
+        """Leases more once half are gone. It waits for the disk, so it is called off the inspection thread.
+
+        Leases are void once their file is replaced, or when `last_recorded`, the highest number in a journal that has
+        taken the place of ours, lies ahead of them.
+        """
         with self._lock:
             left = sum(map(len, self._leases))
             highest = self._leases[-1][-1] if self._leases else self._last
             rate_hz = self._taken / max(time.monotonic() - self._counted_from, 1)
+        void = last_recorded > self._last or not self._file_covers(highest)
         wanted = max(SMALLEST_LEASE, round(rate_hz * LEASE_FOR_S))
-        if left > wanted // 2:
+        if left > wanted // 2 and not void:
             return
         try:
             with self._ledger() as ledger:
-                first = max(ledger.unleased, highest + 1)
+                first = max(ledger.unleased, (self._last if void else highest) + 1, last_recorded + 1)
                 ledger.unleased = first + wanted
+                if self._start < _FIRST_RANDOM_START:
+                    ledger.starts = max(ledger.starts, self._start)
+            self._leased_inode = self._path.stat().st_ino
         except (OSError, RecordsError):
             return  # The spare numbers stand in, and the journal reports the disk.
         with self._lock:
+            if void:
+                self._leases.clear()
+                self._last = max(self._last, last_recorded)
             joins = self._leases and self._leases[-1].stop == first
-            self._leases.append(range(self._leases.pop().start if joins else first, first + wanted))
+            if lease := range(self._leases.pop().start if joins else max(first, self._last + 1), first + wanted):
+                self._leases.append(lease)
             self._taken, self._counted_from = 0, time.monotonic()
 
     def give_back(self) -> None:
@@ -91,6 +105,13 @@ class PartNumbers:
         with self._ledger() as ledger:
             if ledger.unleased == unused.stop:
                 ledger.unleased = unused.start
+
+    def _file_covers(self, number: int) -> bool:
+        """False if the file was moved, deleted or restored from a backup, so that others could lease `number` too."""
+        try:
+            return self._path.stat().st_ino == self._leased_inode and int(self._path.read_bytes()[:20]) > number
+        except (OSError, ValueError):
+            return False
 
     @contextmanager
     def _ledger(self) -> Iterator[_Ledger]:

@@ -1,6 +1,5 @@
 """Keeps pictures within their quota. It runs as a sidecar."""
 
-import errno
 import os
 import re
 import shutil
@@ -49,7 +48,9 @@ class PictureStore:
     def __init__(self, folder: Path, quota_bytes: float) -> None:
         self._folder = folder
         self._quota_bytes = quota_bytes
+        self._pictures_folder = folder / FOLDER_NAME
         self._may_add_bytes = 0.0
+        self._keep_free_bytes = 0.0
         self._spare_time = SpareTime()
 
     def keep(self, part: int, pictures: list[Picture | None], pace: Pace) -> tuple[list[int], str | None]:
@@ -60,19 +61,21 @@ class PictureStore:
             encode = partial(self._encode, part, pictures, pace.compress)
             files = self._spare_time.run(encode, PATIENCE_S) if pace.in_spare_time else encode()
             size_bytes = sum(_on_disk(len(content)) for content in files.values())
-            if size_bytes > self._may_add_bytes:
+            self._mark_folder()
+            if self._lack_of_room(size_bytes):
                 expired = self._make_room(size_bytes)
-            self._check_room(size_bytes)
+                if error := self._lack_of_room(size_bytes):
+                    return expired, error
             self._may_add_bytes -= size_bytes
             for path, content in files.items():
                 with replacing(path) as scratch:
                     scratch.write_bytes(content)
                 _drop_from_cache(path)
-        except (OSError, sqlite3.Error, cv2.error, EdgeInspectError) as error:
+        except (OSError, sqlite3.Error, cv2.error, EdgeInspectError) as failure:
             for path in files:
                 with suppress(OSError):
                     path.unlink()
-            return expired, getattr(error, "strerror", None) or str(error)
+            return expired, getattr(failure, "strerror", None) or str(failure)
         return expired, None
 
     def _encode(self, part: int, pictures: list[Picture | None], compress: bool) -> dict[Path, memoryview | bytes]:
@@ -83,41 +86,58 @@ class PictureStore:
                 files[thumbnail_path(self._folder, part, view)] = encode_jpeg(picture, THUMBNAIL_SIDE)
         return files
 
-    def _check_room(self, size_bytes: int) -> None:
+    def _mark_folder(self) -> None:
+        """Marks the folder, so that a run on a folder above skips it. Someone may have moved it meanwhile."""
+        if not (self._pictures_folder / REPORT_MARK).exists():
+            self._pictures_folder.mkdir(parents=True, exist_ok=True)
+            (self._pictures_folder / REPORT_MARK).touch()
+
+    def _lack_of_room(self, size_bytes: int) -> str | None:
+        if shutil.disk_usage(self._pictures_folder).free - size_bytes < self._keep_free_bytes:
+            return "the disk is nearly full"
         if size_bytes > self._may_add_bytes:
-            raise OSError(errno.EDQUOT, "records.pictures_gb leaves no room beside the reviewed pictures; raise it")
-        disk = shutil.disk_usage(self._folder)
-        if disk.free - size_bytes < min(KEEP_FREE_BYTES, disk.total / 10):
-            raise OSError(errno.ENOSPC, "the disk is nearly full")
+            return "records.pictures_gb leaves no room beside the reviewed pictures; raise it"
+        return None
 
     def _make_room(self, size_bytes: int) -> list[int]:
-        """Counts afresh at each twentieth of the quota, since another station may share the folder."""
+        """Deletes the oldest pictures for the quota and the disk, and returns their parts.
+
+        It frees a twentieth at a time, and then counts afresh, since another station may share the folder.
+        """
         if size_bytes > self._quota_bytes:
             return []
-        (self._folder / FOLDER_NAME).mkdir(parents=True, exist_ok=True)
-        (self._folder / FOLDER_NAME / REPORT_MARK).touch()  # So that a run on a folder above passes over them.
-        step_bytes = max(size_bytes, self._quota_bytes * _STEP_FRACTION)
         by_part = self._files_by_part()
-        free_bytes = self._quota_bytes - sum(size for files in by_part.values() for _, size in files)
-        expired = []
-        if free_bytes < step_bytes:
+        sizes = {part: sum(size for _, size in files) for part, files in by_part.items()}
+        used_bytes, disk = sum(sizes.values()), shutil.disk_usage(self._pictures_folder)
+        self._keep_free_bytes = min(KEEP_FREE_BYTES, disk.total / 10)
+        capacity_bytes = min(self._quota_bytes, used_bytes + max(disk.free - self._keep_free_bytes, 0))
+        step_bytes = max(size_bytes, capacity_bytes * _STEP_FRACTION)
+        freed_bytes, expired = 0, []
+
+        def room_bytes() -> float:
+            return freed_bytes + min(self._quota_bytes - used_bytes, disk.free - self._keep_free_bytes)
+
+        if room_bytes() < step_bytes:
             with Records(self._folder) as records:
-                reviewed = records.reviewed_parts()
-            for part in sorted(by_part.keys() - reviewed, key=lambda part: part % SPARE_STEP):
-                for path, size in by_part[part]:
+                removable = sorted(sizes.keys() - records.reviewed_parts(), key=lambda part: part % SPARE_STEP)
+            if disk.free + sum(sizes[part] for part in removable) - size_bytes < self._keep_free_bytes:
+                # Deleting every picture would not free enough, so new pictures only take the place of old ones.
+                self._keep_free_bytes = disk.free
+            for part in removable:
+                for path, _ in by_part[part]:
                     Path(path).unlink(missing_ok=True)
-                    free_bytes += size
                 with suppress(OSError):
                     Path(path).parent.rmdir()
+                freed_bytes += sizes[part]
                 expired.append(part)
-                if free_bytes >= step_bytes:
+                if room_bytes() >= step_bytes:
                     break
-        self._may_add_bytes = min(free_bytes, step_bytes)
+        self._may_add_bytes = min(self._quota_bytes - used_bytes + freed_bytes, step_bytes)
         return expired
 
     def _files_by_part(self) -> dict[int, list[tuple[str, int]]]:
         by_part = defaultdict(list)
-        for thousand in (self._folder / FOLDER_NAME).glob("[0-9]" * 7):
+        for thousand in self._pictures_folder.glob("[0-9]" * 7):
             with suppress(FileNotFoundError), os.scandir(thousand) as entries:
                 for entry in entries:
                     if ours := _OUR_FILE.fullmatch(entry.name):

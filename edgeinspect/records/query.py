@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from edgeinspect.errors import ConfigError, did_you_mean
-from edgeinspect.records.rows import storable, to_ms
+from edgeinspect.records.rows import Origin, storable, to_ms
 from edgeinspect.verdicts import Verdict
 
 REJECTS = (Verdict.REWORK, Verdict.SCRAP, Verdict.UNINSPECTED)
@@ -34,6 +34,9 @@ class Query:
     coil: str | None = None
     review: Literal["right", "wrong", "any"] | None = None
     pictured: bool = False
+    station: str | None = None
+    origin: Origin | None = None
+    """Parts that the first release stored have no origin, and count as a camera's."""
 
     @property
     def matches_everything(self) -> bool:
@@ -57,6 +60,8 @@ class Query:
             "recipe": self.recipe,
             "coil": self.coil,
             "review": self.review,
+            "station": self.station,
+            "origin": self.origin,
         }
         values = {
             name: storable(value) if isinstance(value, str) else value
@@ -87,6 +92,8 @@ _CONDITIONS = {
         OR CAST(json_extract(info, '$.number') AS TEXT) = :recipe
         OR length(:recipe) >= 6 AND instr(json_extract(info, '$.checksum'), :recipe) = 1)""",
     "coil": "coil = :coil",
+    "station": "station = :station",
+    "origin": "(from_files IS 1) = (:origin = 'files')",
     "review": "review IS NOT NULL AND :review IN (review, 'any')",
 }
 

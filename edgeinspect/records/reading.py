@@ -59,11 +59,18 @@ class Records:
         counts = self._database.execute(f"SELECT {sums} FROM parts WHERE {condition}", values).fetchone()
         return dict(zip(Verdict, map(int, counts), strict=True))
 
+    def production(self, query: Query) -> Query:
+        """Leaves out runs on files, if the journal has a camera's parts and the query names no part or origin."""
+        if query.origin or query.part is not None:
+            return query
+        from_camera = "SELECT 1 FROM parts WHERE from_files = 0 ORDER BY id DESC LIMIT 1"
+        return replace(query, origin="camera") if self._database.execute(from_camera).fetchone() else query
+
     def doubtful(self, limit: int) -> list[StoredPart]:
         """Judged parts that have pictures and no review yet, the most doubtful first."""
         rows = self._database.execute(
             f"{_SELECT} WHERE pictured AND review IS NULL AND doubt IS NOT NULL ORDER BY doubt DESC LIMIT ?",
-            (limit + _ROWS_A_READ,),  # A crash can leave a few parts marked whose pictures were never written.
+            (limit + _ROWS_A_READ,),  # A crash can leave a few parts marked whose pictures have just expired.
         )
         with closing(rows):
             return list(islice((part for part in map(self._stored, rows) if part.pictured), limit))

@@ -15,6 +15,7 @@ from edgeinspect.records.database import RecordsError
 from edgeinspect.verdicts import PartResult, PictureStats, RecipeInfo, StripPlace, Verdict, View
 
 Review = Literal["right", "wrong"]
+Origin = Literal["camera", "files"]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -46,6 +47,9 @@ class Row(NamedTuple):
     pictured: bool
     sources: str
     details: str
+    station: str | None = None
+    from_files: bool | None = None
+    """Like `station`, this is None in rows that the first release wrote."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,10 @@ class StoredPart:
     @property
     def pictured(self) -> bool:
         return bool(self.row.pictured)
+
+    @property
+    def origin(self) -> Origin | None:
+        return None if self.row.from_files is None else "files" if self.row.from_files else "camera"
 
     @cached_property
     def details(self) -> dict[str, Any]:
@@ -102,6 +110,7 @@ class StoredPart:
         record["recipe"].update(model=recipe.model, model_sha256=recipe.model_sha256, backend=recipe.backend)
         record["recipe"].update(precision=recipe.precision, demonstration=recipe.demonstration)
         record.update(encoder_count=self.result.encoder_count, pictured=self.pictured, review=self.review)
+        record.update(station=self.row.station, origin=self.origin)
         return record
 
 
@@ -126,7 +135,8 @@ def doubt(result: PartResult) -> float | None:
     return best if result.verdict is Verdict.ACCEPT else 1 - best
 
 
-def to_row(result: PartResult, pictured: bool) -> Row:
+def to_row(result: PartResult, station: str, *, from_files: bool = False) -> Row:
+    """The row claims no pictures: it is marked once they are on the disk."""
     details: dict[str, Any] = {
         "stages_ms": {stage: round(ms, 3) for stage, ms in result.stages_ms.items()},
         "views": [_view_json(view) for view in result.views],
@@ -149,9 +159,11 @@ def to_row(result: PartResult, pictured: bool) -> Row:
         coil=storable(result.strip.coil) if result.strip else None,
         latency_ms=round(result.latency_ms, 3),
         doubt=doubt(result),
-        pictured=pictured,
+        pictured=False,
         sources=storable("\n".join(view.source.replace("\n", " ") for view in result.views)),
         details=_compact_json(details),
+        station=storable(station),
+        from_files=from_files,
     )
 
 

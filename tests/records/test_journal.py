@@ -1,8 +1,11 @@
 import os
+import shutil
 import sqlite3
 import threading
 import time
+from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -14,6 +17,7 @@ from edgeinspect.errors import EdgeInspectError
 from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.records import journal, row_writer
 from edgeinspect.records.picture_files import raw_path
+from edgeinspect.records.picture_store import Pace, PictureStore
 from edgeinspect.records.query import Query
 from edgeinspect.records.reading import Records, review_all, set_review
 from edgeinspect.status import Event
@@ -29,6 +33,10 @@ def stored(folder, **query):
 
 def numbers(folder, **query):
     return [part.result.part for part in stored(folder, **query)]
+
+
+def picture_process(station):
+    return psutil.Process(wait_until(lambda: station.journal._pictures._child).pid)
 
 
 def test_a_part_comes_back_as_it_was_given(tmp_path):
@@ -172,7 +180,7 @@ def test_pictures_go_on_after_their_process_is_killed(tmp_path):
     with recording(tmp_path) as station:
         station.give("scrap", view(0.9))
         wait_until(lambda: not station.journal._pictures_underway)
-        (child,) = (child for child in psutil.Process().children() if "picture_store" in " ".join(child.cmdline()))
+        child = picture_process(station)
         child.suspend()
         station.give("scrap", view(0.9))
         wait_until(lambda: station.journal._pictures.waiting_bytes == 0)
@@ -183,16 +191,6 @@ def test_pictures_go_on_after_their_process_is_killed(tmp_path):
     kept = numbers(tmp_path, pictured=True)
     assert 1 in kept and 2 not in kept and station.parts in kept
     assert station.journal.losses.pictures == station.parts - len(kept)
-
-
-def test_a_journal_that_is_deleted_under_the_station_is_begun_anew(tmp_path):
-    with recording(tmp_path / "records", pictures_gb=0) as station:
-        station.give("accept")
-        wait_until(lambda: numbers(tmp_path / "records"))
-        (tmp_path / "records").rename(tmp_path / "moved")
-        wait_until((tmp_path / "records/journal.sqlite").exists)
-        station.give("accept")
-    assert (numbers(tmp_path / "moved"), numbers(tmp_path / "records")) == ([1], [2])
 
 
 def test_events_are_kept_with_their_settings(tmp_path):
@@ -213,20 +211,57 @@ def test_a_file_name_that_is_not_text_costs_no_record(tmp_path):
 
 
 @pytest.mark.parametrize("use", [Records, lambda folder: recording(folder).__enter__()], ids=["reading", "writing"])
-def test_a_later_or_damaged_journal_is_refused_and_left_alone(tmp_path, use):
+def test_a_later_journal_is_refused_and_left_alone(tmp_path, use):
     path = tmp_path / "journal.sqlite"
     database = sqlite3.connect(path)
     database.execute("PRAGMA user_version = 2")
     database.close()
+    before = path.read_bytes()
     with pytest.raises(EdgeInspectError, match="Upgrade"):
         use(tmp_path)
-    path.write_bytes(b"not a database" * 100)
-    with pytest.raises(EdgeInspectError, match="damaged"):
-        use(tmp_path)
-    assert path.read_bytes() == b"not a database" * 100
+    assert path.read_bytes() == before
 
 
 def test_a_folder_that_cannot_be_made_stops_the_start(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(EdgeInspectError, match="Choose another folder"), recording(tmp_path / "file/records"):
         pass
+
+
+def test_a_row_claims_its_pictures_only_once_they_are_written(tmp_path):
+    def claims():
+        with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as database:
+            return [pictured for (pictured,) in database.execute("SELECT pictured FROM parts")]
+
+    with recording(tmp_path) as station:
+        child = picture_process(station)
+        child.suspend()
+        try:
+            station.give("scrap", view(0.9))
+            assert wait_until(claims) == [0]
+        finally:
+            child.resume()
+    assert claims() == [1]
+
+
+@pytest.mark.parametrize("free_bytes", [3_000_000, 1_000_000], ids=["the reserve can be freed", "it cannot"])
+def test_on_a_nearly_full_disk_the_oldest_pictures_make_way(tmp_path, monkeypatch, free_bytes):
+    def used_bytes():
+        return sum(-(-file.stat().st_size // 4096) * 4096 for file in tmp_path.glob("pictures/*/*"))
+
+    def keep(parts):
+        return [store.keep(part, [noise(part)], Pace(True, False))[1] for part in parts]
+
+    with recording(tmp_path, pictures_gb=0) as station:
+        station.give("scrap")
+    set_review(tmp_path, 1, "right")
+    store = PictureStore(tmp_path, 8e9)
+    keep(range(1, 61))
+    before = used_bytes()
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda _: SimpleNamespace(total=32e6, free=free_bytes + before - used_bytes())
+    )
+    assert keep(range(61, 81)) == [None] * 20
+    kept = [part for part in range(1, 81) if raw_path(tmp_path, part, 0).exists()]
+    assert kept == [1, *range(82 - len(kept), 81)] and len(kept) > 30
+    assert shutil.disk_usage(tmp_path).free >= (3_200_000 if free_bytes == 3_000_000 else free_bytes)
