@@ -79,6 +79,7 @@ ln -sfn $home/current/bin/edgeinspect /usr/local/bin/edgeinspect
 install -D -m 644 "$deploy/systemd/edgeinspect.service" /etc/systemd/system/edgeinspect.service
 install -D -m 644 "$deploy/systemd/sysusers.conf" /etc/sysusers.d/edgeinspect.conf
 install -D -m 644 "$deploy/systemd/tmpfiles.conf" /etc/tmpfiles.d/edgeinspect.conf
+install -D -m 644 "$deploy/systemd/sysctl.conf" /etc/sysctl.d/60-edgeinspect.conf
 install -D -m 644 "$deploy/udev/70-edgeinspect.rules" /etc/udev/rules.d/70-edgeinspect.rules
 systemd-sysusers /etc/sysusers.d/edgeinspect.conf
 systemd-tmpfiles --create --exclude-prefix=/sys /etc/tmpfiles.d/edgeinspect.conf
@@ -92,6 +93,7 @@ fi
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
     systemd-tmpfiles --create /etc/tmpfiles.d/edgeinspect.conf
+    /lib/systemd/systemd-sysctl --prefix=/net/core/rmem_max
     udevadm control --reload
     udevadm trigger --subsystem-match=usb --attr-match=idVendor=2676
     udevadm trigger --subsystem-match=gpio

@@ -18,7 +18,9 @@ from edgeinspect.images import find_images
 from edgeinspect.sources.basler import discovery
 from edgeinspect.sources.basler.buffers import BlockCounter, picture_in, picture_of
 from edgeinspect.sources.basler.features import Features, Value, cause_of
+from edgeinspect.sources.basler.gige import GigELink, GigEStream
 from edgeinspect.sources.basler.settings import apply_settings, prepare_emulator, read_feature_file, serve_images
+from edgeinspect.sources.basler.triggers import FRAME_START
 
 
 class _RemovalWatch(pylon.ConfigurationEventHandler):
@@ -39,6 +41,7 @@ class BaslerCamera:
         self._lock = threading.RLock()
         self._camera: Any = None
         self._staged: tempfile.TemporaryDirectory[str] | None = None
+        self._stream: GigEStream | None = None
         self._frames = 0
         self._watch = _RemovalWatch()
         # Read once, so that a reconnection restores the settings that the recipe's checksum stands for.
@@ -78,7 +81,9 @@ class BaslerCamera:
             camera.StopGrabbing()
             camera.MaxNumBuffer.SetValue(self.buffers)
             camera.StartGrabbing(pylon.GrabStrategy_OneByOne)
-        self._counter = BlockCounter(gige=self.found.transport == "BaslerGigE")
+            if self._stream:  # The packet size is now settled, and the station's other cameras are open.
+                self._stream.space_packets()
+        self._counter = BlockCounter(gige=self.found.transport == discovery.GIGE)
 
     def grab(self, timeout_s: float) -> Frame | None:
         """The next frame, or None if there was none in time: an idle line is no fault."""
@@ -106,8 +111,8 @@ class BaslerCamera:
         """Takes one picture now, by software trigger. A free-running emulator just gives its next."""
         if self.trigger == "software":
             with self._talking():
-                camera = self._connected()
-                if camera.WaitForFrameTriggerReady(round(timeout_s * 1000), pylon.TimeoutHandling_Return):
+                camera, timeout_ms = self._connected(), round(timeout_s * 1000)
+                if not self._tells_ready or camera.WaitForFrameTriggerReady(timeout_ms, pylon.TimeoutHandling_Return):
                     camera.ExecuteSoftwareTrigger()
         frame = self.grab(timeout_s)
         if frame is None:
@@ -130,6 +135,12 @@ class BaslerCamera:
     def check_connected(self) -> None:
         with self._talking():
             self._connected(ask=True)
+
+    def gige_link(self) -> GigELink | None:
+        """None unless it is a GigE camera."""
+        with self._lock, self._talking():
+            self._connected()
+            return self._stream.link() if self._stream else None
 
     def get_feature(self, name: str) -> Any:
         """None if the camera lacks it."""
@@ -160,6 +171,9 @@ class BaslerCamera:
     def close(self) -> None:
         with self._lock:
             camera, self._camera = self._camera, None
+            if self._stream:
+                self._stream.close()
+                self._stream = None
             if camera is not None:
                 with suppress(genicam.GenericException):
                     camera.DestroyDevice()
@@ -172,6 +186,11 @@ class BaslerCamera:
         if self.emulated:
             prepare_emulator(features, images)
         self.pixel_format, self.trigger = apply_settings(features, self.config, self._feature_file_text)
+        # A classic dart cannot say when it is ready for a trigger. It is, once its last picture has arrived.
+        on_frame_start = features.get("TriggerSelector") == FRAME_START
+        self._tells_ready = on_frame_start and self._camera.CanWaitForFrameTriggerReady()
+        if self.found.transport == discovery.GIGE:
+            self._stream = GigEStream(self._camera, self.found.info, self.config, self._feature_file_text)
         if images:
             serve_images(features, self._stage(images))
 

@@ -11,6 +11,7 @@ from edgeinspect.config.camera import DEVICE_NAME
 from edgeinspect.errors import CameraError
 
 EMULATOR = "BaslerCamEmu"
+GIGE = "BaslerGigE"
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class FoundCamera:
     model: str
     serial: str
     transport: str
-    """pylon's device class: BaslerUsb, BaslerGigE or EMULATOR."""
+    """pylon's device class: BaslerUsb, GIGE or EMULATOR."""
     info: Any
 
 

@@ -16,8 +16,9 @@ def cause_of(error: Exception) -> str:
 
 
 class Features:
-    def __init__(self, camera: Any) -> None:
-        self._nodes = camera.GetNodeMap()
+    def __init__(self, camera: Any, *, stream_grabber: bool = False) -> None:
+        """`stream_grabber` chooses the features of pylon's receiving end instead of the camera's own."""
+        self._nodes = camera.GetStreamGrabberNodeMap() if stream_grabber else camera.GetNodeMap()
 
     def node(self, name: str) -> Any:
         """None if the camera lacks the feature."""
@@ -53,6 +54,13 @@ class Features:
     def set_if_present(self, name: str, value: Value) -> None:
         if self.writable(name):
             self.set(name, value)
+
+    def set_nearest(self, name: str, value: int) -> None:
+        """Sets an integer feature to the nearest value that it takes, rounding down."""
+        if (node := self.node(name)) is not None:
+            value = max(min(value, node.GetMax()), node.GetMin())
+            value -= (value - node.GetMin()) % node.GetInc()
+        self.set(name, value)
 
     def holds(self, name: str, value: Value) -> bool:
         actual = self.get(name)

@@ -8,6 +8,7 @@ from edgeinspect.config.camera import CameraConfig, SensorWindow, Trigger
 from edgeinspect.errors import CameraError
 from edgeinspect.pixel_formats import PIXEL_FORMATS, PixelFormat
 from edgeinspect.sources.basler.features import Features, Value, cause_of
+from edgeinspect.sources.basler.triggers import apply_trigger
 
 # USB and ace 2 cameras use the first name, classic GigE cameras the second.
 _EXPOSURE = ("ExposureTime", "ExposureTimeAbs")
@@ -37,15 +38,15 @@ def apply_settings(features: Features, config: CameraConfig, feature_file_text: 
         _set_each(features, _EXPOSURE, config.exposure_us)
     if config.gain_db is not None:
         features.set_if_present("GainAuto", "Off")
+        _require(features, _GAIN, "it has no gain in dB. Replace gain_db with `features: {GainRaw: N}`")
         _set_each(features, _GAIN, config.gain_db)
-    features.set("TriggerSelector", "FrameStart")
-    if config.trigger:
-        _set_trigger(features, config)
-    trigger = _trigger_of(features)
-    if config.rate_hz and trigger == "free":
-        features.set("AcquisitionFrameRateEnable", True)
-        _set_each(features, _RATE, config.rate_hz)
     features.set("AcquisitionMode", "Continuous")
+    trigger = apply_trigger(features, config)
+    if config.rate_hz and trigger == "free":
+        # A classic dart has no switch: its rate always applies.
+        features.set_if_present("AcquisitionFrameRateEnable", True)
+        _require(features, _RATE, "it has no frame rate. Replace rate_hz with `features: {AcquisitionLineRate: N}`")
+        _set_each(features, _RATE, config.rate_hz)
     return _pixel_format_of(features), trigger
 
 
@@ -80,30 +81,25 @@ def _spelling(features: Features, name: str) -> str:
 
 
 def _set_window(features: Features, window: SensorWindow) -> None:
+    for centring in ("CenterX", "CenterY"):  # Each locks its offset.
+        features.set_if_present(centring, False)
+    if window.y:
+        _require(features, ("OffsetY",), "it has no OffsetY, as its sensor is one line. Remove window.y")
     # The offsets go to zero first, since they limit the size.
     steps = [("OffsetX", 0), ("OffsetY", 0), ("Width", window.width), ("Height", window.height)]
     for name, value in [*steps, ("OffsetX", window.x), ("OffsetY", window.y)]:
-        features.set(name, value)
+        if value or features.node(name) is not None:
+            features.set(name, value)
+
+
+def _require(features: Features, names: tuple[str, ...], otherwise: str) -> None:
+    if all(features.node(name) is None for name in names):
+        raise CameraError(otherwise)
 
 
 def _set_each(features: Features, names: tuple[str, ...], value: Value) -> None:
     for name in [name for name in names if features.writable(name)] or names[:1]:
         features.set(name, value)
-
-
-def _set_trigger(features: Features, config: CameraConfig) -> None:
-    features.set("TriggerMode", "Off" if config.trigger == "free" else "On")
-    if config.trigger == "software":
-        features.set("TriggerSource", "Software")
-    if config.trigger == "hardware":
-        features.set("TriggerSource", config.trigger_line)
-        features.set("TriggerActivation", f"{config.trigger_edge.title()}Edge")
-
-
-def _trigger_of(features: Features) -> Trigger:
-    if features.get("TriggerMode") == "Off":
-        return "free"
-    return "software" if features.get("TriggerSource") == "Software" else "hardware"
 
 
 def _pixel_format_of(features: Features) -> PixelFormat:
