@@ -3,6 +3,7 @@
 import json
 import re
 import ssl
+import sys
 import threading
 import time
 from collections import deque
@@ -55,7 +56,7 @@ class MqttPublisher(Listener):
         client.reconnect_delay_set(1, 5)
         client.on_connect = self._on_connect
         client.on_publish = self._on_confirmed
-        client.on_connect_fail = lambda *_: self._on_offline("it cannot be reached, or its certificate is not trusted")
+        client.on_connect_fail = self._on_connect_fail
         client.on_disconnect = self._on_disconnect
         client.connect_async(config.host, config.broker_port, KEEPALIVE_S)
         client.loop_start()
@@ -141,6 +142,10 @@ class MqttPublisher(Listener):
             self._connected, self._status_due = True, 0.0
             self._changed.notify()
 
+    def _on_connect_fail(self, *_: Any) -> None:
+        # paho passes no cause, but it calls this while it handles the error.
+        self._on_offline(connection_problem(sys.exc_info()[1]))
+
     def _on_disconnect(self, *_: Any) -> None:
         cause, self._refusal = self._refusal or "it closed the connection", None
         self._on_offline(cause)
@@ -158,10 +163,20 @@ class MqttPublisher(Listener):
             self._station.raise_fault(Fault(OFFLINE, message, remedy, stops_line=False))
 
 
+def connection_problem(error: BaseException | None) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message.rstrip('.')})"
+    if isinstance(error, ssl.SSLError):
+        return f"the TLS connection failed ({error.reason or error})"
+    return f"it cannot be reached ({error})" if error else "it cannot be reached"
+
+
 def tls_context(config: MqttConfig) -> ssl.SSLContext:
     """Checks the broker's certificate and name, against `ca_file` or else the system's authorities."""
     try:
         context = ssl.create_default_context(cafile=config.ca_file)
+        # Python 3.13 also demands extensions that a CA made with openssl's defaults lacks. Chain and name stay checked.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if config.certificate:
             context.load_cert_chain(config.certificate, config.private_key, password=b"")
     except OSError as error:

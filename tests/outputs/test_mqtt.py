@@ -3,6 +3,7 @@
 import json
 import shutil
 import signal
+import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
@@ -96,6 +97,7 @@ def test_an_outage_is_a_warning_and_only_the_newest_messages_outlast_it(tmp_path
     port = free_port()
     with ExitStack() as later, running(mqtt={"port": port, "queue": 10}) as station:
         wait_until(lambda: "mqtt_offline" in station.faults)
+        assert "Connection refused" in station.faults["mqtt_offline"].message
         assert station.status().ready
         for _ in range(500):
             station.give("accept")
@@ -143,12 +145,34 @@ def test_tls_with_a_certificate_and_a_login(locked_broker):
         wait_until(lambda: parts(heard) == [1])
 
 
+def test_a_home_made_ca_is_trusted_under_python_3_13s_stricter_defaults(tmp_path, monkeypatch):
+    (tmp_path / "names").write_text("subjectAltName=IP:127.0.0.1")
+    for command in (
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=plant -keyout ca.key -out ca.pem",
+        "req -newkey rsa:2048 -nodes -subj /CN=broker -keyout broker.key -out broker.csr",
+        "x509 -req -in broker.csr -CA ca.pem -CAkey ca.key -CAcreateserial -extfile names -out broker.pem",
+    ):
+        subprocess.run(["openssl", *command.split()], cwd=tmp_path, check=True, capture_output=True)
+
+    def as_on_python_3_13(create=ssl.create_default_context, **options):
+        context = create(**options)
+        context.verify_flags |= ssl.VERIFY_X509_STRICT
+        return context
+
+    monkeypatch.setattr(ssl, "create_default_context", as_on_python_3_13)
+    mqtt = {"port": free_port(), "ca_file": tmp_path / "ca.pem"}
+    listener = f"allow_anonymous true\ncertfile {tmp_path}/broker.pem\nkeyfile {tmp_path}/broker.key"
+    with broker(tmp_path, mqtt["port"], listener) as (_, heard), running(mqtt=mqtt) as station:
+        station.give("accept")
+        wait_until(lambda: parts(heard) == [1])
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"password": "hunter three"}, "Not authorized"),
         ({"ca_file": None}, "not trusted"),
-        ({"host": "localhost"}, "not trusted"),
+        ({"host": "localhost"}, "not trusted (Hostname mismatch"),
         ({"certificate": None, "private_key": None}, "connection"),
     ],
 )

@@ -62,12 +62,14 @@ def check_line(config: LineConfig, *, in_use: bool) -> Iterator[Finding]:
 
 
 def _check_broker(config: MqttConfig) -> Finding:
-    context = import_extra("edgeinspect.outputs.mqtt", "mqtt").tls_context(config) if config.uses_tls else None
+    mqtt = import_extra("edgeinspect.outputs.mqtt", "mqtt")
+    context = mqtt.tls_context(config) if config.uses_tls else None
     broker = f"The MQTT broker {config.host}, port {config.broker_port},"
     try:
         with socket.create_connection((config.host, config.broker_port), BROKER_TIMEOUT_S) as connection:
             if context:
                 context.wrap_socket(connection, server_hostname=config.host).close()
     except OSError as problem:
-        return warning(f"{broker} cannot be reached: {problem}.", "Check line.mqtt's host, port, tls and ca_file.")
+        message = f"{broker} gets no results: {mqtt.connection_problem(problem)}."
+        return warning(message, "Check line.mqtt's host, port, tls and ca_file.")
     return ok(f"{broker} answers{' over TLS' if context else ''}.")
