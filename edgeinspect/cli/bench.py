@@ -43,6 +43,7 @@ def command(
 ) -> None:
     """Measure latency from frame to verdict, throughput, memory and energy."""
     from edgeinspect.cli.overrides import config_with
+    from edgeinspect.cli.plans import prepare_plans
     from edgeinspect.config.recipe import RecipeConfig
     from edgeinspect.evaluation.bench import Workload, bench_each
     from edgeinspect.pixel_formats import pixel_format_named
@@ -57,6 +58,7 @@ def command(
         # The station's own rules and regions are for its model and camera, which these need not be.
         kept = {"model", *(name for name, value in options.items() if value is not None)}
         recipes = [RecipeConfig.model_validate(each.model_dump(include=kept)) for each in recipes]
+    prepare_plans(recipes)
 
     pace = f"at {rate:g} Hz" if rate else "flat out"
     console.print(f"{frame} {pixel_format} frames, {pace}, for {seconds:g} s", style="dim")

@@ -45,7 +45,7 @@ def command(
     _show(build)
     if build.kept is None:
         raise ModelError(
-            "No engine passed, so none was written. Mend the cause above, or leave out --backend and --precision."
+            "No engine passed, so none was written. Fix the cause above, or leave out --backend and --precision."
         )
     console.print(f"Kept {build.kept.candidate}: {build.engine}", style="bold")
     if data is None and precision is None:

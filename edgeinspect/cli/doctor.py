@@ -3,6 +3,8 @@
 import signal
 import time
 from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -30,10 +32,14 @@ def command(
     ] = False,
     seconds: Annotated[float, typer.Option(min=0, max=3600, help="How long to force each output, or to watch.")] = 3,
     safe_outputs: Annotated[bool, typer.Option("--safe-outputs", help="Switch every wired output off.")] = False,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Also write versions, board, cameras, a benchmark and the log to this file."),
+    ] = None,
 ) -> None:
     """Check this device and its config, with a remedy for each problem. Exits 1 if the station cannot work."""
-    if sum(map(bool, (force, watch, safe_outputs, as_json))) > 1:
-        raise ConfigError("Give only one of --force, --watch, --safe-outputs and --json.")
+    if sum(map(bool, (force, watch, safe_outputs, as_json or report))) > 1:
+        raise ConfigError("Give only one of --force, --watch, --safe-outputs and --json or --report.")
     if safe_outputs:
         from edgeinspect.station.diagnosis.safe_outputs import make_outputs_safe
 
@@ -42,19 +48,32 @@ def command(
         _force(config, force, seconds)
     elif watch:
         _watch(config, seconds)
-    elif not _examine(config, as_json):
+    elif not (_report(report, config, as_json) if report else _examine(config, as_json)):
         raise typer.Exit(1)
 
 
-def _examine(config: Path | None, as_json: bool) -> bool:
+def _report(path: Path, config: Path | None, as_json: bool) -> bool:
+    from edgeinspect.cli.doctor_report import Report
+
+    with closing(Report(path, config)) as report:
+        sound = _examine(config, as_json, report.write)
+        console.print("Running a short benchmark.", style="dim")
+        report.finish()
+    console.print(f"Wrote {path}. It has no passwords or pictures, but it does name files, hosts and cameras.")
+    return sound
+
+
+def _examine(config: Path | None, as_json: bool, write: Callable[[str], None] = lambda line: None) -> bool:
     from edgeinspect.station.diagnosis.examination import examine
 
     checks = []
     for topic, finding in examine(config):
         checks.append({"topic": topic, **asdict(finding)})
+        text = f"{topic:12}{finding.message}" + (f"\n{'':20}{finding.remedy}" if finding.remedy else "")
+        write(f"{finding.level:8}{text}")
         if not as_json:
             console.print(f"{finding.level:8}", style=STYLES[finding.level], end="")
-            console.print(f"{topic:12}{finding.message}" + (f"\n{'':20}{finding.remedy}" if finding.remedy else ""))
+            console.print(text)
     levels = Counter(check["level"] for check in checks)
     if as_json:
         print_json({"ok": not levels["error"], "checks": checks})

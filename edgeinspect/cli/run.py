@@ -50,6 +50,7 @@ def command(
     """Inspect image files, folders, a video or a camera."""
     gc.disable()  # Until the station is up: imports make many objects and no garbage.
     from edgeinspect.cli.overrides import config_with
+    from edgeinspect.cli.plans import prepare_plans
     from edgeinspect.cli.serving import serve
     from edgeinspect.config.page import PageConfig
     from edgeinspect.sources.files import is_video
@@ -82,4 +83,9 @@ def command(
         # The station that the config describes may be live, and hold the page's port.
         return replace(loaded, page=None) if paths else loaded
 
-    raise typer.Exit(serve(load, paths or (), max_parts=max_parts, as_json=as_json, save=save))
+    first = [load()]
+    # Files need only the recipe that starts, and a line may change to any. A reload builds nothing: the GPU is in use.
+    prepare_plans([first[0].recipe()] if paths else first[0].recipes)
+    raise typer.Exit(
+        serve(lambda: first.pop() if first else load(), paths or (), max_parts=max_parts, as_json=as_json, save=save)
+    )

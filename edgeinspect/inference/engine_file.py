@@ -51,9 +51,12 @@ class EngineRecord(LazyModel):
     data: str | None = None
     """The path of the pictures that it was calibrated and checked on."""
 
+    def rebuild_arguments(self, engine: Path) -> list[str]:
+        words = ["build", self.model, "-o", str(engine), "--backend", self.backend]
+        return [*words, "--precision", self.precision, *(["--data", self.data] if self.data else [])]
+
     def rebuild_command(self, engine: Path) -> str:
-        words = ["edgeinspect", "build", self.model, "-o", str(engine), "--backend", self.backend]
-        return shlex.join([*words, "--precision", self.precision, *(["--data", self.data] if self.data else [])])
+        return shlex.join(["edgeinspect", *self.rebuild_arguments(engine)])
 
 
 def write_engine(path: Path, record: EngineRecord, files: Mapping[str, bytes]) -> None:
@@ -91,9 +94,29 @@ def read_plan_record(path: Path, plan_sha256: str) -> EngineRecord | None:
     return None if fields is None else _record(path, fields)
 
 
+def plan_targets(path: Path) -> set[tuple[str, str]]:
+    """The TensorRT version and the GPU of each record beside a plan, read without the plan itself."""
+    records = (fields for fields in _plan_records(path).values() if isinstance(fields, dict))
+    return {(str(fields.get("library_version")), str(fields.get("device"))) for fields in records}
+
+
+def is_plan_name(path: Path) -> bool:
+    return path.suffix.lower() == ".plan"
+
+
+def source_of_plan(path: Path) -> Path | None:
+    """The ONNX file of the same name beside a plan, if there is one."""
+    source = path.with_suffix(".onnx")
+    return source if source.is_file() else None
+
+
+def plan_build_command(path: Path) -> str:
+    return shlex.join(["edgeinspect", "build", str(source_of_plan(path) or "MODEL.onnx"), "-o", str(path)])
+
+
 def unloadable_plan_message(path: Path, record: EngineRecord | None, here: str, cause: str) -> str:
     if record is None:
-        origin, command = "elsewhere", shlex.join(["edgeinspect", "build", "MODEL.onnx", "-o", str(path)])
+        origin, command = "elsewhere", plan_build_command(path)
     else:
         origin, command = f"with TensorRT {record.library_version} on {record.device}", record.rebuild_command(path)
     return (

@@ -18,6 +18,8 @@ from edgeinspect.inference.engine_file import (
     EngineRecord,
     Tensor,
     is_archive,
+    is_plan_name,
+    plan_build_command,
     read_archive,
     read_plan_record,
 )
@@ -80,7 +82,10 @@ def open_model(path: Path) -> ModelFile:
             raise ModelError(f"{path} is over {MAX_MODEL_MB} MB, the limit for a model. Is it the right file?")
         content = path.read_bytes()
     except OSError as error:
-        raise ModelError(f"Cannot read the model {path}: {error.strerror}. Name an ONNX file or an engine.") from error
+        remedy = "Name an ONNX file or an engine."
+        if isinstance(error, FileNotFoundError) and is_plan_name(path):
+            remedy = f"A plan is built on the device that runs it: {plan_build_command(path)}"
+        raise ModelError(f"Cannot read the model {path}: {error.strerror}. {remedy}") from error
     sha256 = hashlib.sha256(content).hexdigest()
     if is_archive(content):
         return _engine(path, sha256, *read_archive(path, content))

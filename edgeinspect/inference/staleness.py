@@ -18,7 +18,7 @@ def check_freshness(engine: ModelFile) -> None:
     module = backend_module(record.backend)
     version, device = module.library_version(), module.device_name()
     changes = []
-    if _sha256(Path(record.model)) not in (None, record.model_sha256):
+    if file_sha256(Path(record.model)) not in (None, record.model_sha256):
         changes.append(f"{record.model} has changed since")
     if (record.library_version, record.device) != (version, device):
         built = f"{record.backend} {record.library_version} on {record.device}"
@@ -32,7 +32,8 @@ def check_freshness(engine: ModelFile) -> None:
     log.warning("%s", message)
 
 
-def _sha256(path: Path) -> str | None:
+def file_sha256(path: Path) -> str | None:
+    """None if the file cannot be read."""
     try:
         return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
     except OSError:

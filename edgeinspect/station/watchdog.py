@@ -27,8 +27,11 @@ class SystemdWatchdog(Listener):
         if status.heartbeat != self._heartbeat:
             self._heartbeat = status.heartbeat
             lines.append("WATCHDOG=1")
+        self.notify("\n".join(lines))
+
+    def notify(self, message: str) -> None:
         with suppress(OSError):
-            self._socket.sendto("\n".join(lines).encode(errors="replace"), self._address)
+            self._socket.sendto(message.encode(errors="replace"), self._address)
 
     def close(self) -> None:
         self._socket.close()
@@ -38,3 +41,10 @@ def systemd_watchdog() -> SystemdWatchdog | None:
     """None unless systemd started this process and is listening."""
     address = os.environ.get("NOTIFY_SOCKET")
     return SystemdWatchdog(address) if address else None
+
+
+def extend_start_timeout(seconds: int) -> None:
+    """Asks systemd, if it is listening, to wait at least this much longer for the station to come up."""
+    if watchdog := systemd_watchdog():
+        watchdog.notify(f"EXTEND_TIMEOUT_USEC={seconds * 1_000_000}")
+        watchdog.close()

@@ -1,12 +1,16 @@
 import json
+import os
+import platform
 import socket
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from edgeinspect.building.build import build_engine
 from edgeinspect.cli.doctor import command as doctor
+from edgeinspect.cli.doctor_report import Report
 from edgeinspect.errors import ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.station.diagnosis.examination import examine
@@ -39,7 +43,7 @@ def test_a_sound_station_and_its_json(config, cli):
     report = json.loads(done.stdout)
     assert [check for check in report["checks"] if check["level"] == "error"] == []
     assert (done.returncode, report["ok"]) == (0, True)
-    topics = "config usb gpio backends power_mode throttling energy clock disk camera model line"
+    topics = "config usb network gpio backends power_mode throttling energy clock disk camera model line"
     assert " ".join(dict.fromkeys(check["topic"] for check in report["checks"])) == topics
     assert "passes its self-test" in done.stdout and "cannot be reached" in done.stdout
     assert "hunter2" not in done.stdout + done.stderr
@@ -128,3 +132,41 @@ def test_safe_outputs_loads_nothing_heavy_before_the_gpio_lines_are_off():
         subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('numpy' in sys.modules)"]).returncode
         == 0
     )
+
+
+def test_the_report_tells_all_but_the_secrets(config, cli, tmp_path):
+    (tmp_path / "password").write_text("open sesame now\n")
+    (tmp_path / "journalctl").write_text("#!/bin/sh\necho 'said hunter 2, open sesame now, rtsp://me:swordfish@cam/1'")
+    (tmp_path / "journalctl").chmod(0o755)
+    mqtt = f"mqtt: {{port: {free_port()}, username: a, password: hunter 2}}"
+    config(f"{SOUND}camera: basler0\npage: {{password_file: password}}\nline: {{simulation: true, {mqtt}}}")
+    done = cli("doctor", "--report", "report.txt", "--json", env=os.environ | {"PATH": f"{tmp_path}:/usr/bin:/bin"})
+    assert (done.returncode, json.loads(done.stdout)["ok"]) == (0, True)
+    text = (tmp_path / "report.txt").read_text()
+    sections = dict(section.split("\n", 1) for section in text.split("\n== ")[1:])
+    assert "pypylon " in sections["Versions"] and platform.machine() in sections["Board"]
+    assert "basler:0815-0000" in sections["Cameras"] and "DeviceFirmwareVersion" in sections["Cameras"]
+    assert "passes its self-test" in sections["Checks"]
+    assert json.loads(sections["Benchmark"])["latency_ms"]["p50"] > 0
+    assert sections["Log"] == "said [hidden], [hidden], rtsp://[hidden]@cam/1\n"
+    assert len(text) < 20_000
+
+
+def test_a_report_hides_a_broken_configs_password_and_spares_a_running_station(config, tmp_path):
+    path = config("line: {mqtt: {username: a, password: *hunter2}}")
+    (tmp_path / "run/edgeinspect").mkdir(parents=True)
+    with closing(Report(tmp_path / "report.txt", path, root=tmp_path)) as report:
+        report.write(found(path, "config", "error"))
+        report.finish()
+    text = (tmp_path / "report.txt").read_text()
+    assert "line 1" in text and "hunter2" not in text
+    assert "it would slow the running station" in text
+
+
+def test_a_report_replaces_only_an_earlier_report(config, tmp_path):
+    path = config(SOUND)
+    for _ in range(2):
+        Report(tmp_path / "report.txt", path).close()
+    with pytest.raises(ConfigError, match="not a report"):
+        doctor(path, report=path)
+    assert path.read_text() == SOUND

@@ -29,3 +29,7 @@ def test_nothing_hides_the_devices_or_stops_a_compiler():
     keys = set(re.findall(r"^(\w+)=", UNIT.read_text(), re.MULTILINE))
     hiding = {"PrivateDevices", "DeviceAllow", "DevicePolicy", "ProtectClock", "PrivateUsers", "DynamicUser"}
     assert keys & {*hiding, "MemoryDenyWriteExecute"} == set()
+
+
+def test_it_starts_after_a_jetsons_power_mode_is_set():
+    assert "nvpmodel.service" in re.search(r"^After=(.*)", UNIT.read_text(), re.MULTILINE)[1].split()

@@ -6,11 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from edgeinspect.inference.backends import processor_name
+from edgeinspect.inference.backends.offline_cores import check_onnxruntime_starts
 from edgeinspect.inference.engine_file import ONNX_FILE
 from edgeinspect.inference.model_file import ModelFile
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-import onnxruntime
+check_onnxruntime_starts()
+import onnxruntime  # noqa: E402
 
 onnxruntime.disable_telemetry_events()
 device_name = processor_name

@@ -1,5 +1,6 @@
-"""One pass on the GPU, from a raw frame to candidate boxes, as one CUDA graph on a stream of its own."""
+"""One pass on the GPU, from a raw frame to candidate boxes, on its own stream and if possible as one CUDA graph."""
 
+import logging
 import math
 import struct
 from collections import OrderedDict
@@ -18,6 +19,8 @@ from edgeinspect.inference.decode import NOT_FINITE, UNKNOWN_CLASS, Head, Layout
 from edgeinspect.inference.description import Description
 from edgeinspect.inference.letterbox import taps_for
 from edgeinspect.inference.runner import Job
+
+log = logging.getLogger(__name__)
 
 # These mirror kernels.cu.
 _JOB = struct.Struct("<2i13q")
@@ -123,7 +126,12 @@ class Lane:
         # TensorRT finishes setting up in its first run, which a graph cannot capture.
         enqueue()
         self.wait()
-        return self._cuda.replayable(enqueue, self._stream)
+        try:
+            return self._cuda.replayable(enqueue, self._stream)
+        except RuntimeError as error:
+            # Shapes that depend on the data, as in NMS, make TensorRT wait for the GPU, which no graph may do.
+            log.debug("The engine is launched without a CUDA graph: %s", error)
+            return enqueue
 
     def _enqueue(self) -> None:
         cuda, stream, job = self._cuda, self._stream, self._job_on_gpu.address

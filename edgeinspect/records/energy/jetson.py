@@ -6,6 +6,7 @@ from math import prod
 from pathlib import Path
 
 from edgeinspect.records.energy.sensor import Sensor, SensorError
+from edgeinspect.sysfs import read_text, read_value
 
 _MODULE = "the Jetson module, without the carrier board, camera and lamp"
 
@@ -36,17 +37,17 @@ def find_jetson(root: Path) -> Sensor | None:
 
 def _rails(devices: Path) -> Iterator[tuple[str, Callable[[], float]]]:
     for monitor in sorted(devices.glob("*/hwmon/hwmon*")):
-        driver = (monitor / "name").read_text().strip()
+        driver = read_value(monitor / "name")
         if driver == "ina238":
             yield "VIN", partial(_product, 1e-6, monitor / "power1_input")
         elif driver == "ina3221":
             for label in sorted(monitor.glob("in[1-3]_label")):
                 millivolts, milliamps = (monitor / f"{kind}{label.name[2]}_input" for kind in ("in", "curr"))
-                yield label.read_text().strip(), partial(_product, 1e-6, millivolts, milliamps)
+                yield read_text(label), partial(_product, 1e-6, millivolts, milliamps)
     # The kernels of the original Nano and the TX2 show the same chip as an IIO device.
     for label in sorted(devices.glob("*/iio*/rail_name_[0-2]")):
-        yield label.read_text().strip(), partial(_product, 1e-3, label.with_name(f"in_power{label.name[-1]}_input"))
+        yield read_text(label), partial(_product, 1e-3, label.with_name(f"in_power{label.name[-1]}_input"))
 
 
 def _product(scale: float, *files: Path) -> float:
-    return scale * prod(int(file.read_bytes()) for file in files)
+    return scale * prod(int(read_text(file)) for file in files)

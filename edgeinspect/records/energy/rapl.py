@@ -4,10 +4,11 @@ import time
 from pathlib import Path
 
 from edgeinspect.records.energy.sensor import Sensor, SensorError
+from edgeinspect.sysfs import read_text
 
 
 def find_rapl(root: Path) -> Sensor | None:
-    names = {zone: (zone / "name").read_text().strip() for zone in sorted(root.glob("sys/class/powercap/intel-rapl:*"))}
+    names = {zone: read_text(zone / "name") for zone in sorted(root.glob("sys/class/powercap/intel-rapl:*"))}
     # "core" and "uncore" lie inside their package, and "psys" contains everything.
     zones = {zone: name for zone, name in names.items() if name.startswith(("package", "dram"))}
     if not zones:
@@ -27,11 +28,11 @@ def find_rapl(root: Path) -> Sensor | None:
 class _Counter:
     def __init__(self, zone: Path) -> None:
         self._file = zone / "energy_uj"
-        self._wraps_at_uj = int((zone / "max_energy_range_uj").read_bytes())
+        self._wraps_at_uj = int(read_text(zone / "max_energy_range_uj"))
         self._last = self._read()
 
     def _read(self) -> tuple[int, float]:
-        return int(self._file.read_bytes()), time.perf_counter()
+        return int(read_text(self._file)), time.perf_counter()
 
     def mean_w(self) -> float:
         (before_uj, before_s), (now_uj, now_s) = self._last, self._read()

@@ -7,22 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from edgeinspect.config.energy import EnergyConfig
+from edgeinspect.nvpmodel import current_mode, fastest_mode, offline_cores, power_modes, speed_rank
 from edgeinspect.records.energy import find_sensor
 from edgeinspect.station.diagnosis.findings import Finding, error, ok, warning
+from edgeinspect.sysfs import read_value
 
 HOT_C = 80
 PI_UNDER_VOLTAGE, PI_SLOWED = 0b0001, 0b1110
 PI_SINCE_BOOT = 16
 """The same flags, shifted up by this much, say that it has happened since the Pi started."""
 COOL_IT = "Fit a fan or a larger heat sink, and let air into the cabinet."
-
-
-def read_value(path: Path) -> str:
-    """Empty where the file is absent or, as with a sensor that is powered down, refuses to be read."""
-    try:
-        return path.read_bytes().decode(errors="replace").strip("\0\n ")
-    except OSError:
-        return ""
 
 
 def program_output(*command: str) -> str:
@@ -33,9 +27,8 @@ def program_output(*command: str) -> str:
 
 
 def check_power_mode(root: Path) -> Iterator[Finding]:
-    modes = re.findall(r"^< *POWER_MODEL +ID=(\d+) +NAME=(\S+?) *>", read_value(root / "etc/nvpmodel.conf"), re.M)
-    if modes:
-        yield _jetson_mode({int(number): name for number, name in modes}, read_value(root / "var/lib/nvpmodel/status"))
+    if modes := power_modes(root):
+        yield _jetson_mode(modes, root)
     governor = read_value(root / "sys/devices/system/cpu/cpu0/cpufreq/scaling_governor")
     if governor == "performance":
         yield ok("The processor stays at its full clock.")
@@ -49,19 +42,15 @@ def check_power_mode(root: Path) -> Iterator[Finding]:
         yield ok("This device shows no power mode to choose.")
 
 
-def _jetson_mode(names: dict[int, str], status: str) -> Finding:
-    chosen = re.search(r"pmode:(\d+)", status)
-    if chosen is None or int(chosen[1]) not in names:
+def _jetson_mode(names: dict[int, str], root: Path) -> Finding:
+    now, best = current_mode(root), fastest_mode(names)
+    if now is None or now not in names:
         return warning("The Jetson's power mode cannot be read.", "Check it with: sudo nvpmodel -q")
-
-    def power(number: int) -> tuple[bool, bool, int]:
-        watts = re.search(r"(\d+)W", names[number])
-        return "MAXN" in names[number], "SUPER" in names[number], int(watts[1]) if watts else 0
-
-    now, best = int(chosen[1]), max(names, key=power)
-    if power(now) == power(best):
+    if speed_rank(names[now]) == speed_rank(names[best]):
         return ok(f"The power mode is {names[now]}, the fastest.")
-    return warning(f"The power mode is {names[now]}.", f"For {names[best]}, the fastest, run: sudo nvpmodel -m {best}")
+    cores = f", with {off} cores switched off" if (off := offline_cores(root)) else ""
+    remedy = f"For {names[best]}, the fastest, run: sudo nvpmodel -m {best}"
+    return warning(f"The power mode is {names[now]}{cores}.", remedy)
 
 
 def check_throttling(root: Path) -> Iterator[Finding]:

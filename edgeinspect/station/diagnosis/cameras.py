@@ -10,15 +10,18 @@ from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.errors import CameraError, ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.sources.basler.discovery import emulator_is_on, list_cameras
+from edgeinspect.sources.basler.gige import SOCKET_BUFFER_KB, GigELink
 from edgeinspect.station.capture_mode import capture_mode
-from edgeinspect.station.diagnosis.board import read_value
 from edgeinspect.station.diagnosis.findings import Finding, error, ok, warning
+from edgeinspect.sysfs import read_value
 
 BASLER_USB_VENDOR = "2676"
 USB3_MBIT_S = 5000
 GIGE_MBIT_S = 1000
 USBFS_MB = 1000
 RUN_THE_INSTALLER = "Run deploy/install.sh"
+LEAST_SOCKET_BUFFER_KB = 8 * 1024
+RAISE_RMEM_MAX = f"{RUN_THE_INSTALLER}, or: sudo sysctl net.core.rmem_max={SOCKET_BUFFER_KB * 1024}"
 
 
 def check_cameras(config: Config, *, in_use: bool) -> Iterator[Finding]:
@@ -57,15 +60,39 @@ def _check_cameras_of(recipe: RecipeConfig, config: Config) -> Iterator[Finding]
 
 def _check_camera(camera: BaslerCamera) -> Iterator[Finding]:
     yield ok(f"{camera} takes its settings.")
-    if camera.found.transport == "BaslerGigE":
-        yield gige_link(camera.get_feature("GevLinkSpeed") or (camera.get_feature("DeviceLinkSpeed") or 0) * 8e-6)
+    if link := camera.gige_link():
+        yield from check_gige_link(link)
 
 
-def gige_link(mbit_s: float) -> Finding:
-    if mbit_s >= GIGE_MBIT_S:
-        return ok(f"Its link runs at {mbit_s:g} Mbit/s.")
-    message = f"Its link runs at only {mbit_s:g} Mbit/s." if mbit_s else "It does not say how fast its link is."
-    return warning(message, "Use a Gigabit port and switch, and a Cat 5e cable with all eight wires.")
+def check_gige_link(link: GigELink) -> Iterator[Finding]:
+    if link.mbit_s >= GIGE_MBIT_S:
+        yield ok(f"Its link runs at {link.mbit_s:g} Mbit/s.")
+    else:
+        yield warning(
+            f"Its link runs at only {link.mbit_s:g} Mbit/s."
+            if link.mbit_s
+            else "It does not say how fast its link is.",
+            "Use a Gigabit port and switch, and a Cat 5e cable with all eight wires.",
+        )
+    if link.mtu and link.packet_bytes > link.mtu:
+        yield error(
+            f"Its packets have {link.packet_bytes} bytes and this device's port takes {link.mtu}, so no frame arrives.",
+            f"Raise the port's MTU, or set `features: {{GevSCPSPacketSize: {link.mtu}}}`.",
+        )
+    else:
+        yield ok(f"It sends packets of {link.packet_bytes} bytes, {link.packet_delay_us:.1f} µs apart.")
+    if link.socket_buffer_kb is not None and link.socket_buffer_kb < LEAST_SOCKET_BUFFER_KB:
+        yield warning(f"Its socket buffer is only {link.socket_buffer_kb} kB, so it may lose frames.", RAISE_RMEM_MAX)
+
+
+def check_network(root: Path) -> Iterator[Finding]:
+    """From the kernel's side, which can be read while the service has the cameras."""
+    if most_bytes := read_value(root / "proc/sys/net/core/rmem_max"):
+        message = f"net.core.rmem_max allows a socket {int(most_bytes) // 1024} kB"
+        if int(most_bytes) < LEAST_SOCKET_BUFFER_KB * 1024:
+            yield warning(f"{message}, so a GigE camera may lose frames.", RAISE_RMEM_MAX)
+        else:
+            yield ok(f"{message}.")
 
 
 def check_usb(root: Path) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from edgeinspect.config.loading import Config, default_config, load_config
 from edgeinspect.errors import EdgeInspectError
 from edgeinspect.station.diagnosis.board import check_energy, check_power_mode, check_throttling
-from edgeinspect.station.diagnosis.cameras import check_cameras, check_usb
+from edgeinspect.station.diagnosis.cameras import check_cameras, check_network, check_usb
 from edgeinspect.station.diagnosis.findings import Finding, error, ok, warning
 from edgeinspect.station.diagnosis.host import check_clock, check_disk
 from edgeinspect.station.diagnosis.line import check_gpio, check_line
@@ -27,9 +27,15 @@ def examine(config_path: Path | None, root: Path = Path("/")) -> Iterator[tuple[
         yield from ((topic, finding) for finding in dict.fromkeys(_guarded(check)))
 
 
+def service_is_running(root: Path) -> bool:
+    # systemd keeps this folder for as long as the service runs.
+    return (root / "run/edgeinspect").exists()
+
+
 def _device_checks(config: Config, root: Path) -> dict[str, Iterable[Finding]]:
     return {
         "usb": check_usb(root),
+        "network": check_network(root),
         "gpio": check_gpio(config.line.gpio),
         "backends": check_backends(),
         "power_mode": check_power_mode(root),
@@ -42,8 +48,7 @@ def _device_checks(config: Config, root: Path) -> dict[str, Iterable[Finding]]:
 def _config_checks(config: Config | None, root: Path) -> dict[str, Iterable[Finding]]:
     if config is None:
         return {}
-    # systemd keeps this folder for as long as the service runs.
-    in_use = (root / "run/edgeinspect").exists()
+    in_use = service_is_running(root)
     return {
         "disk": check_disk(config.records),
         "camera": check_cameras(config, in_use=in_use),

@@ -2,13 +2,18 @@
 
 import os
 import time
+from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 
 from edgeinspect.config.energy import EnergyConfig
 from edgeinspect.config.records import RecordsConfig
+from edgeinspect.errors import ModelError
+from edgeinspect.inference.backends import offline_cores
+from edgeinspect.sources.basler.gige import GigELink
 from edgeinspect.station.diagnosis.board import check_energy, check_power_mode, check_throttling
-from edgeinspect.station.diagnosis.cameras import check_usb, gige_link
+from edgeinspect.station.diagnosis.cameras import check_gige_link, check_network, check_usb
 from edgeinspect.station.diagnosis.host import check_clock, check_disk
 
 ORIN_NANO_MODES = """# < POWER_MODEL ID=id_num NAME=mode_name >
@@ -106,8 +111,84 @@ def test_usb_speed_access_and_memory(root, speed, usbfs_mb, node, expected):
     assert levels(check_usb(root(files | {"sys/module/usbcore/parameters/usbfs_memory_mb": usbfs_mb}))) == expected
 
 
-def test_a_slow_ethernet_link():
-    assert levels(map(gige_link, (1000, 100, 0))) == ["ok", "warning", "warning"]
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({}, ["ok", "ok"]),
+        ({"mbit_s": 100}, ["warning", "ok"]),
+        ({"mbit_s": 0}, ["warning", "ok"]),
+        ({"packet_bytes": 8192}, ["ok", "error"]),
+        ({"packet_bytes": 8192, "mtu": None}, ["ok", "ok"]),
+        ({"socket_buffer_kb": 208}, ["ok", "ok", "warning"]),
+    ],
+)
+def test_a_gige_link(change, expected):
+    assert levels(check_gige_link(replace(GigELink(1000, 1500, 1.3, 32768, 1500), **change))) == expected
+
+
+@pytest.mark.parametrize(("most_bytes", "words"), [(212992, "sysctl net.core.rmem_max=33554432"), (33554432, "ok: ")])
+def test_the_limit_on_socket_buffers(root, most_bytes, words):
+    assert words in said(check_network(root({"proc/sys/net/core/rmem_max": most_bytes})))[0]
+
+
+@pytest.fixture
+def sleeping():
+    """Makes a file answer each read with EAGAIN, as an Orin Nano's sleeping sensors do."""
+    writers = []
+
+    def put_to_sleep(path):
+        path.unlink()
+        os.mkfifo(path)
+        writers.append(os.open(path, os.O_RDWR))
+
+    yield put_to_sleep
+    for writer in writers:
+        os.close(writer)
+
+
+def test_a_sleeping_thermal_zone_is_passed_over(root, sleeping):
+    folder = root({f"sys/class/thermal/thermal_zone{n}/temp": 44_125 for n in range(3)})
+    sleeping(folder / "sys/class/thermal/thermal_zone1/temp")
+    assert said(check_throttling(folder)) == ["ok: The board is at 44 °C."]
+
+
+def test_a_sleeping_power_sensor_is_a_warning(root, sleeping):
+    files = {"name": "ina3221", "in1_label": "VDD_IN", "in1_input": 5000, "curr1_input": 600}
+    folder = root({f"sys/bus/i2c/devices/1-0040/hwmon/hwmon1/{name}": value for name, value in files.items()})
+    sleeping(next(folder.rglob("curr1_input")))
+    assert "warning: The jetson sensor cannot be read" in said(check_energy(EnergyConfig(sensor="jetson"), folder))[0]
+
+
+AGX_ORIN_AT_30_W = {
+    "etc/nvpmodel.conf": "< POWER_MODEL ID=0 NAME=MAXN >\n< POWER_MODEL ID=2 NAME=MODE_30W >",
+    "var/lib/nvpmodel/status": "pmode:0002",
+    "sys/devices/system/cpu/present": "0-11",
+    "sys/devices/system/cpu/online": "0-7",
+}
+
+
+def test_cores_that_are_off_are_named(root):
+    assert "MODE_30W, with 4 cores switched off" in said(check_power_mode(root(AGX_ORIN_AT_30_W)))[0]
+
+
+@pytest.mark.parametrize(
+    ("online", "library", "refused"),
+    [
+        ("0-7", "import os; os.abort()", True),
+        ("0-3,8-11", "import os\ndisable_telemetry_events = int\nInferenceSession = lambda *_, **__: os.abort()", True),
+        ("0-7", None, False),
+        ("0-11", "import os; os.abort()", False),
+    ],
+    ids=["aborts-on-import", "aborts-later", "a-version-that-copes", "every-core-on"],
+)
+def test_onnx_runtime_is_tried_apart_where_cores_are_off(root, monkeypatch, online, library, refused):
+    folder = root(AGX_ORIN_AT_30_W | {"sys/devices/system/cpu/online": online})
+    if library:
+        monkeypatch.setenv("PYTHONPATH", str(root({"packages/onnxruntime.py": library}) / "packages"))
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    offline_cores._aborts_in_a_child.cache_clear()
+    with pytest.raises(ModelError, match=r"4 of its cores.*sudo nvpmodel -m 0") if refused else nullcontext():
+        offline_cores.check_onnxruntime_starts(folder)
 
 
 def test_energy_with_no_sensor(tmp_path):

@@ -1,0 +1,90 @@
+"""Builds the TensorRT plan that `run` or `bench` is given, if it is missing or an upgrade has made it stale."""
+
+import logging
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from edgeinspect.cli.terminal import console
+from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.errors import ModelError
+from edgeinspect.inference.backends import backend_module
+from edgeinspect.inference.engine_file import is_plan_name, plan_record_path, plan_targets, source_of_plan
+from edgeinspect.inference.model_file import open_model
+from edgeinspect.inference.staleness import file_sha256
+from edgeinspect.station.watchdog import extend_start_timeout
+
+log = logging.getLogger(__name__)
+
+_STILL_BUILDING_S = 30
+
+
+def prepare_plans(recipes: Iterable[RecipeConfig]) -> None:
+    """Raises ModelError if a missing plan cannot be built. A stale one that cannot is left for loading to explain."""
+    for plan in dict.fromkeys(each.model for each in recipes if each.model and each.backend in (None, "tensorrt")):
+        if not plan.exists():
+            if is_plan_name(plan) and (source := source_of_plan(plan)):
+                _build_missing(plan, source)
+        elif plan_record_path(plan.resolve()).exists():
+            _rebuild_if_stale(plan)
+
+
+def _build_missing(plan: Path, source: Path) -> None:
+    try:
+        _tensorrt_here()
+    except ModelError as error:
+        raise ModelError(
+            f"{plan} does not exist yet, and cannot be built from {source} here. {error}\n"
+            f"To run on the CPU instead, name {source}."
+        ) from error
+    console.print(f"{plan} does not exist yet. Building it from {source}, which takes minutes on a Jetson.")
+    if not _build(["build", str(source.absolute()), "-o", str(plan.absolute()), "--backend", "tensorrt"]):
+        raise ModelError(f"{plan} could not be built from {source}. The cause is above.")
+
+
+def _rebuild_if_stale(plan: Path) -> None:
+    # The records alone are quicker to read than the plan, and are nearly always enough.
+    if not (targets := plan_targets(plan)):
+        return
+    try:
+        here = _tensorrt_here()
+        record = None if targets == {here} else open_model(plan).record
+    except ModelError:
+        return
+    if record is None or (record.library_version, record.device) == here:
+        return
+    # Only the very model that the plan came from will do: another would change verdicts that nobody asked to change.
+    sources = (path for path in (Path(record.model), source_of_plan(plan)) if path)
+    source = next((path for path in sources if file_sha256(path) == record.model_sha256), None)
+    if source is None:
+        return
+    console.print(
+        f"{plan} was built with TensorRT {record.library_version} on {record.device}, and this is {here[0]} on "
+        f"{here[1]}. Rebuilding it from {source}, which takes minutes on a Jetson."
+    )
+    if not _build(record.model_copy(update={"model": str(source.absolute())}).rebuild_arguments(plan.resolve())):
+        log.warning("%s could not be rebuilt, and is unchanged. The cause is above.", plan)
+
+
+def _tensorrt_here() -> tuple[str, str]:
+    """TensorRT's version and the GPU's name. Raises ModelError, naming what is missing, unless a plan can run."""
+    from edgeinspect.inference.cuda import nvrtc
+
+    tensorrt = backend_module("tensorrt")
+    here = tensorrt.library_version(), tensorrt.device_name()
+    nvrtc.library()
+    return here
+
+
+def _build(arguments: list[str]) -> bool:
+    """Builds in a process of its own, which gives the builder's gigabytes back. Returns whether it succeeded."""
+    console.print(f"edgeinspect {shlex.join(arguments)}", style="dim")
+    with subprocess.Popen([sys.executable, "-m", "edgeinspect", *arguments], stdin=subprocess.DEVNULL) as build:
+        while build.returncode is None:
+            extend_start_timeout(4 * _STILL_BUILDING_S)
+            with suppress(subprocess.TimeoutExpired):
+                build.wait(_STILL_BUILDING_S)
+    return build.returncode == 0
