@@ -57,7 +57,7 @@ def heads_of(manifest: Manifest) -> tuple[Head, ...]:
 
 
 def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[Head], thresholds: Thresholds) -> Detections:
-    """One picture's candidates in the input's pixels, in no order. Each has its best class that passes."""
+    """One picture's candidates in the input's pixels, in no order. A box is listed once for each class that passes."""
     for output in outputs.values():
         if not np.isfinite(output).all():
             raise InferenceError(NOT_FINITE)
@@ -70,10 +70,9 @@ def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[Head], thresholds:
     if not found:
         return Detections.empty(thresholds.classes)
     xyxy, scores = found[0] if len(found) == 1 else (np.concatenate(parts) for parts in zip(*found, strict=True))
-    passing = np.where(scores >= thresholds.scores, scores, np.float32(-1))
-    best = passing.max(axis=1)
-    candidates = Detections(xyxy, best, passing.argmax(axis=1), thresholds.classes)
-    return candidates if best.min() >= 0 else candidates[best >= 0]
+    # The best class alone would let a harmless one hide a defect that scores a little less.
+    boxes, class_ids = (scores >= thresholds.scores).nonzero()
+    return Detections(xyxy[boxes], scores[boxes, class_ids], class_ids, thresholds.classes)
 
 
 def check_units(found: Detections) -> None:

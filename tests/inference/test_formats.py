@@ -25,8 +25,8 @@ def table(shape, row, transposed=False):
     return np.ascontiguousarray(rows.T if transposed else rows)[None]
 
 
-YOLOV8 = table((77, 7), (20, 30, 20, 12, 0.3, 0.75, 0), transposed=True)
-YOLOV5 = table((91, 8), (20, 30, 20, 12, 0.9375, 0.3, 0.8, 0))
+YOLOV8 = table((77, 7), (20, 30, 20, 12, 0.2, 0.75, 0), transposed=True)
+YOLOV5 = table((91, 8), (20, 30, 20, 12, 0.9375, 0.26, 0.8, 0))
 YOLO26 = np.array([[[10, 24, 30, 36, 0.75, 1], [0, 0, 9, 9, 0.1, 2], [0] * 6]], np.float32)
 
 

@@ -142,7 +142,7 @@ extern "C" __global__ void letterbox(const Job* given, void* input, i64 element,
 
 __device__ float sigmoid(float logit) { return 1 / (1 + expf(-logit)); }
 
-// Thresholds and decodes one output, a thread for each cell. `found` has room for every cell of every output.
+// Thresholds and decodes one output, a thread for each cell. `found` has room for every class of every cell.
 extern "C" __global__ void decode(Job* job, Candidate* found, const void* output, i64 element, i64 layout, i64 classes,
                                   i64 cells, i64 first_cell, i64 rows, i64 columns, i64 stride, const float* anchors) {
     int cell = blockIdx.x * blockDim.x + threadIdx.x;
@@ -166,44 +166,40 @@ extern "C" __global__ void decode(Job* job, Candidate* found, const void* output
         }
     }
 
-    float best = -1;
-    int best_class = 0;
-    if (layout == FINAL) {
-        best_class = field(5);
-        if (best_class != field(5) || best_class < 0 || best_class >= classes) {
-            atomicOr(&job->faults, UNKNOWN_CLASS);
-            return;
-        }
-        if (field(4) >= min_scores[best_class] && field(4) > 0) best = field(4);
-    } else {
-        float objectness = layout == ANCHORS ? sigmoid(field(4)) : layout == OBJECTNESS ? field(4) : 1;
-        for (int number = 0; number < classes; number++) {
-            float score = field(4 + has_objectness + number);
-            if (layout == DISTANCES || layout == ANCHORS) score = layout == ANCHORS && classes == 1 ? 1 : sigmoid(score);
-            score *= objectness;
-            if (score >= min_scores[number] && score > best) best = score, best_class = number;
-        }
-    }
-    if (best < 0) return;
-
-    float corners[4];
-    for (int axis = 0; axis < 2; axis++) {
-        float low = field(axis), high = field(2 + axis), grid = axis ? place / columns : place % columns;
-        if (layout == DISTANCES) {
-            low = (grid + 0.5f - low) * stride;
-            high = (grid + 0.5f + high) * stride;
-        } else if (layout != FINAL) {
-            float centre = low, size = high;
-            if (layout == ANCHORS) {
-                centre = (sigmoid(centre) * 2 + grid - 0.5f) * stride;
-                size = sigmoid(size) * 2;
-                size = size * size * anchors[anchor * 2 + axis];
+    auto add = [=](float score, int class_id) {
+        float corners[4];
+        for (int axis = 0; axis < 2; axis++) {
+            float low = field(axis), high = field(2 + axis), grid = axis ? place / columns : place % columns;
+            if (layout == DISTANCES) {
+                low = (grid + 0.5f - low) * stride;
+                high = (grid + 0.5f + high) * stride;
+            } else if (layout != FINAL) {
+                float centre = low, size = high;
+                if (layout == ANCHORS) {
+                    centre = (sigmoid(centre) * 2 + grid - 0.5f) * stride;
+                    size = sigmoid(size) * 2;
+                    size = size * size * anchors[anchor * 2 + axis];
+                }
+                low = centre - size / 2;
+                high = centre + size / 2;
             }
-            low = centre - size / 2;
-            high = centre + size / 2;
+            corners[axis] = low, corners[2 + axis] = high;
         }
-        corners[axis] = low, corners[2 + axis] = high;
+        found[atomicAdd(&job->candidates, 1)] = {
+            corners[0], corners[1], corners[2], corners[3], score, (float)class_id, (float)(first_cell + cell), 0};
+    };
+
+    if (layout == FINAL) {
+        int class_id = field(5);
+        if (class_id != field(5) || class_id < 0 || class_id >= classes) atomicOr(&job->faults, UNKNOWN_CLASS);
+        else if (field(4) >= min_scores[class_id] && field(4) > 0) add(field(4), class_id);
+        return;
     }
-    found[atomicAdd(&job->candidates, 1)] = {
-        corners[0], corners[1], corners[2], corners[3], best, (float)best_class, (float)(first_cell + cell), 0};
+    float objectness = layout == ANCHORS ? sigmoid(field(4)) : layout == OBJECTNESS ? field(4) : 1;
+    for (int number = 0; number < classes; number++) {
+        float score = field(4 + has_objectness + number);
+        if (layout == DISTANCES || layout == ANCHORS) score = layout == ANCHORS && classes == 1 ? 1 : sigmoid(score);
+        score *= objectness;
+        if (score >= min_scores[number]) add(score, number);
+    }
 }

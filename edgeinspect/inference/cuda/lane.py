@@ -71,7 +71,8 @@ class Lane:
         self._counts = cuda.allocate_pinned(8).owner.view(np.int32)
         self._cells = sum(math.prod(self._grid(head)) for head in self._heads)
         # The kernel writes candidates straight to the host, so nothing else crosses the bus.
-        self._found = cuda.allocate_pinned(self._cells * _CANDIDATE_FLOATS * 4)
+        room = self._cells * (1 if self._heads[0].layout is Layout.FINAL else len(self._classes))
+        self._found = cuda.allocate_pinned(room * _CANDIDATE_FLOATS * 4)
         self._rows = self._found.owner.view(np.float32).reshape(-1, _CANDIDATE_FLOATS)
         self._anchors = [self._uploaded(np.array(head.anchors or [0], np.float32)) for head in self._heads]
         self._replay: Callable[[], None] | None = None
@@ -106,8 +107,8 @@ class Lane:
         if faults:
             raise InferenceError(NOT_FINITE if faults & _FAULT_NOT_FINITE else UNKNOWN_CLASS)
         rows = self._rows[:count]
-        # Threads finish in any order; that of the cells makes equal scores break the same way every time.
-        rows = rows[rows[:, 6].argsort()]
+        # Threads finish in any order; that of cells and classes makes equal scores break the same way every time.
+        rows = rows[np.lexsort((rows[:, 5], rows[:, 6]))]
         capped = self._heads[0].layout is Layout.FINAL and count == self._cells
         return Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64), self._classes, capped)
 

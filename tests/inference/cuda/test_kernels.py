@@ -176,3 +176,15 @@ def test_one_value_that_is_not_finite_is_a_fault(cuda, layout, value):
     list(outputs.values())[-1].flat[-1] = value
     with runner_for(cuda, outputs, metadata) as runner, pytest.raises(InferenceError, match="not finite"):
         runner.candidates(jobs_for(as_sent(noise(400, 200), "Mono8"), tile=TileConfig()), ANY_SCORE)
+
+
+@pytest.mark.parametrize("layout", ["distances", "anchors", "yolov8", "yolov5"])
+def test_every_class_that_passes_is_a_candidate_on_the_cpu_and_the_gpu(cuda, layout):
+    outputs, metadata = random_outputs(layout)
+    outputs = {name: np.abs(array) / 4 + 0.75 for name, array in outputs.items()}
+    thresholds = Thresholds("abc", [0.25] * 3)
+    with runner_for(cuda, outputs, metadata) as runner:
+        (on_gpu,) = runner.candidates(jobs_for(as_sent(noise(50, 50), "Mono8")), thresholds)
+        on_cpu = decode({name: array[0] for name, array in outputs.items()}, runner.description.heads, thresholds)
+    cells = {"distances": 500, "anchors": 1000}.get(layout, 333)
+    assert on_gpu.labels == on_cpu.labels == ["a", "b", "c"] * cells
