@@ -7,6 +7,9 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from edgeinspect.config.section import Section
 
+LEAST_SIDE = 16
+"""A smaller crop shows the network next to nothing, so it would find no defect."""
+
 _Pixel = Annotated[int, Field(ge=0, le=1_000_000)]
 _Coordinate = Annotated[float, Field(ge=-100_000, le=1_000_000)]
 _Point = tuple[_Coordinate, _Coordinate]
@@ -16,6 +19,15 @@ def _ordered(box: tuple[Any, ...]) -> tuple[Any, ...]:
     left, top, right, bottom = box
     if right <= left or bottom <= top:
         raise ValueError("a rectangle is [left, top, right, bottom], with right above left and bottom above top")
+    return box
+
+
+def _large_enough(box: tuple[int, ...]) -> tuple[int, ...]:
+    width, height = box[2] - box[0], box[3] - box[1]
+    if min(width, height) < LEAST_SIDE:
+        raise ValueError(
+            f"this is {width}x{height} pixels, and a crop needs {LEAST_SIDE} a side. Give [left, top, right, bottom]"
+        )
     return box
 
 
@@ -51,7 +63,7 @@ Polygon = Annotated[
 
 
 class RegionConfig(Section):
-    crop: Rectangle | None = None
+    crop: Annotated[Rectangle, AfterValidator(_large_enough)] | None = None
     """[left, top, right, bottom]: the network sees only this."""
     masks: tuple[Polygon, ...] = ()
     """Areas that the network sees as plain grey."""

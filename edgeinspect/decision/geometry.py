@@ -1,5 +1,6 @@
 """Measures defects: in millimetres, against zones and against each other."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -38,6 +39,12 @@ _SIDE_MIDDLES = np.array(
         [0, 0.5, 0, 0, 0, 0.5, 0, 1],
     ]
 )
+
+
+def largest_sizes(sides_mm: Sequence[float]) -> tuple[float, float, float]:
+    """The most length, width and area that a defect in this box can have. A scratch may run corner to corner."""
+    across, down = sides_mm
+    return math.hypot(across, down), min(across, down), across * down
 
 
 def share_inside(box: Sequence[float], polygon: Sequence[Point]) -> float:

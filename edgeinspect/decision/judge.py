@@ -1,32 +1,59 @@
 """Gives a part its verdict."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
+from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.rules import JudgingSettings, RuleConfig
 from edgeinspect.decision.geometry import Scale
+from edgeinspect.decision.reach import FieldOfView, Problem
 from edgeinspect.decision.rules import Defect, Rule
 from edgeinspect.errors import SettingError, did_you_mean
 from edgeinspect.verdicts import Decision, Verdict, View
+
+_Sources = frozenset[tuple[str | None, tuple[int, int] | None]]
+"""The camera and the frame size of each view."""
+# In float32, a threshold nearer to 1 than this is 1.
+_HIGHEST_THRESHOLD = 1 - 1e-6
 
 
 class Judge:
     """The severest outcome wins: scrap, then uninspected, then the routes from last to first, then accept."""
 
     def __init__(
-        self, settings: JudgingSettings, min_scores: Mapping[str, float], scales: Mapping[str | None, Scale]
+        self,
+        settings: JudgingSettings,
+        min_scores: Mapping[str, float],
+        scales: Mapping[str | None, Scale],
+        regions: Mapping[str | None, RegionConfig | None] | None = None,
+        *,
+        endless: bool = False,
     ) -> None:
-        """`min_scores` has every class of the model. `scales` is by camera."""
+        """`min_scores` has every class of the model. `scales` and `regions` are by camera, with None for any other.
+
+        On an `endless` strip, a defect can be larger than the picture.
+        """
         _check_classes(settings.rules, min_scores)
         self._routes = settings.route_names
-        self._scales = scales
+        self._scales, self._regions, self._zones, self._endless = scales, regions or {}, settings.zones, endless
         self._needs_scale = any(rule.millimetre_keys for rule in settings.rules)
         written = [Rule(config, min_scores, settings.zones) for config in settings.rules]
         self._check_each_can_decide(written)
-        # A class that the rules forgot must not pass.
-        forgotten = [label for label in min_scores if all(label not in rule.min_scores for rule in written)]
-        implied = [Rule(RuleConfig(name=label, **{"class": label}), min_scores, {}) for label in forgotten]  # type: ignore[arg-type]
+        # A class that no rule names must not pass. A rule for all classes may still send it to rework.
+        named = {label for rule in settings.rules for label in rule.classes}
+        catch_alls = [rule for rule in written if not rule.config.classes and rule.allows_none]
+        implied = [
+            Rule(RuleConfig(name=label, **{"class": label}), min_scores, {}, unless=catch_alls)  # type: ignore[arg-type]
+            for label in min_scores
+            if label not in named
+        ]
         active = [rule for rule in written + implied if rule.config.verdict != "accept"]
         self._rules = sorted(active, key=self._severity, reverse=True)
+        self._written = [rule for rule in written if rule in active]
+        self._limited = [rule for rule in written if rule.has_upper_limit]
+        _check_thresholds(active, settings.rules)
+        self._check_each_can_fire(settings.rules)
+        self._blind_spot = lru_cache(maxsize=64)(self._find_blind_spot)
         self.min_scores = {
             label: min([score, *(rule.min_scores.get(label, score) for rule in active)])
             for label, score in min_scores.items()
@@ -46,7 +73,11 @@ class Judge:
                 worst = rule.config
                 reasons.append(reason)
         if worst and worst.verdict == "scrap":
-            return Decision(Verdict.SCRAP, "; ".join(reasons + ([f"also, {fault}"] if fault else [])))
+            scrap = reasons
+        else:
+            scrap = [reason for rule in self._limited if (reason := rule.oversize(defects, self._written))]
+        if scrap:
+            return Decision(Verdict.SCRAP, "; ".join(scrap + ([f"also, {fault}"] if fault else [])))
         if fault:
             return Decision(Verdict.UNINSPECTED, fault)
         if worst:
@@ -58,17 +89,45 @@ class Judge:
             fault = view.fault
             if fault is None and view.detections.capped:
                 fault = "more detections than the limit, so some were left out"
-            if fault is None and self._needs_scale and self._scale_of(view) is None:
+            if fault is None and self._needs_scale and self._scale_of(view.camera, view.size) is None:
                 fault = "no scale fits this picture: its camera is unknown, or was calibrated at another frame size"
             if fault is None:
                 fault = next(filter(None, (rule.blind_spot(view) for rule in self._rules)), None)
             if fault is not None:
                 return (f"{_view_name(views, index)}: " if len(views) > 1 else "") + (fault or "unknown fault")
-        return None if views else "no picture arrived"
+        if not views:
+            return "no picture arrived"
+        return self._blind_spot(frozenset((view.camera, view.size) for view in views))
 
-    def _scale_of(self, view: View) -> Scale | None:
-        scale = self._scales.get(view.camera) or self._scales.get(None)
-        return scale if scale and scale.frame_size in (None, view.size) else None
+    def _find_blind_spot(self, sources: _Sources) -> str | None:
+        """What only the frames' sizes can tell: that nothing is seen, or that a rule cannot fire in any view."""
+        if any(self._field_of_view(*source).is_masked_out for source in sources):
+            return "the masks hide next to all of the picture"
+        problems = (self._why_it_cannot_fire(rule.config, sources) for rule in self._written)
+        return next((problem.text for problem in problems if problem), None)
+
+    def _check_each_can_fire(self, rules: Sequence[RuleConfig]) -> None:
+        cameras = [camera for camera in self._regions if camera is not None]
+        sources = frozenset((camera, None) for camera in cameras) or frozenset({(None, None)})
+        for index, rule in enumerate(rules):
+            if problem := self._why_it_cannot_fire(rule, sources):
+                raise SettingError(("rules", index, problem.key), f"this rule can never fire: {problem.text}")
+
+    def _why_it_cannot_fire(self, rule: RuleConfig, sources: _Sources) -> Problem | None:
+        problems = [
+            self._field_of_view(camera, size).problem_with(rule, self._zones)
+            for camera, size in sorted(sources, key=str)
+            if rule.camera is None or camera in (None, rule.camera)
+        ]
+        return problems[0] if problems and all(problems) else None
+
+    def _field_of_view(self, camera: str | None, size: tuple[int, int] | None) -> FieldOfView:
+        region = self._regions.get(camera) or self._regions.get(None)
+        return FieldOfView(region, None if self._endless else self._scale_of(camera, size), size)
+
+    def _scale_of(self, camera: str | None, size: tuple[int, int] | None) -> Scale | None:
+        scale = self._scales.get(camera) or self._scales.get(None)
+        return scale if scale and scale.frame_size in (None, size) else None
 
     def _defects(self, views: Sequence[View]) -> list[Defect]:
         defects = []
@@ -76,7 +135,7 @@ class Judge:
             found = view.detections
             if not len(found):
                 continue
-            scale = self._scale_of(view) if self._needs_scale else None
+            scale = self._scale_of(view.camera, view.size) if self._needs_scale else None
             if self._needs_scale and scale is None:
                 continue
             sides = scale.sides_mm(found.xyxy).tolist() if scale else [(0.0, 0.0)] * len(found)
@@ -118,3 +177,13 @@ def _check_classes(rules: Sequence[RuleConfig], known: Mapping[str, float]) -> N
             if label not in known:
                 problem = f"the model has no class '{label}'. {did_you_mean(label, known)}"
                 raise SettingError(("rules", index, "class"), problem)
+
+
+def _check_thresholds(rules: Sequence[Rule], written: Sequence[RuleConfig]) -> None:
+    for rule in rules:
+        for label, score in rule.min_scores.items():
+            if score > _HIGHEST_THRESHOLD:
+                own = rule.config.min_score is not None
+                path = ("rules", written.index(rule.config), "min_score") if own else ("min_score",)
+                problem = f"with a threshold of 1, '{label}' is never found. Lower it, or give it `verdict: accept`"
+                raise SettingError(path, problem)

@@ -1,5 +1,6 @@
 """Applies one rule to the defects of a part."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from edgeinspect.config.regions import Polygon
 from edgeinspect.config.rules import MEASURES, RuleConfig
-from edgeinspect.decision.geometry import share_inside, touches_another
+from edgeinspect.decision.geometry import largest_sizes, share_inside, touches_another
 from edgeinspect.verdicts import View
 
 _SLIVER = 1e-6
@@ -26,8 +27,15 @@ class Defect(NamedTuple):
 
 
 class Rule:
-    def __init__(self, config: RuleConfig, min_scores: Mapping[str, float], zones: Mapping[str, Polygon]) -> None:
-        """`min_scores` has every class of the model."""
+    def __init__(
+        self,
+        config: RuleConfig,
+        min_scores: Mapping[str, float],
+        zones: Mapping[str, Polygon],
+        unless: Sequence["Rule"] = (),
+    ) -> None:
+        """`min_scores` has every class of the model. A defect that matches a rule in `unless` does not count."""
+        self._unless = unless
         self.config = config
         self.min_scores = {
             label: min_scores[label] if config.min_score is None else config.min_score
@@ -41,8 +49,12 @@ class Rule:
     def breach(self, defects: Sequence[Defect]) -> str | None:
         """The rule's name and the measurements that break it, if it is broken."""
         matching = [defect for defect in defects if defect.label in self.min_scores and self._matches(defect)]
+        if self._unless:
+            matching = [defect for defect in matching if not any(rule._matches(defect) for rule in self._unless)]
         if not matching:
             return None
+        if len(self.min_scores) > 1:
+            matching = _once_each(matching)
         groups = [matching]
         if self.config.touching or self.config.per == "view":
             by_view: dict[int, list[Defect]] = {}
@@ -52,6 +64,27 @@ class Rule:
             if self.config.per == "part":
                 groups = [[defect for group in groups for defect in group]]
         return next(filter(None, map(self._excess, groups)), None)
+
+    @property
+    def has_upper_limit(self) -> bool:
+        return any(most < math.inf for _, most in self._limits)
+
+    @property
+    def allows_none(self) -> bool:
+        """True when one matching defect breaks this rule."""
+        return not (self.config.allowed or self.config.allowed_area_mm2 or self.config.touching)
+
+    def oversize(self, defects: Sequence[Defect], rules: Sequence["Rule"]) -> str | None:
+        """Names a defect that is too large for this rule, and that none of `rules` takes over."""
+        for defect in defects:
+            sizes = largest_sizes(defect.sides_mm)
+            over = [index for index, (_, most) in enumerate(self._limits) if sizes[index] >= most]
+            if not (over and self._applies_to(defect) and self._reaches_minimums(sizes)):
+                continue
+            if not any(rule._takes_over(self, over, defect) for rule in rules):
+                limit = f"max_{MEASURES[over[0]]} {self._limits[over[0]][1]:g}"
+                return f"{self.config.name}: {self._described(defect)} is beyond {limit}, and no rule covers that size"
+        return None
 
     def blind_spot(self, view: View) -> str | None:
         """A zone that lies outside the picture would let every defect pass."""
@@ -74,18 +107,42 @@ class Rule:
         )
 
     def _matches(self, defect: Defect) -> bool:
-        if defect.score < self.min_scores[defect.label] - _SCORE_ROUNDING:
+        """A box only bounds a defect's length, so the defect matches if any length within those bounds would."""
+        if self._measures:
+            sizes = largest_sizes(defect.sides_mm)
+            if not (self._reaches_minimums(sizes) and self._is_under_maximums((max(defect.sides_mm), *sizes[1:]))):
+                return False
+        return self._applies_to(defect)
+
+    def _reaches_minimums(self, sizes: Sequence[float]) -> bool:
+        return all(size >= least for size, (least, _) in zip(sizes, self._limits, strict=True))
+
+    def _is_under_maximums(self, sizes: Sequence[float]) -> bool:
+        return all(size < most for size, (_, most) in zip(sizes, self._limits, strict=True))
+
+    def _takes_over(self, other: "Rule", over: Sequence[int], defect: Defect) -> bool:
+        """Whether this rule judges a defect that is beyond the other's limits in the measures `over`.
+
+        A laxer rule that is silent on those measures does not: it would pass a large defect where a small one fails.
+        """
+        mine, theirs, sizes = self.config, other.config, largest_sizes(defect.sides_mm)
+        names_the_size = any(self._limits[index] != (0, math.inf) for index in over)
+        as_strict = mine.allowed <= theirs.allowed and (mine.allowed_area_mm2 or 0) <= (theirs.allowed_area_mm2 or 0)
+        return (
+            (names_the_size or as_strict)
+            and not mine.touching
+            and self._reaches_minimums(sizes)
+            and self._is_under_maximums(sizes)
+            and self._applies_to(defect)
+        )
+
+    def _applies_to(self, defect: Defect) -> bool:
+        """Whether the defect meets every condition but those on its size."""
+        if defect.score < self.min_scores.get(defect.label, math.inf) - _SCORE_ROUNDING:
             return False
         # A file from no known camera is held to every camera's rules.
         if self.config.camera is not None and defect.camera not in (None, self.config.camera):
             return False
-        if self._measures:
-            across, down = defect.sides_mm
-            for size, (least, most) in zip(
-                (max(across, down), min(across, down), across * down), self._limits, strict=True
-            ):
-                if not least <= size < most:
-                    return False
         # A defect across a zone's border is both in the zone and outside it.
         if self._inside and share_inside(defect.xyxy, self._inside) < _SLIVER:
             return False
@@ -113,5 +170,19 @@ class Rule:
         reason = f"{config.name}: {len(defects)} found, {config.allowed} allowed"
         if self._measures:
             largest = max(defects, key=lambda defect: defect.sides_mm[0] * defect.sides_mm[1])
-            reason += f" (largest {largest.label} {max(largest.sides_mm):.1f} x {min(largest.sides_mm):.1f} mm)"
+            reason += f" (largest {self._described(largest)})"
         return reason
+
+    def _described(self, defect: Defect) -> str:
+        """The box's sides, and its diagonal where only that reaches a limit."""
+        longer, (diagonal, shorter, _) = max(defect.sides_mm), largest_sizes(defect.sides_mm)
+        text = f"{defect.label} {longer:.1f} x {shorter:.1f} mm"
+        if any(longer < limit <= diagonal for limit in self._limits[0]):
+            text += f", {diagonal:.1f} mm corner to corner"
+        return text
+
+
+def _once_each(defects: list[Defect]) -> list[Defect]:
+    """A box that passes the thresholds of several classes is still one defect."""
+    labels: dict[tuple[float, ...], str] = {}
+    return [one for one in defects if labels.setdefault((one.view, *one.xyxy), one.label) == one.label]

@@ -52,10 +52,11 @@ class Recipe:
             model, backend=config.backend, threads=config.threads, iou=config.iou, tile=config.tile
         )
         scales = self._scales()
-        self._judge = Judge(config, self._min_scores(), scales)
+        self._regions = {camera.label: camera.region for camera in config.cameras}
+        regions = {camera: self._region_of(camera) for camera in (None, *self._regions)}
+        self._judge = Judge(config, self._min_scores(), scales, regions, endless=config.strip is not None)
         self.detector.min_scores = self._judge.min_scores
         self.strip = StripGeometry(config.strip, scales[None]) if config.strip else None
-        self._regions = {camera.label: camera.region for camera in config.cameras}
         self._checks = self._picture_checks()
         self._nothing = Detections.empty(self.detector.classes)
         self.feed_settings = feed_settings(config)

@@ -6,11 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.rules import JudgingSettings
 from edgeinspect.decision.geometry import Scale, share_inside
 from edgeinspect.decision.judge import Judge
 from edgeinspect.detections import Detections
 from edgeinspect.errors import SettingError
+from edgeinspect.inference.decode import Head, Layout, Thresholds, decode
+from edgeinspect.inference.nms import suppress
 from edgeinspect.verdicts import Verdict, View
 
 CLASSES = ("dent", "rust", "dust")
@@ -28,10 +31,12 @@ def view(*defects, **fields):
     return View("part.png", found, size=(400, 400), **fields)
 
 
-def judge(*rules, scales=None, **settings):
+def judge(*rules, scales=None, regions=None, endless=False, score=0.25, **settings):
     named = [{"name": f"rule {index}", "class": "dent", **rule} for index, rule in enumerate(rules)]
     scales = {None: Scale.uniform([0.5])} if scales is None else scales
-    return Judge(JudgingSettings(rules=named, **settings), dict.fromkeys(CLASSES, 0.25), scales)
+    regions = {camera: RegionConfig(**region) for camera, region in (regions or {}).items()}
+    scores = dict.fromkeys(CLASSES, score)
+    return Judge(JudgingSettings(rules=named, **settings), scores, scales, regions, endless=endless)
 
 
 def test_without_rules_any_detection_scraps():
@@ -42,10 +47,10 @@ def test_without_rules_any_detection_scraps():
 @pytest.mark.parametrize(
     ("rule", "passes", "fails"),
     [
-        ({"min_length_mm": 50}, [(0, 0, 99, 99)], [LARGE]),
+        ({"min_length_mm": 50}, [(0, 0, 70, 70)], [LARGE]),
         ({"min_width_mm": 20}, [LARGE], [(0, 0, 40, 100)]),
         ({"min_area_mm2": 400}, [(0, 0, 150, 10)], [LARGE]),
-        ({"max_length_mm": 10}, [LARGE], [SMALL]),
+        ({"min_length_mm": 60}, [(0, 0, 119, 2)], [(0, 0, 99, 99)]),  # A 70 mm scratch at 45 degrees.
         ({"allowed": 2}, [SMALL, FAR], [SMALL, FAR, LARGE]),
         ({"allowed_area_mm2": 60}, [SMALL, FAR], [SMALL, FAR, FAR]),
         ({"touching": True}, [SMALL, (11, 0, 20, 10)], [SMALL, (10, 5, 20, 15), FAR]),
@@ -143,3 +148,121 @@ def test_the_share_of_a_box_in_a_concave_zone_agrees_with_counting_pixels(box):
     x, y, width, height = box
     counted = mask[10 * y : 10 * (y + height), 10 * x : 10 * (x + width)].mean()
     assert share_inside((x, y, x + width, y + height), zone) == pytest.approx(counted, abs=0.05)
+
+
+def test_a_harmless_class_does_not_hide_a_defect_that_scores_a_little_less():
+    table = np.array([[50], [50], [20], [20], [0.79], [0.1], [0.8]], np.float32)
+    found = suppress(decode({"out": table}, [Head("out", Layout.CLASS_ROWS)], Thresholds(CLASSES, [0.25] * 3)), 0.5)
+    assert found.labels == ["dust", "dent"]
+    assert judge({"class": "dust", "verdict": "accept"}).decide([View("a", found)]).verdict is Verdict.SCRAP
+
+
+@pytest.mark.parametrize("rule", [{"allowed": 1}, {"touching": True}])
+def test_one_box_of_two_classes_is_one_defect(rule):
+    rules = judge({"class": ["dent", "rust"], **rule})
+    assert rules.decide([view(("dent", SMALL), ("rust", SMALL))]).verdict is Verdict.ACCEPT
+    assert rules.decide([view(("dent", SMALL), ("rust", LARGE))]).verdict is Verdict.SCRAP
+
+
+REWORK = {"verdict": "rework", "route": "polish"}
+SHORT = {"max_length_mm": 20, **REWORK}
+LONG = (0, 0, 320, 2)
+
+
+@pytest.mark.parametrize(
+    ("rules", "box", "verdict"),
+    [
+        ([SHORT], SMALL, "rework"),
+        ([SHORT], LONG, "scrap"),
+        ([SHORT], (0, 0, 36, 36), "scrap"),  # 18 mm a side, and 25 mm from corner to corner.
+        ([{"max_width_mm": 6, **REWORK}], LARGE, "scrap"),
+        ([{"max_area_mm2": 30, "allowed": 5}], LARGE, "scrap"),
+        ([SHORT, {"min_length_mm": 170}], LONG, "scrap"),
+        ([SHORT, {"allowed": 3}], LONG, "scrap"),
+        ([SHORT, {"min_length_mm": 20, "zone": "far"}], LONG, "scrap"),
+        ([SHORT, {"min_length_mm": 20, "max_length_mm": 100, **REWORK}], LARGE, "rework"),
+        ([SHORT, {"min_length_mm": 20, "max_length_mm": 100, **REWORK}], LONG, "scrap"),
+        ([{"max_length_mm": 20, "allowed": 5}, {"min_length_mm": 20, "allowed": 1}], LONG, "accept"),
+        ([{"max_length_mm": 20, "allowed": 5}, {**REWORK}], LONG, "rework"),
+        ([{**SHORT, "zone": "far"}], LONG, "accept"),
+        ([{**SHORT, "min_length_mm": 10}], SMALL, "accept"),
+    ],
+)
+def test_a_defect_beyond_an_upper_limit_scraps_unless_another_rule_covers_its_size(rules, box, verdict):
+    assert judge(*rules, zones={"far": FAR}).decide([view(("dent", box))]).verdict == verdict
+
+
+def test_the_reason_gives_the_diagonal_where_that_decides():
+    reason = judge(SHORT).decide([view(("dent", (0, 0, 36, 36)))]).reason
+    assert "dent 18.0 x 18.0 mm, 25.5 mm corner to corner is beyond max_length_mm 20" in reason
+
+
+@given(st.floats(1, 150), st.floats(0, np.pi / 2))
+def test_a_scratch_at_any_angle_is_never_judged_milder_than_its_true_length(length_mm, angle):
+    box = (0, 0, 2 * length_mm * np.cos(angle), 2 * length_mm * np.sin(angle))
+    verdict = judge({"min_length_mm": 10, "max_length_mm": 60, **REWORK}).decide([view(("dent", box))]).verdict
+    assert verdict == "scrap" or length_mm < 60.01
+    assert verdict != "accept" or length_mm < 10.01
+
+
+@pytest.mark.parametrize(
+    ("rule", "verdict"),
+    [
+        ({"min_length_mm": 50}, "scrap"),
+        ({"allowed": 2}, "scrap"),
+        ({"zone": "far", **REWORK}, "scrap"),
+        (SHORT, "rework"),
+    ],
+)
+def test_a_rule_for_all_classes_never_lets_an_unnamed_class_pass(rule, verdict):
+    rules = judge({"min_length_mm": 90, "min_score": 0.1}, {"class": [], **rule}, zones={"far": FAR})
+    assert rules.decide([view(("rust", SMALL))]).verdict == verdict
+
+
+CROP = {"crop": (0, 0, 100, 100)}
+
+
+@pytest.mark.parametrize(
+    ("rule", "region", "key"),
+    [
+        ({"zone": "far"}, CROP, "zone"),
+        ({"zone": "far"}, {"masks": [FAR]}, "zone"),
+        ({"zone": "far"}, {"masks": [(0, 0, 305, 400), (305, 0, 400, 400)]}, "zone"),
+        ({"outside_zone": "all"}, CROP, "outside_zone"),
+        ({"min_length_mm": 71}, CROP, "min_length_mm"),
+        ({"min_width_mm": 51}, CROP, "min_width_mm"),
+        ({"min_area_mm2": 2501}, CROP, "min_area_mm2"),
+        ({"min_score": 1}, {}, "min_score"),
+    ],
+)
+def test_a_rule_that_can_never_fire_is_refused(rule, region, key):
+    with pytest.raises(SettingError, match="never") as refusal:
+        judge(rule, regions={None: region}, zones={"far": FAR, "all": (0, 0, 400, 400)})
+    assert refusal.value.path == ("rules", 0, key)
+
+
+def test_a_threshold_of_one_and_a_tiny_crop_are_refused():
+    with pytest.raises(SettingError, match="never found"):
+        judge(score=1)
+    with pytest.raises(ValueError, match="2x2 pixels"):
+        RegionConfig(crop=(5, 5, 7, 7))
+
+
+@pytest.mark.parametrize(
+    ("rule", "region", "words"),
+    [
+        ({"min_length_mm": 300}, {}, "this 400x400 picture holds 282.8 at most"),
+        ({"outside_zone": "all"}, {}, "covers all that is seen"),
+        ({}, {"masks": [(2, 0, 400, 400), (0, 2, 400, 400)]}, "masks hide"),
+    ],
+)
+def test_where_only_the_frame_tells_that_a_rule_cannot_fire_the_part_is_uninspected(rule, region, words):
+    decision = judge(rule, regions={None: region}, zones={"all": (0, 0, 400, 400)}).decide([view()])
+    assert decision.verdict is Verdict.UNINSPECTED and words in decision.reason
+
+
+def test_a_rule_stands_if_one_camera_or_a_strip_can_break_it():
+    regions = {"top": CROP, "side": {"masks": [(0, 0, 305, 400)]}}
+    views = [view(camera="top"), view(camera="side")]
+    assert judge({"zone": "far"}, regions=regions, zones={"far": FAR}).decide(views).verdict is Verdict.ACCEPT
+    assert judge({"min_length_mm": 900}, regions={None: CROP}, endless=True).decide([view()]).verdict is Verdict.ACCEPT
