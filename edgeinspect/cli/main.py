@@ -1,8 +1,11 @@
 """Finds the command, and turns a user's mistake into one message."""
 
+import io
 import logging
+import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import typer
 
@@ -49,7 +52,29 @@ def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
     return app
 
 
+class _ErrorStream(io.FileIO):
+    """Drops what standard error cannot take. A lost reader or a full log must not stop or silence a station."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            return len(data)
+
+
+def _protect_standard_streams() -> None:
+    """Points a closed stream at the null device, or the next file to be opened would get its number and its text."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout = sys.stdout or io.TextIOWrapper(io.FileIO(1, "w", closefd=False), "utf-8", "backslashreplace")
+    if sys.stderr is sys.__stderr__:
+        raw = _ErrorStream(2, "w", closefd=False)
+        sys.stderr = io.TextIOWrapper(raw, sys.stdout.encoding, "backslashreplace", write_through=True)
+
+
 def main() -> None:
+    _protect_standard_streams()
     logging.basicConfig(format="%(message)s")
     logging.getLogger("edgeinspect").setLevel(logging.INFO)
     # Only the chosen command is imported, which keeps start-up short.
