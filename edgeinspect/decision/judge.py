@@ -41,6 +41,8 @@ class Judge:
         self._check_each_can_decide(written)
         # A class that no rule names must not pass. A rule for all classes may still send it to rework.
         named = {label for rule in settings.rules for label in rule.classes}
+        if written and len(min_scores) == 1:  # A rule can mean no other class.
+            named = set(min_scores)
         catch_alls = [rule for rule in written if not rule.config.classes and rule.allows_none]
         implied = [
             Rule(RuleConfig(name=label, **{"class": label}), min_scores, {}, unless=catch_alls)  # type: ignore[arg-type]

@@ -97,6 +97,7 @@ def test_a_class_without_a_name_is_a_fault(load):
 def test_a_cell_counts_for_every_class_that_passes(load):
     assert load(YOLOV8, THREE, min_score=0.1).detect(part()).labels == ["Rost (grün)", "dent"]
     assert load(YOLOV8, THREE, min_score={"Rost (grün)": 0.8, "dent": 0.1}).detect(part()).labels == ["dent"]
+    assert load(YOLOV8, THREE, min_score=0.75).detect(part()).to_json() == FOUND
 
 
 def test_a_box_wholly_in_the_padding_is_not_on_the_part(load):
