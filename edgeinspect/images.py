@@ -4,7 +4,7 @@ import io
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -41,32 +41,52 @@ def natural_key(name: str) -> str:
     return _DIGITS.sub(lambda digits: digits[0].zfill(20), name.casefold()) + "\0" + name
 
 
-def find_images(
-    folder: Path, *, with_unreadable: bool = False, _above: frozenset[Path] = frozenset()
-) -> Iterator[Path]:
-    """The images in a folder and all below it, in natural order. Only one folder's names are held at a time.
+def find_images(folder: Path, *, with_unreadable: bool = False) -> Iterator[Path]:
+    """The images in a folder and all below it, in natural order.
 
     A subfolder that cannot be listed raises OSError, or `with_unreadable` is given in the place of its images.
     """
-    real = folder.resolve()
-    if real in _above:
-        return
-    try:
-        with os.scandir(folder) as entries:
-            is_folder = {entry.name: _is_folder(entry) for entry in entries}
-    except OSError:
-        if not (with_unreadable and _above):
-            raise
-        yield folder
-        return
-    if _above and REPORT_MARK in is_folder:
-        return
-    for name in sorted((name for name in is_folder if not name.startswith(".")), key=natural_key):
-        path = folder / name
-        if is_folder[name]:
-            yield from find_images(path, with_unreadable=with_unreadable, _above=_above | {real})
-        elif is_image(path):
-            yield path
+    return find_files(folder, is_image, with_unreadable=with_unreadable)
+
+
+def find_files(
+    top: Path,
+    wanted: Callable[[Path], bool] = lambda _: True,
+    *,
+    skipped: Collection[str] = (),
+    seen: set[Path] | None = None,
+    with_unreadable: bool = False,
+) -> Iterator[Path]:
+    """The visible files in a folder and all below it, in natural order. Only one folder's names are held at a time.
+
+    `skipped` holds lower-case names of subfolders. With `seen`, a folder is listed once however often it is linked.
+    """
+
+    def walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+        real = folder.resolve()
+        if real in above or (seen is not None and real in seen):
+            return
+        try:
+            with os.scandir(folder) as entries:
+                is_folder = {entry.name: _is_folder(entry) for entry in entries}
+        except OSError:
+            if not (with_unreadable and above):
+                raise
+            yield folder
+            return
+        if above and REPORT_MARK in is_folder:
+            return
+        if seen is not None:
+            seen.add(real)
+        for name in sorted((name for name in is_folder if not name.startswith(".")), key=natural_key):
+            path = folder / name
+            if not is_folder[name]:
+                if wanted(path):
+                    yield path
+            elif name.lower() not in skipped:
+                yield from walk(path, above | {real})
+
+    return walk(top, frozenset())
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

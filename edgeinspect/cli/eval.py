@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def command(
     model: Annotated[Path, typer.Argument(help="An ONNX model or a built engine.")],
-    data: Annotated[Path, typer.Option(help="Labelled images: YOLO, Pascal VOC, COCO, CVAT or Label Studio.")],
+    data: Annotated[Path, typer.Option(help="Labelled images: YOLO, VOC, COCO, CVAT, Label Studio, LabelMe or masks.")],
     split: Annotated[
         str | None, typer.Option(help="train, val, test or all. Default: val, or all of a folder without splits.")
     ] = None,
@@ -43,12 +43,15 @@ def command(
     with Detector(model, backend=backend, min_score=min_score, iou=iou, tile=tile) as detector:
         dataset = found.for_classes(detector.classes)
         split = split or dataset.split_to_score(detector.manifest.trained_on if detector.manifest else "")
-        images = dataset.select(split)
+        images = dataset.with_unboxed().select(split)
         for finding in found.findings:
             if finding.kind != "unused_classes":
                 console.print(f"! {finding}", style="yellow")
         if not any(len(image.xyxy) for image in images):
-            raise DataError(f"None of the {len(images)} images ({split}) in {data} has a labelled box. Add the labels.")
+            raise DataError(
+                f"None of the {len(images)} images ({split}) in {data} has a labelled box. Add the labels, "
+                "or count escapes and false rejects with `edgeinspect validate`."
+            )
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task("Detecting", total=len(images))
             run = run_detector(detector, read_pictures(images), lambda count: progress.advance(task, count))

@@ -60,7 +60,7 @@ def load_sample(
     if data is None:
         folders = [f"{path} ({kind})" for kind, paths in (("good", good), ("bad", bad)) for path in paths or ()]
         return Sample(parts_in_folders(good or (), bad or (), *grouping), " and ".join(folders), [])
-    dataset = load_dataset(data)
+    dataset = load_dataset(data).with_unboxed()
     trained_on = recipe.detector.manifest.trained_on if recipe.detector.manifest else ""
     split = split or ("test" if prefer_test and "test" in dataset.given else dataset.split_to_score(trained_on))
     images = dataset.select(split)

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -28,17 +29,25 @@ class ModelReport:
     run: Run
 
     @cached_property
+    def _boxed(self) -> tuple[Run, list[LabelledImage]]:
+        """The run and its images, less the bad ones without boxes: a detection on those is neither right nor wrong."""
+        kept = [image.unboxed_class is None for image in self.images]
+        faint, reported = (list(compress(found, kept)) for found in (self.run.faint, self.run.reported))
+        return replace(self.run, faint=faint, reported=reported), list(compress(self.images, kept))
+
+    @cached_property
     def scores(self) -> Scores:
-        return self.run.scores(self.images, self.classes)
+        run, images = self._boxed
+        return run.scores(images, self.classes)
 
     @cached_property
     def mistakes(self) -> list[Mistake]:
-        return worst_mistakes(self.run, self.images, self.classes)
+        return worst_mistakes(*self._boxed, self.classes)
 
     @property
     def parts(self) -> dict[str, int]:
         """Each picture taken as a part, which any detection rejects."""
-        outcomes = [(len(i.xyxy) > 0, len(found) > 0) for i, found in zip(self.images, self.run.reported, strict=True)]
+        outcomes = [(i.bad, len(found) > 0) for i, found in zip(self.images, self.run.reported, strict=True)]
         bad = sum(is_bad for is_bad, _ in outcomes)
         return {
             "bad": bad,
@@ -48,12 +57,13 @@ class ModelReport:
         }
 
     def to_json(self) -> dict[str, Any]:
+        run, images = self._boxed
         return {
             **self.about,
             "images": len(self.images),
             **self.scores.to_json(),
             "parts": self.parts,
-            "confusion": confusion(self.run.reported, self.images, len(self.classes)).tolist(),
+            "confusion": confusion(run.reported, images, len(self.classes)).tolist(),
             "worst": [mistake.to_json() for mistake in self.mistakes],
         }
 

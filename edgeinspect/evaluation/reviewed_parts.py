@@ -1,6 +1,7 @@
 """Turns the parts that an operator has reviewed into a YOLO data set."""
 
 import csv
+import shutil
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from edgeinspect.errors import DataError
 from edgeinspect.evaluation.datasets import YoloWriter
+from edgeinspect.evaluation.datasets.folder_names import TO_LABEL
 from edgeinspect.frames import Picture
 from edgeinspect.images import REPORT_MARK
 from edgeinspect.records.reading import Records
@@ -17,7 +19,6 @@ from edgeinspect.records.rows import StoredPart
 from edgeinspect.verdicts import Verdict
 
 PROVENANCE = "provenance.csv"
-TO_LABEL = "to-label"
 
 MODEL_LABELLED = "model-labelled"
 GOOD = "good by review"
@@ -29,8 +30,7 @@ The boxes in `labels/` are model-labelled: a model drew them, and a review confi
 Look them over in a labelling tool. `{PROVENANCE}` names the model and the review behind each picture.
 
 A part that was wrongly rejected has an empty label file. A part that was wrongly accepted has a defect that no box
-marks, so it waits in `{TO_LABEL}/`, which training passes over. Draw its boxes, then move the picture to
-`images/train/` and its label file to `labels/train/`.
+marks, so it waits in `{TO_LABEL}/`. Draw its boxes and save the label file beside the picture: it is then trained on.
 """
 
 
@@ -79,6 +79,8 @@ def _write_part(
         if missed:
             (folder / TO_LABEL).mkdir(exist_ok=True)
             (folder / TO_LABEL / REPORT_MARK).touch()
+            if not (folder / TO_LABEL / "classes.txt").exists():
+                shutil.copy(folder / "classes.txt", folder / TO_LABEL)
             (folder / TO_LABEL / f"{stem}.png").write_bytes(cv2.imencode(".png", _as_image(view.picture))[1].data)
             continue
         found = view.detections if part.review == "right" else view.detections[:0]

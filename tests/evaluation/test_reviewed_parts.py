@@ -69,3 +69,15 @@ def test_a_review_that_was_changed_replaces_what_it_had_taught(folder, tmp_path)
 def test_a_folder_with_other_files_is_left_alone(folder, tmp_path):
     with pytest.raises(DataError, match="holds other files"):
         export(folder, tmp_path)
+
+
+def test_labels_saved_beside_a_missed_part_are_trained_on(folder, tmp_path):
+    export(folder, tmp_path / "set")
+    (missed,) = tmp_path.glob("set/to-label/*.png")
+    assert [image.path for image in load_dataset(tmp_path / "set").unboxed["train"]] == [missed]
+    missed.with_suffix(".txt").write_text("0 0.5 0.5 0.2 0.2\n")
+    missed.with_name("classes.txt").write_text("scratch\n")
+    for path in (tmp_path / "set", missed.parent):
+        dataset = load_dataset(path)
+        (image,) = (image for image in dataset.images if image.path == missed)
+        assert dataset.classes[image.class_ids[0]] == "scratch"

@@ -65,11 +65,11 @@ def parts_in_folders(
 def labelled_parts(
     images: Sequence[LabelledImage], classes: Sequence[str], files: FilesConfig, repeats: str | None = None
 ) -> list[KnownPart]:
-    """A part with a box in any view is bad."""
+    """A part is bad if any of its views is."""
     by_path = {image.path: image for image in images}
     parts = []
     for place, shots in _grouped(by_path, files, repeats):
-        shots_by_truth = {any(len(by_path[path].xyxy) for path in shot): shot for shot in shots}
+        shots_by_truth = {any(by_path[path].bad for path in shot): shot for shot in shots}
         if len(shots_by_truth) > 1:
             raise DataError(
                 f"{shots_by_truth[True][0]} and {shots_by_truth[False][0]} count as repeats of one part, but only "
@@ -77,6 +77,7 @@ def labelled_parts(
             )
         labels = tuple(by_path[path] for shot in shots for path in shot)
         names = tuple(classes[index] for index in sorted({index for image in labels for index in image.class_ids}))
+        names = tuple(dict.fromkeys([*names, *(image.unboxed_class for image in labels if image.unboxed_class)]))
         parts.append(KnownPart(source_name(Path(place.name)), bool(names), shots, names, labels))
     return parts
 

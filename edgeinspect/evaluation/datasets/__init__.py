@@ -2,8 +2,18 @@
 
 from edgeinspect.evaluation.datasets.dataset import Dataset
 from edgeinspect.evaluation.datasets.findings import Finding
+from edgeinspect.evaluation.datasets.formats.masks import defect_pixels
 from edgeinspect.evaluation.datasets.labels import LabelledImage
-from edgeinspect.evaluation.datasets.loading import load_dataset, load_together
+from edgeinspect.evaluation.datasets.loading import load_dataset, load_folders, load_together
 from edgeinspect.evaluation.datasets.writing import YoloWriter
 
-__all__ = ["Dataset", "Finding", "LabelledImage", "YoloWriter", "load_dataset", "load_together"]
+__all__ = [
+    "Dataset",
+    "Finding",
+    "LabelledImage",
+    "YoloWriter",
+    "defect_pixels",
+    "load_dataset",
+    "load_folders",
+    "load_together",
+]

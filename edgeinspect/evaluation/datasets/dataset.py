@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from edgeinspect.errors import DataError, did_you_mean
 from edgeinspect.evaluation.datasets.class_names import plain, similar_pairs
-from edgeinspect.evaluation.datasets.findings import Finding, Notes, group_notes
-from edgeinspect.evaluation.datasets.labels import LabelledImage
+from edgeinspect.evaluation.datasets.findings import EXAMPLES_SHOWN, Finding, Notes, group_notes, shortened
+from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT, LabelledImage
 from edgeinspect.evaluation.datasets.splitting import SPLIT_NAMES, duplicate_groups, hold_out
 
 UNSPLIT = "unsplit"
@@ -28,6 +28,24 @@ class Dataset:
     notes: Notes
     grown_from: str = ""
     """The description of the set that `with_more` added to."""
+    unboxed: dict[str, list[LabelledImage]] = field(default_factory=dict)
+    """Bad pictures without boxes, by split. They stand apart, so that code that counts boxes never calls them good."""
+
+    def with_unboxed(self) -> "Dataset":
+        """The set with the bad pictures that lack boxes among its images, for code that asks `LabelledImage.bad`."""
+        if not self.unboxed:
+            return self
+        names = [image.unboxed_class for images in self.unboxed.values() for image in images if image.unboxed_class]
+        classes = {plain(name): name for name in self.classes}
+        more = {plain(name): name for name in names if plain(name) not in classes}
+        given = {split: images + self.unboxed.get(split, []) for split, images in self.given.items()}
+        return replace(self, classes=(*self.classes, *more.values()), given=given, unboxed={})
+
+    def class_ids_of(self, image: LabelledImage) -> list[int]:
+        """The classes of a picture's defects, with or without boxes."""
+        if image.unboxed_class:
+            return [[*map(plain, self.classes)].index(plain(image.unboxed_class))]
+        return sorted(set(image.class_ids.tolist()))
 
     @property
     def images(self) -> list[LabelledImage]:
@@ -40,6 +58,9 @@ class Dataset:
     @cached_property
     def splits(self) -> dict[str, list[LabelledImage]]:
         """Always train and val, and test where there is one. What is not split on disk is split here."""
+        if self.unboxed:
+            whole = self.with_unboxed().splits
+            return {split: [image for image in images if not image.unboxed_class] for split, images in whole.items()}
         if len(self.given) == 1:
             return dict(zip(("train", "val"), hold_out(self.images), strict=True))
         splits = dict(self.given)
@@ -72,25 +93,35 @@ class Dataset:
                 return replace(self, classes=tuple(classes))
             if _numbered(classes) and len(self.classes) == len(classes):
                 return replace(self, classes=tuple(classes))
-            if self.labelled:
+            if self.labelled and self.classes != (UNNAMED_DEFECT,):
                 raise DataError(
-                    f"The model and {self.root} have no class in common. The model has: {', '.join(classes)}. "
-                    f"The labels have: {', '.join(self.classes)}. Rename the labels' classes, or choose other data."
+                    f"The model and {self.root} have no class in common. "
+                    f"The model has: {shortened(', '.join(classes))}. "
+                    f"The labels have: {shortened(', '.join(self.classes))}. "
+                    "Rename the labels' classes, or choose other data."
                 )
         return self._renumbered(classes)
 
     def with_more(self, other: "Dataset") -> "Dataset":
         """With another set's images added to train, bar copies of held-out ones. Scores stay comparable."""
         more = other._renumbered(self.classes)
-        held = {image for split, images in self.splits.items() if split != "train" for image in images}
-        leaks = {
-            image for group in duplicate_groups([*held, *more.images]) if held.intersection(group) for image in group
-        }
+        splits = self.with_unboxed().splits
+        held = {image for split, images in splits.items() if split != "train" for image in images}
+        added = more.with_unboxed().images
+        leaks = {image for group in duplicate_groups([*held, *added]) if held.intersection(group) for image in group}
         train = self.splits["train"] + [image for image in more.images if image not in leaks]
         notes = [("left_out", f"{image.path} is a copy of a held-out image") for image in more.images if image in leaks]
         formats = tuple(dict.fromkeys(self.formats + more.formats))
         given = {**self.splits, "train": train}
-        return Dataset(self.root, formats, more.classes, given, self.notes + more.notes + notes, self.description)
+        apart = {image for each in (self, more) for images in each.unboxed.values() for image in images} - (
+            leaks - held
+        )
+        whole = {**splits, "train": splits["train"] + added}
+        unboxed = {
+            split: found for split, images in whole.items() if (found := [image for image in images if image in apart])
+        }
+        notes = self.notes + more.notes + notes
+        return Dataset(self.root, formats, more.classes, given, notes, self.description, unboxed)
 
     def _renumbered(self, classes: Sequence[str]) -> "Dataset":
         known = set(map(plain, classes))
@@ -106,7 +137,7 @@ class Dataset:
     @cached_property
     def description(self) -> str:
         """For a model's manifest. It knows the same images again wherever they lie."""
-        names = sorted(os.fsencode(image.path.name) for image in self.images)
+        names = sorted(os.fsencode(image.path.name) for image in self.with_unboxed().images)
         own = f"{len(names)} images with fingerprint {hashlib.sha256(b'/'.join(names)).hexdigest()[:8]}"
         return f"{own}, grown from {self.grown_from}" if self.grown_from else own
 
@@ -114,21 +145,33 @@ class Dataset:
     def findings(self) -> list[Finding]:
         notes = list(self.notes)
         notes += [("similar_classes", f"{first!r} and {second!r}") for first, second in similar_pairs(self.classes)]
-        trained = {class_id for image in self.splits["train"] for class_id in image.class_ids.tolist()}
+        trained = {class_id for image in self.splits["train"] for class_id in self.class_ids_of(image)}
         notes += [("unused_classes", name) for index, name in enumerate(self.classes) if index not in trained]
         split_of = {image: split for split, images in self.splits.items() for image in images}
         for group in duplicate_groups(self.images):
             if len(group) > 1:
                 kind = "duplicates_across_splits" if len({split_of[image] for image in group}) > 1 else "duplicates"
-                notes.append((kind, " = ".join(os.path.relpath(image.path, self.root) for image in group)))
+                # One of each split comes first, since only a few are named.
+                named = dict.fromkeys([*{split_of[image]: image for image in group[::-1]}.values(), *group])
+                shown = sorted(os.path.relpath(image.path, self.root) for image in list(named)[:EXAMPLES_SHOWN])
+                more = len(group) - len(shown)
+                notes.append((kind, " = ".join(shown) + (f" = {more} more" if more else "")))
         return group_notes(notes)
 
     def report(self) -> str:
         """What was found and what is wrong with it, for people."""
-        lines = [f"{self.root}: {' and '.join(self.formats) or 'no'} labels; classes: {', '.join(self.classes)}"]
-        for split in sorted(self.splits, key=("train", "val", "test").index):
-            counts = [len(image.xyxy) for image in self.splits[split]]
-            lines.append(f"  {split}: {len(counts)} images, {sum(counts)} boxes, {counts.count(0)} good parts")
+        lines = [
+            f"{self.root}: {' and '.join(self.formats) or 'no'} labels; classes: {shortened(', '.join(self.classes))}"
+        ]
+        whole = self.with_unboxed().splits
+        for split in sorted(whole, key=("train", "val", "test").index):
+            images = whole[split]
+            boxes, good = sum(len(image.xyxy) for image in images), sum(not image.bad for image in images)
+            unboxed = sum(image.unboxed_class is not None for image in images)
+            lines.append(
+                f"  {split}: {len(images)} images, {boxes} boxes, {good} good parts"
+                + (f", {unboxed} bad parts without boxes" if unboxed else "")
+            )
         if len(self.given) == 1 or "val" not in self.given:
             lines.append("  No val split was given, so about a fifth of the images are held out, chosen by file name.")
         return "\n".join([*lines, *(f"  ! {finding}" for finding in self.findings)])

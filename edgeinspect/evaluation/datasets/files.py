@@ -2,40 +2,39 @@
 
 import operator
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
-from itertools import takewhile
+from functools import cached_property, lru_cache
+from itertools import islice, takewhile
 from pathlib import Path
+from urllib.parse import unquote
 
 from edgeinspect.errors import DataError
 from edgeinspect.evaluation.datasets.labels import Sheet
 from edgeinspect.evaluation.datasets.splitting import LAYOUT_WORDS, split_named
-from edgeinspect.images import REPORT_MARK, is_image
+from edgeinspect.images import REPORT_MARK, find_files, is_image
 
 MAX_FILES = 2_000_000
 SKIPPED_FOLDERS = frozenset(
-    {"__macosx", "masks", "segmentationclass", "segmentationobject", "runs", "venv", "site-packages"}
+    {"__macosx", "segmentationobject", "segmentationclassvisualization", "segmentationobjectvisualization"}
+    | {"runs", "venv", "site-packages", "lost+found"}
 )
+_UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?(?:-|__)")
 
 
 def list_files(folders: Iterable[Path]) -> list[Path]:
     """Every visible file under the folders, each folder once however it is linked."""
     files: list[Path] = []
-    seen = set()
+    seen: set[Path] = set()
     for top in folders:
-        for folder, inner, names in os.walk(top, followlinks=True):
-            real = os.path.realpath(folder)
-            if real in seen or REPORT_MARK in names:
-                inner.clear()
-                continue
-            seen.add(real)
-            inner[:] = sorted(name for name in inner if name[0] != "." and name.lower() not in SKIPPED_FOLDERS)
-            parent = Path(folder)
-            files += [parent / name for name in sorted(names) if name[0] != "."]
-            if len(files) > MAX_FILES:
-                raise DataError(f"{top} holds over {MAX_FILES:,} files, the limit. Name the data set's own folder.")
+        try:
+            files += islice(find_files(top, skipped=SKIPPED_FOLDERS, seen=seen), MAX_FILES + 1 - len(files))
+        except OSError as error:  # The folder may hold the labels of bad parts.
+            raise DataError(f"{error.filename} cannot be read: {error.strerror}. Check its permissions.") from error
+        if len(files) > MAX_FILES:
+            raise DataError(f"{top} holds over {MAX_FILES:,} files, the limit. Name the data set's own folder.")
     return files
 
 
@@ -72,24 +71,45 @@ class ImageIndex:
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         self._by_place: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         for image in images:
-            stem = _fold(image.stem)
+            stem = fold(image.stem)
             self._by_stem[stem].append(image)
             self._by_place[(*_place(image.parent), stem)].append(image)
 
+    @cached_property
+    def _by_upload_name(self) -> dict[tuple[bool, str], list[Path]]:
+        """By whether the image's own upload prefix was taken off, and by the name."""
+        found = defaultdict(list)
+        for stem, images in self._by_stem.items():
+            found[False, _upload_name(stem)] += images
+            if prefix := _UPLOAD_PREFIX.match(stem):
+                found[True, _upload_name(stem[prefix.end() :])] += images
+        return found
+
+    def _with_stem(self, stem: str) -> Sequence[Path]:
+        """The images that have this stem, or else those that had it before or after an upload renamed them."""
+        if stem in self._by_stem:
+            return self._by_stem[stem]
+        keys = [(False, _upload_name(stem)), (True, _upload_name(stem))]
+        if prefix := _UPLOAD_PREFIX.match(stem):
+            name = _upload_name(stem[prefix.end() :])
+            # A name that was taken gets seven random characters more.
+            keys += [(False, name), (False, re.sub(r"_[a-z0-9]{7}$", "", name))]
+        return next(filter(None, map(self._by_upload_name.get, keys)), [])
+
     def has_stem(self, stem: str) -> bool:
         """Whether an image goes with a label file of this stem: `part` or `part.jpg`."""
-        return _fold(stem) in self._by_stem or (is_image(Path(stem)) and _fold(Path(stem).stem) in self._by_stem)
+        return bool(self._with_stem(fold(stem)) or (is_image(Path(stem)) and self._with_stem(fold(Path(stem).stem))))
 
     def find(self, sheet: Sheet) -> Path | None:
         for name in sheet.image_names:
             named = Path(name.strip().replace("\\", "/"))
-            stem = _fold(named.name) if _fold(named.name) in self._by_stem or not is_image(named) else _fold(named.stem)
+            stem = fold(named.name) if fold(named.name) in self._by_stem or not is_image(named) else fold(named.stem)
             candidates = self._by_place.get((*_place(sheet.source.parent / named.parent), stem))
             if not candidates:
                 split = sheet.split or split_of_folder(sheet.source.parent, self._root)
                 candidates = [
                     image
-                    for image in self._by_stem.get(stem, ())
+                    for image in self._with_stem(stem)
                     if not split or split_of_folder(image.parent, self._root) in (split, None)
                 ]
             if candidates:
@@ -97,10 +117,15 @@ class ImageIndex:
         return None
 
 
+def _upload_name(stem: str) -> str:
+    """Label Studio replaces the spaces in an upload's name, and drops its punctuation."""
+    return re.sub(r"[^-\w.]", "", unquote(stem).strip().replace(" ", "_"))
+
+
 def _nearest(candidates: list[Path], named: Path, source: Path) -> Path:
     def closeness(image: Path) -> tuple[int, int, bool]:
         named_folders = _shared_start(
-            _fold(str(image.parent)).split("/")[::-1], _fold(str(named.parent)).split("/")[::-1]
+            fold(str(image.parent)).split("/")[::-1], fold(str(named.parent)).split("/")[::-1]
         )
         return _shared_start(_place(image.parent), _place(source.parent)), named_folders, image.name == named.name
 
@@ -114,7 +139,7 @@ def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:
     return sum(takewhile(bool, map(operator.eq, first, second)))
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     """Windows ignores case, and macOS stores accents apart from their letters."""
     return unicodedata.normalize("NFKC", name).casefold()
 
@@ -122,4 +147,4 @@ def _fold(name: str) -> str:
 @lru_cache(maxsize=4096)
 def _place(folder: Path) -> tuple[str, ...]:
     """The same for a folder of images and the folder of their labels."""
-    return tuple(part for part in map(_fold, folder.parts) if part not in LAYOUT_WORDS)
+    return tuple(part for part in map(fold, folder.parts) if part not in LAYOUT_WORDS)

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 EXAMPLES_SHOWN = 3
+LONGEST_EXAMPLE = 300
 
 HEADINGS = {
+    "unboxed": "Bad parts that lack boxes, so they teach and score no boxes",
     "similar_classes": "Near-identical class names, kept apart; rename one if they mean the same",
     "merged_classes": "Class names that differ only in case or spacing, merged",
     "unnamed_classes": "Classes have numbers only; name them in data.yaml or classes.txt",
@@ -18,7 +20,8 @@ HEADINGS = {
     "resized": "Images resized or turned since they were labelled, with their boxes moved to match",
     "left_out": "Images left out",
     "missing_images": "Labels without an image",
-    "labelled_twice": "Images with two label files that disagree; the first is used",
+    "labelled_twice": "Images with two label files that disagree; the first that marks a defect is used",
+    "extra_columns": "Extra columns in YOLO files, and how they were read",
     "splits": "Splits not used as given",
 }
 
@@ -31,8 +34,14 @@ class Finding:
 
     def __str__(self) -> str:
         more = len(self.cases) - EXAMPLES_SHOWN
-        examples = "; ".join(self.cases[:EXAMPLES_SHOWN]) + (f"; and {more} more" if more > 0 else "")
+        examples = "; ".join(map(shortened, self.cases[:EXAMPLES_SHOWN]))
+        examples += f"; and {more} more" if more > 0 else ""
         return f"{HEADINGS[self.kind]} ({len(self.cases)}): {examples}"
+
+
+def shortened(text: str) -> str:
+    half = LONGEST_EXAMPLE // 2
+    return text if len(text) <= LONGEST_EXAMPLE else f"{text[:half]} ... {text[-half:]}"
 
 
 Notes = list[tuple[str, str]]

@@ -1,18 +1,20 @@
 """One image's labels: as a file states them, and once checked against the image."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 Box = tuple[float, float, float, float]
+UNNAMED_DEFECT = "defect"
+"""The class of a defect that no label or folder names."""
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledImage:
-    """With no boxes, a good part."""
+    """A picture with its labels. With no boxes and no `unboxed_class`, it shows a good part."""
 
     path: Path
     size: tuple[int, int]
@@ -21,6 +23,16 @@ class LabelledImage:
     """(n, 4) float32 pixels, inside the image."""
     class_ids: np.ndarray
     """(n,) int64"""
+    outlines: Mapping[int, np.ndarray] = field(default_factory=dict)
+    """(k, 2) float32 pixels, by the number of the box, where a mask or a polygon gives the defect's outline."""
+    masks: tuple[Path, ...] = ()
+    """The mask files that the boxes came from."""
+    unboxed_class: str | None = None
+    """The class of a picture that is known to be bad, though no box says where."""
+
+    @property
+    def bad(self) -> bool:
+        return len(self.xyxy) > 0 or self.unboxed_class is not None
 
 
 @dataclass
@@ -39,13 +51,33 @@ class Sheet:
     split: str | None = None
     unusable: str | None = None
     """Why the image is neither labelled nor known to be good."""
+    unboxed: str | None = None
+    """Why the image is bad but its boxes do not mark every defect."""
+    tags: list[str] = field(default_factory=list)
+    """Labels of the image as a whole."""
+    masks: tuple[Path, ...] = ()
     labels: list[str] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
+    outlines: dict[int, np.ndarray] = field(default_factory=dict)
+    """Points in the boxes' units, by the number of the box."""
+    degrees: dict[int, float] = field(default_factory=dict)
+    """The angles of boxes that can be turned only once the image's proportions are known."""
 
-    def add(self, label: str, box: Box) -> None:
+    @property
+    def bad(self) -> bool:
+        return bool(self.boxes or self.unboxed)
+
+    def add_polygon(self, label: str, points: Sequence[float]) -> None:
+        """`points` holds each corner's x and y in turn."""
+        outline = np.reshape(points, (-1, 2)) if len(points) > 4 else None
+        self.add(label, box_around(points[0::2], points[1::2]), outline)
+
+    def add(self, label: str, box: Box, outline: np.ndarray | None = None) -> None:
         name = " ".join(label.split())
         if not name:
             raise ValueError("a box has no class name")
+        if outline is not None:
+            self.outlines[len(self.boxes)] = outline
         self.labels.append(name)
         self.boxes.append(box)
 
@@ -65,10 +97,11 @@ def box_around(xs: Sequence[float], ys: Sequence[float]) -> Box:
     return min(xs), min(ys), max(xs), max(ys)
 
 
-def turned(box: Box, degrees: float, pivot: tuple[float, float]) -> Box:
-    """The upright box around `box` once it is turned clockwise about `pivot`."""
+def turned(box: Box, degrees: float, pivot: tuple[float, float] | None = None) -> Box:
+    """The upright box around `box` once it is turned clockwise about `pivot`, or else about its centre."""
     if not degrees:
         return box
+    pivot = pivot or ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2)
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     corners = [(x - pivot[0], y - pivot[1]) for x in box[0::2] for y in box[1::2]]
     return box_around(

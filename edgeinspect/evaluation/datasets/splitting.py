@@ -65,7 +65,9 @@ def hold_out(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list
     in_val = [_lot(group) < VAL_SHARE for group in groups]
     groups_of_class = defaultdict(list)
     for index, group in enumerate(groups):
-        for class_id in {class_id for image in group for class_id in image.class_ids.tolist()} or {-1}:
+        for class_id in {
+            class_id for image in group for class_id in [*image.class_ids.tolist(), image.unboxed_class]
+        } - {None} or {-1}:
             groups_of_class[class_id].append(index)
     # Chance can leave a rare class on one side only. Training comes last because it matters more.
     for members in groups_of_class.values():

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 from edgeinspect.errors import DataError
 from edgeinspect.evaluation.datasets.files import ImageIndex
 from edgeinspect.evaluation.datasets.findings import Notes
-from edgeinspect.evaluation.datasets.formats import coco, cvat, label_studio, voc, yolo
+from edgeinspect.evaluation.datasets.formats import coco, cvat, label_studio, labelme, voc, yolo
 from edgeinspect.evaluation.datasets.formats.data_yaml import Description
 from edgeinspect.evaluation.datasets.formats.reading import reading
 from edgeinspect.evaluation.datasets.labels import Sheet
@@ -17,13 +17,26 @@ from edgeinspect.evaluation.datasets.labels import Sheet
 def read_sheets(
     files: Sequence[Path], index: ImageIndex, description: Description | None, notes: Notes
 ) -> list[tuple[str, Sheet]]:
-    """Every sheet with its format's name. YOLO's come first with a data.yaml, and otherwise last: they lack names."""
-    named = [entry for file in files if file.suffix.lower() in (".json", ".xml") for entry in _read_file(file, index)]
+    """Every sheet with its format's name, in the order of trust. YOLO's rank lower the less they name their classes."""
+    found = {file: list(_read_file(file)) for file in files if file.suffix.lower() in (".json", ".xml")}
+    named = [entry for entries in found.values() for entry in entries]
     numbered = [("YOLO", sheet) for sheet in yolo.read(files, index, description, notes)]
-    return numbered + named if description else named + numbered
+    # Skipping an unknown file would turn the image that it labels into a good part.
+    unknown = [file for file in found if not found[file] and index.has_stem(file.stem) and _looks_like_labels(file)]
+    labelled = {index.find(sheet) for _, sheet in named + numbered if sheet.bad} if unknown else set()
+    for file in unknown:
+        if index.find(Sheet(file, (file.stem,))) not in labelled:
+            raise DataError(
+                f"{file} is in a label format that is not read. Export as YOLO, Pascal VOC, COCO, CVAT or LabelMe."
+            )
+    if description:
+        return numbered + named
+    # LabelMe's files are what its users convert to YOLO, so the YOLO files are the later ones.
+    last = [] if "unnamed_classes" in dict(notes) else [entry for entry in named if entry[0] == "LabelMe"]
+    return [entry for entry in named if not last or entry[0] != "LabelMe"] + numbered + last
 
 
-def _read_file(path: Path, index: ImageIndex) -> Iterator[tuple[str, Sheet]]:
+def _read_file(path: Path) -> Iterator[tuple[str, Sheet]]:
     with reading(path):
         if path.suffix.lower() == ".xml":
             tree = ElementTree.fromstring(path.read_bytes().lstrip())
@@ -40,10 +53,8 @@ def _read_file(path: Path, index: ImageIndex) -> Iterator[tuple[str, Sheet]]:
                 return
             if label_studio.recognises(content):
                 yield from (("Label Studio", sheet) for sheet in label_studio.read(content, path))
-                return
-    # Skipping it would turn the image that it labels into a good part.
-    if index.has_stem(path.stem) and _looks_like_labels(path):
-        raise DataError(f"{path} is in a label format that is not read. Export as YOLO, Pascal VOC, COCO or CVAT.")
+            elif labelme.recognises(content):
+                yield "LabelMe", labelme.read(content, path)
 
 
 def _looks_like_labels(path: Path) -> bool:

@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.evaluation.datasets.labels import Box, Sheet, box_around, number
+import numpy as np
+
+from edgeinspect.evaluation.datasets.labels import Sheet, box_around, number, turned
 from edgeinspect.evaluation.datasets.splitting import split_named
 
 
@@ -33,15 +35,26 @@ def read(content: dict[str, Any], source: Path) -> list[Sheet]:
         image_id, category_id = str(annotation["image_id"]), str(annotation["category_id"])
         if image_id not in sheets or category_id not in names:
             raise ValueError(f"an annotation names image {image_id} and category {category_id}; one is not listed")
-        sheets[image_id].add(names[category_id], _box(annotation))
+        _add(sheets[image_id], names[category_id], annotation)
     return list(sheets.values())
 
 
-def _box(annotation: dict[str, Any]) -> Box:
-    if not annotation.get("bbox") and isinstance(annotation.get("segmentation"), list):
-        points = [number(value) for polygon in annotation["segmentation"] for value in polygon]
-        return box_around(points[0::2], points[1::2])
+def _add(sheet: Sheet, label: str, annotation: dict[str, Any]) -> None:
+    segmentation = annotation.get("segmentation")
+    polygons = (
+        [list(map(number, each)) for each in segmentation if isinstance(each, list)]
+        if isinstance(segmentation, list)
+        else []
+    )
+    # A defect in several pieces has no one outline.
+    outline = np.reshape(polygons[0], (-1, 2)) if len(polygons) == 1 and len(polygons[0]) > 4 else None
+    if not annotation.get("bbox") and polygons:
+        points = [value for polygon in polygons for value in polygon]
+        sheet.add(label, box_around(points[0::2], points[1::2]), outline)
+        return
     if len(annotation["bbox"]) != 4:
         raise ValueError(f"the bbox of annotation {annotation.get('id')} is not four numbers")
     left, top, width, height = map(number, annotation["bbox"])
-    return left, top, left + width, top + height
+    attributes = annotation.get("attributes")
+    degrees = number(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
+    sheet.add(label, turned((left, top, left + width, top + height), degrees), outline)

@@ -16,7 +16,9 @@ def read(tree: Element, source: Path) -> list[Sheet]:
         split = split_named([image.get("subset", "")])
         sheet = Sheet(source, (image.attrib["name"],), size, classes=classes, split=split)
         for shape in image:
-            if shape.tag != "tag":
+            if shape.tag == "tag":
+                sheet.tags.append(shape.get("label", ""))
+            else:
                 _add(sheet, shape.attrib["label"], shape)
         sheets.append(sheet)
     frames: dict[int, Sheet] = {}
@@ -36,10 +38,13 @@ def _add(sheet: Sheet, label: str, shape: Element) -> None:
     degrees = number(shape.get("rotation", 0))
     if shape.tag == "box":
         left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
-        sheet.add(label, turned((left, top, right, bottom), degrees, ((left + right) / 2, (top + bottom) / 2)))
+        sheet.add(label, turned((left, top, right, bottom), degrees))
     elif shape.tag in ("polygon", "polyline"):
         points = [number(value) for value in shape.attrib["points"].replace(";", ",").split(",")]
-        sheet.add(label, box_around(points[0::2], points[1::2]))
+        if shape.tag == "polygon":
+            sheet.add_polygon(label, points)
+        else:
+            sheet.add(label, box_around(points[0::2], points[1::2]))
     elif shape.tag == "ellipse":
         x, y, radius_x, radius_y = numbers("cx", "cy", "rx", "ry")
         sheet.add(label, ellipse_box(x, y, radius_x, radius_y, degrees))
@@ -47,4 +52,4 @@ def _add(sheet: Sheet, label: str, shape: Element) -> None:
         left, top, width, height = numbers("left", "top", "width", "height")
         sheet.add(label, (left, top, left + width, top + height))
     else:
-        sheet.unusable = f"has a label of the kind '{shape.tag}', which gives no box"
+        sheet.unboxed = f"has a label of the kind '{shape.tag}', which gives no box"

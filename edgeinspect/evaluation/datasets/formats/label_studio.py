@@ -1,11 +1,10 @@
 """Label Studio's JSON and JSON-MIN exports. Coordinates are percentages of the image."""
 
-import re
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from edgeinspect.evaluation.datasets.labels import Sheet, box_around, ellipse_box, number, turned
+from edgeinspect.evaluation.datasets.labels import Sheet, ellipse_box, number, turned
 from edgeinspect.images import is_image
 
 Task = dict[str, Any]
@@ -23,8 +22,15 @@ def read(content: list[Task] | Task, source: Path) -> list[Sheet]:
         regions = _regions(task)
         if regions is None:
             sheet.unusable = "was skipped or is not yet labelled in Label Studio"
+        # A shape and its class can be two results, which then have the same coordinates.
+        classed = [_shape(region) for region in regions or () if _labels(region)]
         for region in regions or ():
-            _add(sheet, region)
+            if _labels(region):
+                _add(sheet, region)
+            elif not _shape(region):
+                sheet.tags += map(str, region.get("choices", ()))
+            elif _shape(region) not in classed:
+                sheet.unboxed = "has a box without a class"
         sheets.append(sheet)
     return sheets
 
@@ -36,7 +42,7 @@ def _image_names(data: Task) -> tuple[str, ...]:
     path = next((path for path in paths if is_image(Path(path))), None) or next(iter(paths), None)
     if path is None:
         raise KeyError("image")
-    return path, re.sub(r"^[0-9a-f]{8}-", "", Path(path).name)
+    return (path,)
 
 
 def _regions(task: Task) -> list[Task] | None:
@@ -44,6 +50,16 @@ def _regions(task: Task) -> list[Task] | None:
     if "data" not in task:
         lists = [value for value in task.values() if isinstance(value, list)]
         regions = [region for value in lists for region in value if isinstance(region, dict)]
+        # This export gives a picture's choice as bare text, under whatever name the project chose.
+        regions.append(
+            {
+                "choices": [
+                    value
+                    for value in task.values()
+                    if isinstance(value, str) and "/" not in value and "@" not in value and not is_image(Path(value))
+                ]
+            }
+        )
         return regions if task.get("annotation_id") else None
     done = [annotation for annotation in task["annotations"] if not annotation.get("was_cancelled")]
     if not done:
@@ -54,23 +70,30 @@ def _regions(task: Task) -> list[Task] | None:
     return [{**result, **result["value"]} for result in chosen["result"] if "value" in result]
 
 
+def _labels(region: Task) -> list[str]:
+    return [label for key, value in region.items() if key.endswith("labels") for label in value]
+
+
+def _shape(region: Task) -> Task:
+    return {key: region[key] for key in ("x", "y", "width", "height", "points", "rle") if key in region}
+
+
 def _add(sheet: Sheet, region: Task) -> None:
-    labels = [label for key, value in region.items() if key.endswith("labels") for label in value]
-    if not labels:
-        return
     degrees = number(region.get("rotation") or 0)
     # Turning needs true proportions, so x is stretched by the image's shape and shrunk again afterwards.
     aspect = number(region["original_width"]) / number(region["original_height"]) if degrees else 1
     if "points" in region:
-        box = box_around([number(x) * aspect for x, _ in region["points"]], [number(y) for _, y in region["points"]])
-    elif "radiusX" in region:
+        for label in _labels(region):
+            sheet.add_polygon(label, [number(value) / 100 for x, y in region["points"] for value in (x, y)])
+        return
+    if "radiusX" in region:
         x, y, radius_x, radius_y = (number(region[key]) for key in ("x", "y", "radiusX", "radiusY"))
         box = ellipse_box(x * aspect, y, radius_x * aspect, radius_y, degrees)
     elif "height" in region:
         x, y, width, height = (number(region[key]) for key in ("x", "y", "width", "height"))
         box = turned((x * aspect, y, (x + width) * aspect, y + height), degrees, (x * aspect, y))
     else:
-        sheet.unusable = "has a brush or key point label, which gives no box"
+        sheet.unboxed = "has a brush or key point label, which gives no box"
         return
-    for label in labels:
+    for label in _labels(region):
         sheet.add(label, (box[0] / aspect / 100, box[1] / 100, box[2] / aspect / 100, box[3] / 100))

@@ -19,9 +19,9 @@ def reading(path: Path) -> Iterator[None]:
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     except KeyError as error:
-        raise DataError(f"{path}: an entry lacks {error}. Mend the file, or export it again.") from error
+        raise DataError(f"{path}: an entry lacks {error}. Fix the file, or export it again.") from error
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, SyntaxError, RecursionError) as error:
-        raise DataError(f"{path}: {error}. Mend the file, or export it again.") from error
+        raise DataError(f"{path}: {error}. Fix the file, or export it again.") from error
 
 
 def read_lines(path: Path) -> list[str]:

@@ -1,20 +1,22 @@
 """YOLO: one text file an image, with a box or a polygon on each line, in fractions of the image."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from edgeinspect.errors import DataError
 from edgeinspect.evaluation.datasets.class_names import MAX_CLASSES
 from edgeinspect.evaluation.datasets.files import ImageIndex
 from edgeinspect.evaluation.datasets.findings import Notes
+from edgeinspect.evaluation.datasets.folder_names import TO_LABEL
 from edgeinspect.evaluation.datasets.formats.data_yaml import Description, find_description
 from edgeinspect.evaluation.datasets.formats.reading import read_lines
-from edgeinspect.evaluation.datasets.labels import Box, Sheet, box_around, number
+from edgeinspect.evaluation.datasets.formats.yolo_lines import Columns, split_line
+from edgeinspect.evaluation.datasets.labels import Sheet
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
-LARGEST_FRACTION = 2
-"""A box may stray outside its image. Beyond this, the numbers are pixels."""
+_IN_PIXELS = "YOLO_OBB"
+"""The first line of labelImg-OBB's files, which hold pixels and degrees."""
 
 
 def read(files: Sequence[Path], index: ImageIndex, description: Description | None, notes: Notes) -> list[Sheet]:
@@ -26,8 +28,19 @@ def read(files: Sequence[Path], index: ImageIndex, description: Description | No
         and (index.has_stem(file.stem) or "labels" in (file.parent.name, file.parent.parent.name))
     ]
     folders = {file.parent for file in label_files}
-    names_in = {folder: description.classes if description else _names_near(folder) for folder in folders}
-    sheets = [_read_file(file, names_in[file.parent]) for file in label_files]
+    # A labelling tool keeps its own list of classes in the folder that it is pointed at.
+    names_in = {
+        folder: description.classes if description and folder.name != TO_LABEL else _names_near(folder)
+        for folder in folders
+    }
+    sheets = [Sheet(file, (file.stem,), in_fractions=True, classes=names_in[file.parent]) for file in label_files]
+    rows = [(sheet, *row) for sheet in sheets for row in _read_rows(sheet)]
+    columns = Columns.of([values for sheet, *_, values in rows if sheet.in_fractions])
+    if columns.note:
+        notes.append(("extra_columns", columns.note))
+    for sheet, line_number, label, values in rows:
+        with _naming_the_line(sheet.source, line_number):
+            columns.add(sheet, label, values)
     unnamed = [sheet for sheet in sheets if not sheet.classes and sheet.labels]
     if unnamed:
         numbers = [
@@ -50,35 +63,24 @@ def _names_near(labels: Path) -> tuple[str, ...]:
     return ()
 
 
-def _read_file(path: Path, classes: Sequence[str]) -> Sheet:
-    sheet = Sheet(path, (path.stem,), in_fractions=True, classes=classes)
-    for line_number, line in enumerate(read_lines(path), 1):
-        if line and not line.startswith("#"):
-            try:
-                class_id, box = parse_line(line)
-                if class_id >= (len(classes) or MAX_CLASSES):
-                    raise ValueError(f"class {class_id} is not among the {len(classes)} names, which count from 0")
-                sheet.add(classes[class_id] if classes else str(class_id), box)
-            except ValueError as error:
-                raise DataError(
-                    f"{path}, line {line_number}: {error}. Mend that line, or the list of names."
-                ) from error
-    return sheet
+def _read_rows(sheet: Sheet) -> Iterator[tuple[int, str, list[float]]]:
+    """Each line's number, class name and values."""
+    for line_number, line in enumerate(read_lines(sheet.source), 1):
+        if line == _IN_PIXELS:
+            sheet.in_fractions = False
+        elif line and not line.startswith("#"):
+            with _naming_the_line(sheet.source, line_number):
+                class_id, values = split_line(line)
+                if class_id >= (len(sheet.classes) or MAX_CLASSES):
+                    raise ValueError(
+                        f"class {class_id} is not among the {len(sheet.classes)} names, which count from 0"
+                    )
+            yield line_number, sheet.classes[class_id] if sheet.classes else str(class_id), values
 
 
-def parse_line(line: str) -> tuple[int, Box]:
-    """`class x y width height`, perhaps with a score after it, or `class x1 y1 x2 y2 x3 y3 ...`."""
-    fields = re.split(r"[,;]?\s+|;", line.partition("#")[0].strip())
-    class_id, *values = map(number, fields[0].split(",") if len(fields) == 1 else fields)
-    if class_id < 0 or not class_id.is_integer():
-        raise ValueError(f"the line starts with {class_id:g}, which is no class number")
-    if len(values) < 4 or (len(values) > 5 and len(values) % 2):
-        raise ValueError(f"{len(values)} numbers follow the class, but a box takes 4 and a polygon an even number")
-    if max(map(abs, values)) > LARGEST_FRACTION:
-        raise ValueError(
-            f"{max(values, key=abs):g} is far outside the image: YOLO takes fractions from 0 to 1, not pixels"
-        )
-    if len(values) > 5:
-        return int(class_id), box_around(values[0::2], values[1::2])
-    x, y, width, height = values[:4]
-    return int(class_id), (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+@contextmanager
+def _naming_the_line(path: Path, line_number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise DataError(f"{path}, line {line_number}: {error}. Fix that line, or the list of names.") from error

@@ -1,0 +1,99 @@
+"""What the names of a picture's folders, and its tags, say about whether it is good or bad."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+from edgeinspect.evaluation.datasets.class_names import plain
+from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT
+from edgeinspect.evaluation.datasets.splitting import LAYOUT_WORDS, SPLIT_NAMES
+
+TO_LABEL = "to-label"
+"""The folder in which `records --dataset` puts bad parts that the model missed."""
+
+_GOOD = {"good", "ok", "okay", "pass", "passed", "normal", "accept", "accepted", "io", "gut", "良品", "合格", "양품"}
+_BAD = {
+    *("bad", "ng", "nok", "nio", "ko", "notok", "notgood", "nogood", "reject", "rejects", "rejected", "scrap"),
+    *("scrapped", "rework", "fail", "fails", "failed", "defective", "faulty", "damaged", "abnormal", "anomalous"),
+    *("nonconforming", "schlecht", "ausschuss", "不良", "不良品", "不合格", "불량"),
+}
+# These also occur in the titles of whole data sets, such as "steel defects", so they count only on their own.
+_BAD_ALONE = {"defect", "defects", "def", "anomaly", "anomalies", "fault", "faults", "flaw", "flaws", "defekt"}
+_NEGATIONS = {"no", "non", "not", "without", "free"}
+_FILLERS = {*LAYOUT_WORDS, *SPLIT_NAMES, "part", "parts", "sample", "samples", "pictures", "photos", "with", "front"}
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> frozenset[str]:
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).replace(".", "")
+    return frozenset(re.findall(r"[^\W\d_]+", spaced.casefold())) - _FILLERS
+
+
+def says(name: str) -> Literal["good", "bad"] | None:
+    """Whether a name such as `OK`, `NG_line2`, `not ok` or `defect-free` means good parts or bad ones."""
+    words = _words(name)
+    good = bool(words & _GOOD)
+    bad = name == TO_LABEL or bool(words & _BAD) or bool(words & _BAD_ALONE and words <= _BAD_ALONE | _NEGATIONS)
+    if good == bad:
+        return None
+    return "good" if good != bool(words & _NEGATIONS) else "bad"
+
+
+def class_among(folders: Iterable[str]) -> str | None:
+    """The first of these folder names that can be a defect's class."""
+    named = (name for name in folders if name.casefold() not in _FILLERS and name.strip())
+    return next((" ".join(os.fsencode(name).decode(errors="replace").split()) for name in named), None)
+
+
+class FolderNames:
+    """Finds the bad pictures of one data set by the folders that they lie in."""
+
+    def __init__(self, root: Path, images: Sequence[Path], labelled: Iterable[Path], classes: Collection[str]) -> None:
+        folders = {image.parent for image in images}
+        self._root = root
+        self._common = Path(os.path.commonpath(list(folders))) if folders else root
+        self._classes = {plain(name) for name in classes if _words(name)}
+        self._with_labels = {image.parent for image in labelled}
+        self._holding_good = {above.parent for folder in folders for above in self._above(folder) if _is_good(above)}
+        self._known: dict[tuple[Path, bool], str | None] = {}
+
+    def defect_class(self, image: Path, has_labels: bool) -> str | None:
+        """The class of a picture that its folder calls bad, or None. The innermost folder that says either decides."""
+        key = image.parent, has_labels
+        if key not in self._known:
+            self._known[key] = self._defect_class(*key)
+        return self._known[key]
+
+    def tagged_class(self, tags: Sequence[str]) -> str | None:
+        """The class of a picture that a labelling tool's tag calls bad, or None."""
+        named = (tag for tag in tags if plain(tag) in self._classes and not says(tag))
+        return next(named, None) or (UNNAMED_DEFECT if "bad" in map(says, tags) else None)
+
+    def _defect_class(self, folder: Path, has_labels: bool) -> str | None:
+        for above in self._above(folder):
+            if _is_good(above):
+                return None
+            # A folder that holds every picture is likely to bear the set's title.
+            is_title = self._common.is_relative_to(above) and above.name != TO_LABEL
+            if says(above.name) == "bad" and (not is_title or _words(above.name) <= _BAD | _GOOD | _NEGATIONS):
+                return class_among(folder.relative_to(above).parts) or UNNAMED_DEFECT
+        for above in () if has_labels else self._above(folder):
+            # MVTec's layout has `good` beside a folder for each class.
+            beside_good = above.parent in self._holding_good and folder not in self._with_labels
+            names_class = (beside_good and _words(above.name)) or plain(above.name) in self._classes
+            if names_class and not self._common.is_relative_to(above):
+                return class_among([above.name])
+        return None
+
+    def _above(self, folder: Path) -> list[Path]:
+        """The folder and its parents, as far up as the data set's own."""
+        top = self._root.parent if self._root.name.casefold() in LAYOUT_WORDS else self._root
+        return [folder, *(above for above in folder.parents if above.is_relative_to(top))]
+
+
+def _is_good(folder: Path) -> bool:
+    return says(folder.name) == "good"
