@@ -134,8 +134,8 @@ def _show(results: "Results", cautions: list[str]) -> None:
     console.print('"At most" is an exact bound, with 95% confidence.', style="dim")
     for caution in cautions:
         console.print(printable(f"! {caution}"), style="yellow")
-    if results.outcome:
-        console.print(results.outcome.upper(), style=_STYLES[results.outcome])
+    if results.stamp:
+        console.print(results.stamp.upper(), style=_STYLES.get(results.stamp, "bold yellow"))
     else:
         console.print("No limits were given. For a pass or a fail: --max-escape-rate and --max-false-reject-rate.")
 

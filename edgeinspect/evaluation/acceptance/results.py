@@ -58,6 +58,12 @@ class Results:
     def outcome(self) -> Outcome | None:
         return overall(self.checks)
 
+    @property
+    def stamp(self) -> str | None:
+        """The outcome as people are shown it. One limit alone never earns a plain pass."""
+        unlimited = [check.name for check in self.checks if check.limit is None]
+        return f"incomplete: no limit on {unlimited[0]}" if unlimited and self.outcome == "pass" else self.outcome
+
     @cached_property
     def sample_sha256(self) -> str:
         return sample_sha256([part.known for part in self.parts])

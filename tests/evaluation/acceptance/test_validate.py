@@ -53,6 +53,14 @@ def test_the_exit_status_follows_the_limits(validate, bad, limit, status, outcom
     assert report["limits"]["false_reject_rate"] == {"limit": 0.5, "outcome": "pass", "parts_needed": 5}
 
 
+def test_one_limit_alone_earns_no_plain_pass(validate):
+    save_parts(GOOD, "bbbbg")
+    save_parts(BAD_PARTS, "b" * 5)
+    _, report = validate("--max-escape-rate", "50%")
+    assert 'class="stamp incomplete">incomplete: no limit on false rejects<' in Path(report["report"]).read_text()
+    assert "No limit was given for false rejects" in report["cautions"][0] and "4 of 5" in report["cautions"][0]
+
+
 def test_the_configs_rules_and_limits_apply(model):
     save_parts(GOOD, "g")
     save_parts(BAD_PARTS, "bb")
