@@ -82,6 +82,15 @@ class OutputWires(Section):
             raise ValueError(f"{names} share the line {line}. Give each its own")
         return self
 
+    @model_validator(mode="after")
+    def _silence_is_not_a_pass(self) -> "OutputWires":
+        if self.scrap and not (self.accept or self.heartbeat):
+            raise ValueError(
+                "with scrap alone, a dead station looks like a run of good parts. "
+                "Add an accept or a heartbeat line to this section, and let no part through without it"
+            )
+        return self
+
 
 class GpioConfig(OutputWires):
     chip: str | None = None

@@ -64,7 +64,7 @@ def test_a_broken_config_is_one_error_and_the_device_is_still_checked(config, cl
         ("min_score: {dnet: 0.5}", {}, "model", "line 4"),
         ("line: {simulation: true, modbus: }", {"samples": False}, "model", "no self-test samples"),
         ("line: {modbus: }", {}, "model", "emulated camera"),
-        ("line: {simulation: true, camera_output: {scrap: {line: Line2, delay_ms: 50}}}", {}, "model", "below 50"),
+        ("line: {simulation: true, camera_output: {accept: {line: Line2, delay_ms: 50}}}", {}, "model", "below 50"),
         ("camera: basler:123", {}, "camera", "no camera basler:123"),
         ("camera: {exposure_us: 1.0e+12}", {}, "camera", "refuses"),
         ("cameras: [{trigger: hardware}, {trigger: hardware, device: basler1}]", {}, "camera", "each part announced"),

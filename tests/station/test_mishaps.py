@@ -152,8 +152,10 @@ def test_a_camera_that_is_away_may_have_missed_a_part_on_the_belt(configure, bel
     with running(configure("g", camera, part=belt | PATIENT)) as (station, heard):
         unplug(station)
         wait_until(lambda: any("Cleared: Camera" in event.message for event in heard.events) and station.status().ready)
-    assert heard.results
+    # A frame that a busy machine loses is a blind spell of its own, so there may be more than one part.
+    assert set(heard.verdicts) == {"u"}
     assert all("may have passed unseen" in result.reason for result in heard.results)
+    assert sum("dropped off the bus" in result.reason for result in heard.results) <= 1
 
 
 @pytest.mark.parametrize("camera", [{"rate_hz": 50}, {}])
@@ -248,7 +250,7 @@ def test_a_part_known_only_from_a_gap_in_the_counter_misses_its_gate(configure, 
         station.set_encoder_count(7)
         hold_once(monkeypatch, "grab", lambda _: replace(good_frame(), lost_before=1))[1].set()
         heard.wait_for(2)
-    gates = GateQueue(OutputWires.model_validate({"scrap": {"line": "a", **delay}}))
+    gates = GateQueue(OutputWires.model_validate({"scrap": {"line": "a", **delay}, "heartbeat": "h"}))
     gates.add(heard.results[0], time.perf_counter())
     gates.advance(time.perf_counter(), 7)
     assert (heard.verdicts, gates.take_missed()) == ("ua", [(1, "scrap")])

@@ -13,7 +13,7 @@ MAX_GAP_S = 0.02
 AT_THE_VERDICT = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Pulse:
     part: int
     gate: str
@@ -29,11 +29,18 @@ class GateQueue:
         self._lanes: dict[str, deque[_Pulse]] = {self._lane(name): deque() for name in self._gates}
         self._lane_free_at = dict.fromkeys(self._lanes, -math.inf)
         self._open_until: dict[str, float] = {}
+        # The pulses under way, each with its end, and those that the lines have not yet been set for.
+        self._under_way: dict[_Pulse, float] = {}
+        self._unconfirmed: list[_Pulse] = []
         self._missed: list[tuple[int, str]] = []
 
     @property
     def busy(self) -> bool:
         return bool(self._open_until) or any(self._lanes.values())
+
+    @property
+    def has_missed(self) -> bool:
+        return bool(self._missed)
 
     def add(self, result: PartResult, now: float) -> None:
         name = self._gate_for(result)
@@ -51,6 +58,7 @@ class GateQueue:
 
     def advance(self, now: float, encoder_count: int) -> set[str]:
         """The gates that are open now."""
+        self._under_way = {pulse: end for pulse, end in self._under_way.items() if now < end}
         for name, until in list(self._open_until.items()):
             if now >= until:
                 del self._open_until[name]
@@ -60,9 +68,27 @@ class GateQueue:
                 lane.popleft()
         return set(self._open_until)
 
+    def confirm(self, now: float, encoder_count: int) -> None:
+        """The lines show what `advance` last gave. A pulse that reached its line too late has missed its part."""
+        for pulse in self._unconfirmed:
+            if self._position(pulse, now, encoder_count) > pulse.last_chance:
+                self._missed.append((pulse.part, pulse.gate))
+                self._under_way.pop(pulse, None)
+        self._unconfirmed.clear()
+
     def cut_pulses(self) -> None:
-        """End the open pulses at the next `advance`."""
+        """The lines have failed. The open pulses count as missed, and end at the next `advance`."""
+        self._missed += [(pulse.part, pulse.gate) for pulse in self._under_way]
+        self._under_way.clear()
+        self._unconfirmed.clear()
         self._open_until = dict.fromkeys(self._open_until, -math.inf)
+
+    def give_up(self) -> None:
+        """The lines will be driven no more, so every pulse that is not over is missed."""
+        self.cut_pulses()
+        for lane in self._lanes.values():
+            self._missed += [(pulse.part, pulse.gate) for pulse in lane]
+            lane.clear()
 
     def take_missed(self) -> list[tuple[int, str]]:
         """The parts that got no pulse since the last call, each with its gate."""
@@ -80,15 +106,18 @@ class GateQueue:
 
     def _settle(self, pulse: _Pulse, now: float, encoder_count: int) -> bool:
         """Fire the pulse or give it up. False if it must wait."""
-        gate = self._gates[pulse.gate]
-        position = encoder_count if gate.delay_counts else now
+        position = self._position(pulse, now, encoder_count)
         if position > pulse.last_chance:
             self._missed.append((pulse.part, pulse.gate))
             return True
         if position < pulse.due or (self._needs_an_edge(pulse.gate) and not self._is_free(self._lane(pulse.gate), now)):
             return False
-        self._open_until[pulse.gate] = now + gate.pulse_ms / 1000
+        self._open_until[pulse.gate] = self._under_way[pulse] = now + self._gates[pulse.gate].pulse_ms / 1000
+        self._unconfirmed.append(pulse)
         return True
+
+    def _position(self, pulse: _Pulse, now: float, encoder_count: int) -> float:
+        return encoder_count if self._gates[pulse.gate].delay_counts else now
 
     def _needs_an_edge(self, name: str) -> bool:
         """A flap down the line may stay open for two rejects in a row. Whatever counts pulses needs one each."""

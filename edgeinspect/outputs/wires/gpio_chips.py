@@ -66,10 +66,20 @@ def find_line(chips: Sequence[Chip], label: str | None, line: str) -> tuple[Chip
     return found[0]
 
 
+def check_pull(chip: Chip, name: str, wire: Wire) -> None:
+    """A Jetson's kernel takes a bias without complaint and ignores it, so the input would float."""
+    if isinstance(wire, InputWire) and wire.pull and chip.label.startswith("tegra"):
+        raise EdgeInspectError(
+            f"line.gpio.{name} has `pull: {wire.pull}`, which a Jetson ignores. "
+            f"Fit a pull-{wire.pull} resistor or set the pull in the pinmux, and remove the key."
+        )
+
+
 def claim(chips: Sequence[Chip], config: GpioConfig, name: str) -> gpiod.LineRequest:
     """An output starts inactive."""
     wire = config.wires[name]
     chip, offset = find_line(chips, config.chip, wire.line)
+    check_pull(chip, name, wire)
     try:
         return gpiod.request_lines(str(chip.path), {offset: _settings(wire)}, CONSUMER, event_buffer_size=EVENT_BUFFER)
     except OSError as error:

@@ -25,6 +25,7 @@ def check_gpio(config: GpioConfig | None) -> Iterator[Finding]:
     for name, wire in config.wires.items() if config else ():
         try:
             chip, offset = gpio.find_line(chips, config and config.chip, wire.line)
+            gpio.check_pull(chip, name, wire)
         except EdgeInspectError as problem:
             yield error(str(problem))
             continue

@@ -1,5 +1,8 @@
 import threading
 import time
+from itertools import pairwise
+
+import pytest
 
 from edgeinspect.errors import CameraError
 from edgeinspect.outputs.plc.modbus_client import ModbusClient
@@ -51,11 +54,65 @@ def test_a_missed_accept_is_a_warning_until_the_next_one_is_served():
         wait_until(lambda: not station.faults)
 
 
-def test_a_reject_that_escaped_stops_the_line():
-    with running(camera_output={"scrap": {"line": "S", "delay_ms": 1}}) as station:
+MISSED = "camera_output_gate_missed"
+DELAYED = {"accept": {"line": "A", "delay_ms": 1, **PATIENT}, "scrap": {"line": "S", "delay_ms": 1, **PATIENT}}
+
+
+def test_every_missed_reject_is_named_and_stops_the_line_until_a_reset():
+    with running(camera_output=DELAYED) as station:
+        raised, raise_fault = [], station.raise_fault
+        station.raise_fault = lambda fault: raised.append(fault.message) or raise_fault(fault)
+        for verdict in ("scrap", "uninspected", "scrap", "accept"):
+            station.give(verdict, started_at=time.perf_counter() - 100)
+        wait_until(lambda: "Missed before it: 1, 2." in getattr(station.faults.get(MISSED), "message", ""))
+        station.give("accept")
+        wait_until(lambda: levels(station, "A")[-2:] == [True, False])
+        assert station.faults[MISSED].latched and not station.status().ready
+        assert [message.split()[1] for message in raised if "'scrap'" in message] == ["1", "2", "3"]
+        station.reset_faults()
         station.give("scrap", started_at=time.perf_counter() - 100)
-        fault = wait_until(lambda: station.faults.get("camera_output_gate_missed"))
-        assert fault.stops_line and fault.latched
+        assert wait_until(lambda: station.faults.get(MISSED)).message.endswith("without its pulse.")
+
+
+@pytest.mark.parametrize("mishap", ["fails", "is slow"])
+def test_one_bad_write_of_a_scrap_pulse_stays_a_fault(mishap):
+    def write(line, active):
+        if (line, active) == ("S", True):
+            if mishap == "fails":
+                raise CameraError("a packet was lost")
+            time.sleep(0.1)
+
+    with running(camera_output={**WIRES, "scrap": "S"}) as station:
+        station.set_camera_output = write
+        station.give("scrap")
+        wait_until(lambda: list(station.faults) == [MISSED])
+        assert station.faults[MISSED].latched and "Part 1 " in station.faults[MISSED].message
+
+
+def test_a_reject_that_is_still_on_its_way_at_a_stop_is_named(monkeypatch):
+    monkeypatch.setattr("edgeinspect.outputs.wires.driver.DRAIN_S", 0.01)
+    with running(camera_output={**WIRES, "scrap": {"line": "S", "delay_ms": 60_000}}) as station:
+        station.give("scrap")
+    assert station.faults[MISSED].latched
+
+
+def test_on_the_real_clock_a_pulse_starts_within_its_tolerance_or_is_reported():
+    """A busy machine misses some pulses, so this goes on until ten were on time."""
+    delay_s, tolerance_s, on_time, edges = 0.03, 0.01, 0, []
+    with running(camera_output={**WIRES, "scrap": {"line": "S", "delay_ms": 30, "tolerance_ms": 10}}) as station:
+        station.set_camera_output = lambda line, active: line == "S" and edges.append((active, time.perf_counter()))
+        while on_time < 10:
+            assert station.parts < 100
+            edges.clear()
+            started_at = time.perf_counter()
+            station.give("scrap", started_at=started_at)
+            wait_until(lambda: station.faults or any(a[0] and not b[0] for a, b in pairwise(edges)))
+            if not station.faults:
+                assert 0 <= next(at for active, at in edges if active) - started_at - delay_s <= tolerance_s
+                on_time += 1
+                continue
+            wait_until(lambda: not (edges and edges[-1][0]))
+            station.reset_faults()
 
 
 def test_a_line_that_fails_is_a_fault_and_its_pulse_does_not_come_late():

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from edgeinspect.config.wires import GpioConfig
 from edgeinspect.errors import EdgeInspectError
-from edgeinspect.outputs.wires.gpio_chips import Chip, find_line
+from edgeinspect.outputs.wires.gpio_chips import Chip, claim, find_line
 
 
 def pi(header_chip, other_chip):
@@ -36,3 +37,9 @@ def test_a_line_is_found_however_the_kernel_numbers_the_chips(label, line):
 def test_a_line_that_is_absent_or_ambiguous_is_never_guessed(chips, label, line, message):
     with pytest.raises(EdgeInspectError, match=message):
         find_line(chips, label, line)
+
+
+def test_a_pull_is_refused_on_a_jetson_which_would_ignore_it():
+    orin = [Chip(Path("/dev/gpiochip0"), "tegra234-gpio", ("PAC.06",))]
+    with pytest.raises(EdgeInspectError, match="Fit a pull-down resistor"):
+        claim(orin, GpioConfig(trigger={"line": "PAC.06", "pull": "down"}), "trigger")
