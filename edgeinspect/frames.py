@@ -47,7 +47,10 @@ class Frame:
     lost_before: int = 0
     """Frames that the camera's counter skipped just before this one."""
     video_time_s: float | None = None
+    camera_time_s: float | None = None
+    """When it was taken, on the camera's own clock."""
 
     def lost_one(self) -> "Frame":
         """What stands for each of the frames that were lost before this one."""
-        return replace(self, source=self.source.rpartition("#")[0], picture=None, fault=LOST_FRAME, lost_before=0)
+        source = self.source.rpartition("#")[0]
+        return replace(self, source=source, picture=None, fault=LOST_FRAME, lost_before=0, camera_time_s=None)

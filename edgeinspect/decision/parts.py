@@ -5,6 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from edgeinspect.decision.picture_timing import PictureTiming
 from edgeinspect.detections import Detections
 from edgeinspect.frames import LOST_FRAME, Frame
 from edgeinspect.verdicts import View
@@ -15,8 +16,10 @@ _UNANNOUNCED = "nobody announced it, so its pictures may show more than one part
 _AFTER_A_STRAY = "a picture that nobody announced came just before it. Announce each part before the camera fires"
 _AFTER_A_SHORT_PART = (
     "its picture cannot be told from one that an earlier part lacks. "
-    "Set part.frame_timeout_ms to at most half the time between parts"
+    "If this lasts, set part.frame_timeout_ms to at most half the time between parts"
 )
+_PARTS_BEFORE_A_FLUSH = 2
+"""A picture that is merely late costs one more part. A second shows that the camera stays one picture short."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +92,9 @@ class PartLedger:
     A camera delivers in order. So an unprompted frame is surely the collecting part's only when that camera owes no
     earlier part a picture. A debt is paid by a frame or a gap in the counter, or lapses once the camera is known to
     hold nothing that is so old. The clock alone never clears it: a thread that stalls makes every frame late.
+
+    A fast line has no pause in which a debt could lapse. There it ends with a frame whose timestamp shows it to be the
+    collecting part's or, failing that, with a flush of the camera once that part's pictures have been taken.
     """
 
     def __init__(self, layout: PartLayout) -> None:
@@ -103,6 +109,19 @@ class PartLedger:
         self._empty_at: dict[str | None, float] = {}
         # After a picture that nobody announced, announcements may be running behind their pictures until a pause.
         self._stray_at = -math.inf
+        self._timing: defaultdict[str | None, PictureTiming] = defaultdict(PictureTiming)
+        self._last_started_at = self._earlier_part_at = -math.inf
+        # By camera: when the collecting part's frames arrived and were taken, and the parts in a row that lost one to
+        # an earlier part's debt.
+        self._frame_times: defaultdict[str | None, list[tuple[float, float | None]]] = defaultdict(list)
+        self._out_of_step: defaultdict[str | None, deque[Part]] = defaultdict(
+            lambda: deque(maxlen=_PARTS_BEFORE_A_FLUSH)
+        )
+
+    def lay_out(self, layout: PartLayout) -> None:
+        """Cameras that were set up again have a timing of their own."""
+        self.layout = layout
+        self._timing.clear()
 
     def add_whole(self, frames: Sequence[Frame], now: float, fault: str | None = None) -> Part:
         """A part whose source has already grouped its frames."""
@@ -116,6 +135,9 @@ class PartLedger:
         self.close_collection("the next part came first")
         self._append(part)
         self.collecting, self._collect_until = part, part.started_at + self.layout.timeout_s
+        self._earlier_part_at = self._last_started_at
+        self._last_started_at = part.started_at
+        self._frame_times.clear()
         if not part.triggered:
             self._stray_at = part.started_at
             if self.layout.pictures > 1:
@@ -156,12 +178,35 @@ class PartLedger:
                 self._take(frame.lost_one())
         while owed and owed[0] <= self._empty_at.get(frame.camera, -math.inf):
             owed.popleft()
+        part, out_of_step = self.collecting, self._out_of_step[frame.camera]
+        if owed and part and self._timing[frame.camera].is_first_view(frame, part.started_at, self._earlier_part_at):
+            owed.clear()
         if not owed:
             return self._take(frame)
         owed.popleft()
-        if self.collecting:
-            self.collecting.add_fault(_AFTER_A_SHORT_PART)
+        if part:
+            part.add_fault(_AFTER_A_SHORT_PART)
+            if part not in out_of_step:
+                out_of_step.append(part)
         return None
+
+    def due_a_flush(self, camera: str | None, now: float) -> Part | None:
+        """The newest part, if the camera stays a picture short and has by now taken all of that part's."""
+        parts = self._out_of_step[camera]
+        if len(parts) < _PARTS_BEFORE_A_FLUSH or parts[-1].started_at != self._last_started_at:
+            return None
+        part, wait_s = parts[-1], self._timing[camera].usual_wait_s
+        is_short = self._missing(part)[camera] if part is self.collecting else self._owed[camera]
+        return part if is_short and wait_s is not None and now >= part.started_at + wait_s else None
+
+    def note_flushed(self, camera: str | None, part: Part) -> None:
+        """The camera has dropped all that it took up to this part, so none of those pictures can still come."""
+        if part is self.collecting:
+            self.close_collection()
+        owed = self._owed[camera]
+        while owed and owed[0] <= self._last_picture_due(part, camera):
+            owed.popleft()
+        self._out_of_step[camera].clear()
 
     def note_empty(self, camera: str | None, at: float) -> None:
         """Every frame that this camera had delivered by then has been placed."""
@@ -176,8 +221,11 @@ class PartLedger:
             cameras = ", ".join(map(str, missing))
             part.add_fault(f"{len(part.views)} of {layout.pictures} pictures arrived (none more from {cameras}): {why}")
         for camera, count in missing.items() if layout.unprompted else ():
-            last_fired_at = part.started_at + (layout.wanted[camera] - 1) * layout.gap_s
-            self._owed[camera].extend([last_fired_at + layout.timeout_s] * count)
+            self._owed[camera].extend([self._last_picture_due(part, camera)] * count)
+        if part.triggered and part.fault is None:
+            for camera, times in self._frame_times.items():
+                self._timing[camera].learn(part.started_at, times[-1][0], [taken for _, taken in times])
+                self._out_of_step[camera].clear()
         if part.triggered:
             self._exposed.append(part)
 
@@ -227,10 +275,15 @@ class PartLedger:
             part.add_fault(_AFTER_A_STRAY)
         if slot is None or now < part.started_at or self._stray_at >= part.started_at:
             self._stray_at = now
+        if slot is not None:
+            self._frame_times[frame.camera].append((now, frame.camera_time_s))
         self._collect_until = now + self.layout.gap_s
         if not self.layout.gap_s:
             self.close_collection()
         return None if slot is None else (part, slot)
+
+    def _last_picture_due(self, part: Part, camera: str | None) -> float:
+        return part.started_at + (self.layout.wanted[camera] - 1) * self.layout.gap_s + self.layout.timeout_s
 
     def _append(self, part: Part) -> Part:
         self.open_parts.append(part)

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
@@ -18,8 +20,9 @@ PERIOD_S, GAP_S, TIMEOUT_S = 1.0, 0.05, 0.3
 LATE_S = {"late": GAP_S * 1.9, "very_late": TIMEOUT_S - 0.04}
 
 
-def frame(part, at, camera="a", fault=None, lost_before=0):
-    return Frame(str(part), at, None if fault else PICTURE, fault, camera, lost_before=lost_before)
+def frame(part, at, camera="a", fault=None, lost_before=0, taken_at=None):
+    picture = None if fault else PICTURE
+    return Frame(str(part), at, picture, fault, camera, lost_before=lost_before, camera_time_s=taken_at)
 
 
 def settle(part):
@@ -75,21 +78,27 @@ def test_software_triggers_give_one_result_each_with_their_own_frames(line, dead
         assert accepted(part) == (set(fates.values()) == {"fine"})
 
 
-def hardware_events(ledger, script, period_s=PERIOD_S, *, announced=True, stall=(0, 0)):
-    """What the cameras' threads and the line tell the ledger. During `stall`, frames wait in the driver."""
+def hardware_events(ledger, script, period_s=PERIOD_S, *, announced=True, stall=(0, 0), clock=None):
+    """What the cameras' threads and the line tell the ledger. During `stall`, frames wait in the driver.
+
+    `clock` gives the camera's time at an exposure.
+    """
     arrivals = []
     for number, fates in enumerate(script):
         for (camera, view), fate in fates.items():
-            at = number * period_s + 0.01 * (view + 1) + LATE_S.get(fate, 0)
-            arrivals += [(at, number, camera, fate)] * {"missed": 0, "surplus": 2}.get(fate, 1)
+            taken_at = number * period_s + 0.01 * view
+            at = taken_at + 0.01 + LATE_S.get(fate, 0)
+            arrivals += [(at, clock and clock(taken_at), number, camera, fate)] * {"missed": 0, "surplus": 2}.get(
+                fate, 1
+            )
     events, lost, last_at = [], {"a": 0, "b": 0}, {"a": 0, "b": 0}
-    for at, number, camera, fate in arrivals:
+    for at, taken_at, number, camera, fate in arrivals:
         at = last_at[camera] = max(at, last_at[camera])  # A camera's frames queue up behind a late one.
         if fate == "lost":
             lost[camera] += 1
             continue
         at = stall[1] if stall[0] <= at < stall[1] else at
-        taken = frame(number, at, camera, "failed" if fate == "failed" else None, lost[camera])
+        taken = frame(number, at, camera, "failed" if fate == "failed" else None, lost[camera], taken_at)
         lost[camera] = 0
         events.append((at, lambda taken=taken: ledger.place(taken)))
     for at in np.arange(0.005, len(script) * period_s + 1, GAP_S):
@@ -111,6 +120,10 @@ def single_views(fates, period_s, **options):
     return play(ledger, hardware_events(ledger, script_of(*fates.split()), period_s, **options))
 
 
+def true_clock(at):
+    return 5000 + at * 1.0001
+
+
 def script_of(*parts):
     return [{("a", view): fate for view, fate in enumerate(fates.split())} for fates in parts]
 
@@ -122,16 +135,17 @@ def script_of(*parts):
     st.sampled_from([PERIOD_S, 0.14, 0.06]),
     st.sampled_from([(0, 0), (0, 0.15), (0.1, 0.6), (0, 1.02), (0.9, 3.015)]),
     st.sampled_from([float("inf"), 0.1]),
+    st.sampled_from([None, true_clock, lambda at: 8 * at, lambda at: at % 0.4]),
 )
-@example(("a", 2, script_of("missed late", "fine missed")), False, 0.14, (0, 0), float("inf"))
-@example(("a", 2, script_of("fine late", "fine lost")), True, 0.14, (0, 0), float("inf"))
-@example(("a", 2, script_of("lost late", "fine lost")), True, 0.14, (0, 0), float("inf"))
+@example(("a", 2, script_of("missed late", "fine missed")), False, 0.14, (0, 0), float("inf"), None)
+@example(("a", 2, script_of("fine late", "fine lost")), True, 0.14, (0, 0), float("inf"), None)
+@example(("a", 2, script_of("lost late", "fine lost")), True, 0.14, (0, 0), float("inf"), None)
 def test_with_hardware_triggers_only_a_whole_part_of_its_own_frames_is_accepted(
-    line, announced, period_s, stall, deadline_s
+    line, announced, period_s, stall, deadline_s, clock
 ):
     cameras, views, script = line
     ledger = hardware_ledger(cameras, views, deadline_s)
-    finished = play(ledger, hardware_events(ledger, script, period_s, announced=announced, stall=stall))
+    finished = play(ledger, hardware_events(ledger, script, period_s, announced=announced, stall=stall, clock=clock))
     if announced:
         assert [part.plc_part for part in finished] == list(range(len(script)))
     for part in filter(accepted, finished):
@@ -186,10 +200,42 @@ def test_a_fast_line_is_in_step_again_once_its_late_pictures_have_come():
     assert [accepted(part) for part in parts] == [True, False, False, True, True]
 
 
-def test_after_a_missed_trigger_a_fast_line_is_told_what_to_set():
+@pytest.mark.parametrize("period_s", [0.1, 0.14, 0.25])
+@given(lines(["missed", "lost"]))
+def test_with_timestamps_a_missed_picture_costs_a_fast_line_only_its_own_part(period_s, line):
+    cameras, views, script = line
+    script = [dict.fromkeys(script[0], "fine")] * 2 + script
+    ledger = hardware_ledger(cameras, views)
+    finished = play(ledger, hardware_events(ledger, script, period_s, clock=true_clock))
+    assert [accepted(part) for part in finished] == [set(fates.values()) == {"fine"} for fates in script]
+
+
+def test_a_camera_that_runs_one_part_behind_is_not_taken_for_one_that_missed_a_picture():
+    ledger, events = hardware_ledger("a", 1), []
+    for number in range(12):
+        at = number * 0.06 + (0.01 if number < 4 else 0.07)
+        part, taken = Part(number * 0.06, number, triggered=True), frame(number, at, taken_at=true_clock(number * 0.06))
+        events += [(part.started_at, partial(ledger.trigger, part)), (at, partial(ledger.place, taken))]
+    assert [part.plc_part for part in play(ledger, events) if accepted(part)] == [0, 1, 2, 3]
+
+
+def test_a_flush_is_due_only_once_the_newest_part_has_surely_been_pictured():
+    ledger = hardware_ledger("a", 1)
+    for number in range(4):
+        ledger.trigger(Part(number * 0.1, number, triggered=True))
+        assert ledger.due_a_flush("a", number * 0.1 + 0.01) is None
+        if number != 1:
+            ledger.place(frame(number, number * 0.1 + (0.02 if number else 0.03)))
+    assert ledger.due_a_flush("a", 0.32) is None
+    ledger.note_flushed("a", ledger.due_a_flush("a", 0.34))
+    ledger.trigger(Part(0.4, 4, triggered=True))
+    assert ledger.place(frame(4, 0.42))[0].plc_part == 4
+
+
+def test_after_a_missed_trigger_a_fast_line_without_timestamps_is_told_what_to_set():
     parts = single_views("fine missed fine fine", 0.06)
     assert [accepted(part) for part in parts] == [True, False, False, False]
-    assert "Set part.frame_timeout_ms" in parts[3].fault
+    assert "set part.frame_timeout_ms" in parts[3].fault
     assert [accepted(part) for part in single_views("fine missed fine", 2 * TIMEOUT_S)] == [True, False, True]
 
 

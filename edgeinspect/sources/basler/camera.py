@@ -21,6 +21,7 @@ from edgeinspect.sources.basler.features import Features, Value, cause_of
 from edgeinspect.sources.basler.gige import GigELink, GigEStream
 from edgeinspect.sources.basler.settings import apply_settings, prepare_emulator, read_feature_file, serve_images
 from edgeinspect.sources.basler.triggers import FRAME_START
+from edgeinspect.sources.basler.user_outputs import UserOutputs
 
 
 class _RemovalWatch(pylon.ConfigurationEventHandler):
@@ -104,8 +105,12 @@ class BaslerCamera:
                 picture = picture_of(result, self.pixel_format)
             except ImageError as error:
                 fault = str(error)
+            # The emulator's timestamps are all zero.
+            taken_s = result.TimeStamp / self._ticks_a_second if picture and result.TimeStamp else None
         source = f"basler:{self.found.serial}#{self._frames}"
-        return Frame(source, arrived_at, picture, fault, self.config.label, lost_before=lost or 0)
+        return Frame(
+            source, arrived_at, picture, fault, self.config.label, lost_before=lost or 0, camera_time_s=taken_s
+        )
 
     def capture(self, timeout_s: float) -> Frame:
         """Takes one picture now, by software trigger. A free-running emulator just gives its next."""
@@ -155,18 +160,8 @@ class BaslerCamera:
     def set_output(self, line: str, active: bool) -> None:
         """Drives an output line, such as Line2, through one of the camera's user outputs."""
         with self._lock, self._talking():
-            features = Features(self._connected())
-            features.set("LineSelector", line)
-            features.set("LineMode", "Output")
-            source = features.get("LineSource")
-            if not source.startswith("UserOutput"):
-                offered = [name for name in features.node("LineSource").GetSymbolics() if name.startswith("UserOutput")]
-                # On a USB ace, Line2 pairs with UserOutput1.
-                paired = f"UserOutput{int(line[-1]) - 1}" if line[-1].isdigit() else ""
-                source = paired if paired in offered or not offered else offered[0]
-            features.set("UserOutputSelector", "UserOutput1" if source == "UserOutput" else source)
-            features.set("UserOutputValue", active)
-            features.set("LineSource", source)
+            self._connected()
+            self._outputs.set(line, active)
 
     def close(self) -> None:
         with self._lock:
@@ -191,6 +186,8 @@ class BaslerCamera:
         self._tells_ready = on_frame_start and self._camera.CanWaitForFrameTriggerReady()
         if self.found.transport == discovery.GIGE:
             self._stream = GigEStream(self._camera, self.found.info, self.config, self._feature_file_text)
+        self._outputs = UserOutputs(features)
+        self._ticks_a_second = features.get("GevTimestampTickFrequency") or 1e9
         if images:
             serve_images(features, self._stage(images))
 
