@@ -16,6 +16,8 @@ from edgeinspect.atomic_files import replacing
 from edgeinspect.errors import EdgeInspectError
 from edgeinspect.frames import Picture
 from edgeinspect.images import REPORT_MARK
+from edgeinspect.records.database import RecordsError
+from edgeinspect.records.journal_file import SET_ASIDE_FOLDER
 from edgeinspect.records.part_numbers import SPARE_STEP
 from edgeinspect.records.picture_files import (
     FOLDER_NAME,
@@ -118,8 +120,7 @@ class PictureStore:
             return freed_bytes + min(self._quota_bytes - used_bytes, disk.free - self._keep_free_bytes)
 
         if room_bytes() < step_bytes:
-            with Records(self._folder) as records:
-                removable = sorted(sizes.keys() - records.reviewed_parts(), key=lambda part: part % SPARE_STEP)
+            removable = sorted(sizes.keys() - self._reviewed_parts(), key=lambda part: part % SPARE_STEP)
             if disk.free + sum(sizes[part] for part in removable) - size_bytes < self._keep_free_bytes:
                 # Deleting every picture would not free enough, so new pictures only take the place of old ones.
                 self._keep_free_bytes = disk.free
@@ -134,6 +135,15 @@ class PictureStore:
                     break
         self._may_add_bytes = min(self._quota_bytes - used_bytes + freed_bytes, step_bytes)
         return expired
+
+    def _reviewed_parts(self) -> set[int]:
+        """Includes the reviews in journals that were set aside, as far as those can be read."""
+        with Records(self._folder) as records:
+            reviewed = records.reviewed_parts()
+        for folder in self._folder.glob(f"{SET_ASIDE_FOLDER}/*"):
+            with suppress(RecordsError), Records(folder) as records:
+                reviewed |= records.reviewed_parts()
+        return reviewed
 
     def _files_by_part(self) -> dict[int, list[tuple[str, int]]]:
         by_part = defaultdict(list)

@@ -9,9 +9,11 @@ import pytest
 from edgeinspect.records import database, row_writer
 from edgeinspect.records.database import RecordsError
 from edgeinspect.records.journal import Losses
-from edgeinspect.records.reading import Records
+from edgeinspect.records.picture_files import raw_path
+from edgeinspect.records.picture_store import Pace, PictureStore
+from edgeinspect.records.reading import Records, set_review
 from edgeinspect.status import Event
-from tests.records.made_parts import recording
+from tests.records.made_parts import noise, recording
 from tests.stations import wait_until
 
 
@@ -90,6 +92,19 @@ def test_a_backup_that_is_moved_over_the_journal_stays_sound_and_the_old_one_is_
     (aside,) = (folder / "set-aside").iterdir()
     assert "replaced" in message and str(aside) in message
     assert (numbers(folder), numbers(aside)) == (backed_up + after, backed_up + since)
+
+
+def test_reviews_in_a_journal_that_was_set_aside_still_protect_their_pictures(folder, tmp_path):
+    with recording(folder, pictures_gb=0) as station:
+        backup = back_up(folder, tmp_path / "backup")
+        give(station, 1)
+        assert set_review(folder, 1, "right")
+        backup.replace(folder / "journal.sqlite")
+        warning(station)
+    store = PictureStore(folder, 30_000)
+    for part in range(1, 9):
+        store.keep(part, [noise()], Pace(True, False))
+    assert [raw_path(folder, part, 0).exists() for part in (1, 2, 8)] == [True, False, True]
 
 
 def test_a_backup_that_is_copied_over_the_journal_is_noticed(folder, tmp_path):
