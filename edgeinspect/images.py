@@ -6,9 +6,11 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import BinaryIO
 
+import cv2
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from edgeinspect.errors import ImageError
 from edgeinspect.frames import Picture
@@ -26,6 +28,9 @@ _DECODERS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000", "AV
 _JPEGS, _END_OF_JPEG = ("JPEG", "MPO"), b"\xff\xd9"
 _LOCKED_FOLDER = "this folder cannot be read. Check its permissions"
 _PIXELS_A_BAND = 20_000
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_DEPTHS = (10, 12, 14)
+"""Cameras store these in 16 bits without saying so."""
 _DIGITS = re.compile(r"[0-9]+")
 
 # MAX_MEGAPIXELS is the limit here, and Pillow warns at a lower one.
@@ -101,43 +106,98 @@ def read_picture(path: Path, pixel_format: PixelFormat | None = None) -> Picture
     try:
         if not path.is_file():
             raise ImageError(_LOCKED_FOLDER if path.is_dir() else "the file is missing, or is not a regular file")
-        # Given a name, Pillow maps a plain TIFF into memory, and scrambles one that is turned on its side.
-        with path.open("rb") as file, Image.open(file, formats=_DECODERS) as image:
-            _check_header(image)
-            # libjpeg decodes without complaint the zeros that an interrupted copy leaves.
-            if image.format in _JPEGS and (_END_OF_JPEG not in file.read() or _ends_early(image, path)):
-                raise ImageError("the file is cut off")
-            ImageOps.exif_transpose(image, in_place=True)
-            return _as_picture(image) if pixel_format is None else _as_raw_picture(image, pixel_format)
+        with path.open("rb") as file:
+            picture = _read_tiff(file, pixel_format) if is_tiff(file) else None
+            return picture or _read_with_pillow(file, pixel_format)
     except UnidentifiedImageError as error:
         raise ImageError("the file is empty, damaged or not a PNG, JPEG, BMP, TIFF or WebP image") from error
     except Image.DecompressionBombError as error:
         raise ImageError(f"the image is too large: the limit is {MAX_MEGAPIXELS} megapixels") from error
     except ImageError:
         raise
-    except Exception as error:  # Pillow's decoders raise a dozen types on damaged files.
+    except Exception as error:  # The decoders raise a dozen types on damaged files.
         raise ImageError(f"the image cannot be read: {error}") from error
 
 
-def _check_header(image: Image.Image) -> None:
-    size = image.size
+def is_tiff(file: BinaryIO) -> bool:
+    return os.pread(file.fileno(), 4, 0) in _TIFF_STARTS
+
+
+def _read_tiff(file: BinaryIO, pixel_format: PixelFormat | None) -> Picture | None:
+    """None for the few kinds that Pillow reads better."""
+    from edgeinspect.tiff import Tiff
+
+    tiff = Tiff(file)
+    _check_size(tiff.size)
+    tiff.check_whole()
+    if tiff.needs_libtiff:
+        return None
+    values, bits, inverted = tiff.read(raw=pixel_format is not None)
+    values = _upright(values, tiff.orientation)
+    picture = _as_raw_picture(values, pixel_format) if pixel_format else _as_picture(values, bits)
+    if not inverted:
+        return picture
+    values = 2**picture.pixel_format.bits - 1 - picture.pixels
+    # Only the inverted values show whether they fill 16 bits.
+    return _as_picture(values) if not (pixel_format or bits) else Picture(values, picture.pixel_format)
+
+
+def _read_with_pillow(file: BinaryIO, pixel_format: PixelFormat | None) -> Picture:
+    # Given a name, Pillow maps a plain TIFF into memory, and scrambles one that is turned on its side.
+    with Image.open(file, formats=_DECODERS) as image:
+        _check_size(image.size)
+        _check_single(image)
+        # libjpeg decodes without complaint the zeros that an interrupted copy leaves.
+        if image.format in _JPEGS and (_END_OF_JPEG not in file.read() or _ends_early(image, file)):
+            raise ImageError("the file is cut off")
+        if _is_deep_colour(image):
+            samples = _upright(_deep_colour(file), image.getexif().get(ExifTags.Base.Orientation, 1))
+        else:
+            ImageOps.exif_transpose(image, in_place=True)
+            samples = _samples_of(image if pixel_format else _grey_or_rgb(image))
+    return _as_raw_picture(samples, pixel_format) if pixel_format else _as_picture(samples)
+
+
+def _check_size(size: tuple[int, int]) -> None:
     if size[0] * size[1] > MAX_MEGAPIXELS * 1e6:
         raise ImageError(f"the image is too large: {size[0]}x{size[1]}, and the limit is {MAX_MEGAPIXELS} megapixels")
-    # A phone's JPEG carries extra pictures, and a TIFF may carry a thumbnail. Neither is another part.
-    if image.format != "MPO" and getattr(image, "is_animated", False):
-        image.seek(1)
-        if image.size == size:
-            raise ImageError("the file holds several pictures: save each as a file of its own")
-        image.seek(0)
 
 
-def _ends_early(jpeg: Image.Image, path: Path) -> bool:
+def _check_single(image: Image.Image) -> None:
+    # A phone's JPEG carries extra pictures, and a TIFF's pages are already checked.
+    if image.format not in ("MPO", "TIFF") and getattr(image, "is_animated", False):
+        raise ImageError("the file holds several pictures: save each as a file of its own")
+
+
+def _ends_early(jpeg: Image.Image, file: BinaryIO) -> bool:
     """libjpeg paints grey what is missing before the end mark. Only then do more bytes change the picture."""
     if jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)) not in (128, (128,) * len(jpeg.getbands())):
         return False
-    start, _, _ = path.read_bytes().rpartition(_END_OF_JPEG)
+    file.seek(0)
+    start, _, _ = file.read().rpartition(_END_OF_JPEG)
     with Image.open(io.BytesIO(start + bytes(64) + _END_OF_JPEG)) as longer:
         return longer.tobytes() != jpeg.tobytes()
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """True where Pillow would keep only the high 8 of 16 bits, which leaves a 12-bit picture nearly black."""
+    layout = image.tile[0].args if image.format in ("PNG", "PPM") else None
+    return layout in ("RGB;16B", "RGBA;16B", "LA;16B", ("RGB", 65535))
+
+
+def _deep_colour(file: BinaryIO) -> np.ndarray:
+    file.seek(0)
+    bgr = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if bgr is None:
+        raise ImageError("the file is damaged or cut off")
+    return bgr[..., 2::-1]
+
+
+def _upright(samples: np.ndarray, orientation: int) -> np.ndarray:
+    if orientation in (5, 6, 7, 8):
+        samples = samples.swapaxes(0, 1)
+    rows, columns = -1 if orientation in (3, 4, 7, 8) else 1, -1 if orientation in (2, 3, 6, 7) else 1
+    return np.ascontiguousarray(samples[::rows, ::columns])
 
 
 def _samples_of(image: Image.Image) -> np.ndarray:
@@ -153,32 +213,48 @@ def _samples_of(image: Image.Image) -> np.ndarray:
     return samples
 
 
-def _as_picture(image: Image.Image) -> Picture:
-    if image.mode.startswith(("I", "F")):
-        return _as_deep_grey(_samples_of(image))
-    mode, name = ("L", "Mono8") if image.mode in ("1", "L", "LA") else ("RGB", "RGB8")
+def _grey_or_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")) or image.mode in ("L", "RGB"):
+        return image
     if image.mode == "P":
         image = image.convert("RGBA")
-    return Picture(_samples_of(image if image.mode == mode else image.convert(mode)), PIXEL_FORMATS[name])
+    return image.convert("L" if image.mode in ("1", "LA") else "RGB")
 
 
-def _as_deep_grey(samples: np.ndarray) -> Picture:
+def _as_picture(samples: np.ndarray, bits: int | None = None) -> Picture:
+    """`bits` is the depth that the file states. Without it, the samples must fill 8 or 16 bits."""
+    family = "Mono" if samples.ndim == 2 else "RGB"
+    if bits is None:
+        samples, bits = (samples, 8) if samples.dtype == np.uint8 else (_as_sixteen_bits(samples, family), 16)
+    elif bits not in (8, *_DEPTHS):
+        dtype = np.uint8 if bits < 8 else np.uint16
+        samples, bits = np.rint(samples * (np.iinfo(dtype).max / (2**bits - 1))).astype(dtype), np.iinfo(dtype).bits
+    elif bits > 8:
+        samples = samples.astype(np.uint16, copy=False)
+    return Picture(samples, PIXEL_FORMATS[f"{family}{bits}"])
+
+
+def _as_sixteen_bits(samples: np.ndarray, family: str) -> np.ndarray:
     darkest, brightest = samples.min(), samples.max()
     if samples.dtype.kind == "f" and darkest >= 0 and brightest <= 1:
-        samples = np.rint(samples * 65535)
-    elif not (darkest >= 0 and brightest <= 65535):
+        return np.rint(samples.astype(np.float32, copy=False) * 65535).astype(np.uint16)
+    if not (darkest >= 0 and brightest <= 65535):
         raise ImageError(f"its values run from {darkest} to {brightest}: save it with 8 or 16 bits")
-    elif brightest < 4096:
+    depth = next((bits for bits in _DEPTHS if brightest < 2**bits), None)
+    samples = samples.astype(np.uint16, copy=False)
+    # An 8-bit picture that was scaled to 16 has only multiples of 257, however dark it is.
+    if depth and (darkest == brightest or (samples % 257).any()):
         raise ImageError(
-            f"its brightest value is {brightest} of 65535, so it is either black or holds fewer than 16 bits: "
-            "scale it to the full range, or name its real format, such as --pixel-format Mono12"
+            f"its brightest value is {brightest} of 65535, so it is either very dark or holds fewer than 16 bits: "
+            f"scale it to the full range, or name its real format, such as --pixel-format {family}{depth}"
         )
-    return Picture(samples.astype(np.uint16, copy=False), PIXEL_FORMATS["Mono16"])
+    return samples
 
 
-def _as_raw_picture(image: Image.Image, pixel_format: PixelFormat) -> Picture:
-    samples = _samples_of(image)
-    if image.mode.startswith("I"):
+def _as_raw_picture(samples: np.ndarray, pixel_format: PixelFormat) -> Picture:
+    if samples.dtype.kind in "iu" and samples.dtype != np.uint8:
+        if samples.min() < 0:
+            raise ImageError(f"it holds negative values, which {pixel_format.name} does not have")
         if samples.max() >= 2**pixel_format.bits:
             raise ImageError(f"it holds values up to {samples.max()}, too large for {pixel_format.name}")
         samples = samples.astype(np.uint16, copy=False)

@@ -63,7 +63,7 @@ class PixelFormat:
 
 def _known_formats() -> dict[str, PixelFormat]:
     mosaics = {"Mono": "Y", "BayerRG": "RGGB", "BayerBG": "BGGR", "BayerGR": "GRBG", "BayerGB": "GBRG"}
-    depths: list[tuple[int, Packing]] = [(8, ""), (10, ""), (12, ""), (16, ""), (10, "p"), (12, "p")]
+    depths: list[tuple[int, Packing]] = [(8, ""), (10, ""), (12, ""), (14, ""), (16, ""), (10, "p"), (12, "p")]
     formats = [
         PixelFormat(f"{family}{bits}{packing}", colours, bits, packing)
         for family, colours in {**mosaics, "RGB": "RGB", "BGR": "BGR"}.items()

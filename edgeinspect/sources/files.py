@@ -13,6 +13,7 @@ from edgeinspect.errors import EdgeInspectError, ImageError
 from edgeinspect.frames import Frame, Picture
 from edgeinspect.images import find_images, is_image, read_picture
 from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.sources.video_containers import is_whole
 
 _VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"})
 
@@ -75,14 +76,20 @@ def read_video(path: Path) -> Iterator[Frame]:
         # By its descriptor, since FFmpeg would read a name such as `http:x.mp4` as an address.
         video = cv2.VideoCapture(f"/dev/fd/{file.fileno()}", cv2.CAP_FFMPEG)
         try:
-            promised, count = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), 0
+            # OpenCV 4.11 alone leaves a phone's video on its side unless it is asked.
+            video.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
+            promised, rate = int(video.get(cv2.CAP_PROP_FRAME_COUNT)), video.get(cv2.CAP_PROP_FPS) or 1
+            count, last_s, longest_gap_s = 0, 0.0, 1 / rate
             while (bgr := video.read()[1]) is not None:
                 count += 1
                 time_s = video.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                last_s, longest_gap_s = max(last_s, time_s), max(longest_gap_s, time_s - last_s)
                 yield Frame(f"{name}#{count}", perf_counter(), Picture(bgr, PIXEL_FORMATS["BGR8"]), video_time_s=time_s)
         finally:
             video.release()
-    # Some containers only estimate their length, to within a frame.
-    if count == 0 or count < promised - 1:
-        fault = f"the video is cut off after {count} of {promised} frames" if count else "the video cannot be read"
-        yield Frame(f"{name}#{count + 1}", perf_counter(), fault=fault)
+        # A trim can fall between two frames, so the end may lie up to two gaps after the last one's start.
+        shown_s = last_s + longest_gap_s + 1 / rate
+        whole = count and is_whole(file, gave_all=count >= promised > 0, shown_s=shown_s, promised_s=promised / rate)
+    if not whole:
+        fault = f"the video is cut off or damaged: it gave only {count} frames"
+        yield Frame(f"{name}#{count + 1}", perf_counter(), fault=fault if count else "the video cannot be read")

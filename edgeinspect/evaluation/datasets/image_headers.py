@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from edgeinspect.errors import ImageError
+from edgeinspect.images import is_tiff
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,23 @@ class Header:
 
 def read_header(path: Path) -> Header:
     try:
-        with Image.open(path) as image:
-            # Asked for EXIF that its header lacks, Pillow would decode a whole PNG.
-            exif = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
-            orientation = exif.get(ExifTags.Base.Orientation, 1)
-            # It gives a TIFF's size upright already.
-            on_its_side = orientation in (5, 6, 7, 8) and image.format != "TIFF"
-            return Header(image.size[::-1] if on_its_side else image.size, orientation)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise ImageError(f"{path} cannot be read as an image: {error}") from error
+        with path.open("rb") as file:
+            size, orientation = _of_tiff(file) if is_tiff(file) else _of_other(file)
+    except Exception as error:  # The decoders raise a dozen types on damaged files.
+        cause = "it is empty, damaged or of an unknown kind" if isinstance(error, UnidentifiedImageError) else error
+        raise ImageError(f"{path} cannot be read as an image: {cause}") from error
+    return Header(size[::-1] if orientation in (5, 6, 7, 8) else size, orientation)
+
+
+def _of_tiff(file: BinaryIO) -> tuple[tuple[int, int], int]:
+    from edgeinspect.tiff import Tiff
+
+    tiff = Tiff(file)
+    return tiff.size, tiff.orientation
+
+
+def _of_other(file: BinaryIO) -> tuple[tuple[int, int], int]:
+    with Image.open(file) as image:
+        # Asked for EXIF that its header lacks, Pillow would decode a whole PNG.
+        exif = image.getexif() if image.format != "PNG" or "exif" in image.info else Image.Exif()
+        return image.size, exif.get(ExifTags.Base.Orientation, 1)
