@@ -155,3 +155,10 @@ def test_padded_and_packed_payloads_are_viewed_without_a_copy():
     assert np.shares_memory(picture.pixels, payload)
     with pytest.raises(ImageError, match="sent 40 bytes"):
         picture_in(payload, 8, 8, 0, PIXEL_FORMATS["Mono8"])
+
+
+def test_a_feature_file_with_its_trigger_on_a_burst_does_not_run_free(tmp_path):
+    lines = ["# {05D8C294-F295-4dfb-9D01-096BD04049F4}", "TriggerSelector\tFrameBurstStart", "TriggerMode\tOn"]
+    (tmp_path / "burst.pfs").write_text("\n".join([*lines, "TriggerSource\tLine1", "TriggerSelector\tFrameStart"]))
+    with opened(features_file=tmp_path / "burst.pfs") as camera:
+        assert camera.trigger == "hardware"
