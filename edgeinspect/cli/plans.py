@@ -1,10 +1,11 @@
 """Builds the TensorRT plan that `run` or `bench` is given, if it is missing or an upgrade has made it stale."""
 
 import logging
+import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from edgeinspect.cli.terminal import console
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.errors import ModelError
 from edgeinspect.inference.backends import backend_module
-from edgeinspect.inference.engine_file import is_plan_name, plan_record_path, plan_targets, source_of_plan
+from edgeinspect.inference.engine_file import is_plan_name, plan_targets, source_of_plan
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.staleness import file_sha256
 from edgeinspect.station.watchdog import extend_start_timeout
@@ -22,14 +23,22 @@ log = logging.getLogger(__name__)
 _STILL_BUILDING_S = 30
 
 
-def prepare_plans(recipes: Iterable[RecipeConfig]) -> None:
-    """Raises ModelError if a missing plan cannot be built. A stale one that cannot is left for loading to explain."""
-    for plan in dict.fromkeys(each.model for each in recipes if each.model and each.backend in (None, "tensorrt")):
-        if not plan.exists():
-            if is_plan_name(plan) and (source := source_of_plan(plan)):
-                _build_missing(plan, source)
-        elif plan_record_path(plan.resolve()).exists():
+def prepare_plans(recipes: Sequence[RecipeConfig], for_later: Sequence[RecipeConfig] = ()) -> None:
+    """Raises ModelError if a missing plan cannot be built, unless it is only needed later.
+
+    A stale plan that cannot be rebuilt is left for loading to explain.
+    """
+    wanted = (each.model for each in (*recipes, *for_later) if each.model and each.backend in (None, "tensorrt"))
+    for plan in dict.fromkeys(wanted):
+        if os.access(plan, os.F_OK):
             _rebuild_if_stale(plan)
+        elif is_plan_name(plan) and (source := source_of_plan(plan)):
+            try:
+                _build_missing(plan, source)
+            except ModelError as error:
+                if any(recipe.model == plan for recipe in recipes):
+                    raise
+                log.warning("%s", error)
 
 
 def _build_missing(plan: Path, source: Path) -> None:

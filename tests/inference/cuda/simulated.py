@@ -57,12 +57,16 @@ extern "C" int launch(decltype(kernel) function, int columns, int rows, int coun
 """
 
 
+def compile_for_the_cpu(library, compiler="g++", *options):
+    command = [compiler, *options, "-O1", "-shared", "-fPIC", *DEFINITIONS, "-o", library, "-xc++", "-"]
+    subprocess.run(command, input=_PRELUDE + KERNELS.read_text(), text=True, check=True)
+
+
 class SimulatedCuda:
     name, compute_capability, shares_memory = "simulated", (8, 7), False
 
     def __init__(self, folder):
-        command = ["g++", "-O1", "-shared", "-fPIC", *DEFINITIONS, "-o", folder / "kernels.so", "-xc++", "-"]
-        subprocess.run(command, input=_PRELUDE + KERNELS.read_text(), text=True, check=True)
+        compile_for_the_cpu(folder / "kernels.so")
         self._library = ctypes.CDLL(str(folder / "kernels.so"))
 
     def current(self):
