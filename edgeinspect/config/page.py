@@ -1,11 +1,14 @@
 """The operator's page."""
 
+from datetime import datetime
 from ipaddress import ip_address
 from typing import Annotated
 
 from pydantic import Field, field_validator, model_validator
 
 from edgeinspect.config.section import ConfigPath, Section
+
+MOST_SHIFTS = 8
 
 
 class PageConfig(Section):
@@ -20,6 +23,19 @@ class PageConfig(Section):
     """Host names by which browsers reach the station, besides its addresses and its own host name."""
     tls_certificate: ConfigPath | None = None
     tls_key: ConfigPath | None = None
+    shifts: dict[str, str] = Field(default_factory=lambda: {"1": "06:00", "2": "14:00", "3": "22:00"})
+    """Each shift's name and the time of day at which it starts. It lasts until the next one starts."""
+
+    @field_validator("shifts")
+    @classmethod
+    def _are_times_of_day(cls, shifts: dict[str, str]) -> dict[str, str]:
+        try:
+            starts = {name: f"{datetime.strptime(start, '%H:%M'):%H:%M}" for name, start in shifts.items()}
+        except ValueError:
+            raise ValueError("give each shift's start as hours and minutes, such as {Early: 06:00}.") from None
+        if not 1 <= len(set(starts.values())) == len(starts) <= MOST_SHIFTS:
+            raise ValueError(f"give 1 to {MOST_SHIFTS} shifts, each with its own start.")
+        return starts
 
     @field_validator("host")
     @classmethod

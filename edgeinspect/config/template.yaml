@@ -147,6 +147,7 @@ records:
 
 page:
   port: 8080
+  # shifts: {Early: 06:00, Late: 14:00, Night: 22:00}
 
   ## For browsers on other machines.
   # host: 0.0.0.0

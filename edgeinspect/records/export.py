@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from datetime import timezone, tzinfo
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -19,10 +20,10 @@ COLUMNS = (
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[ "]*[=+\-@])')
 
 
-def csv_chunks(parts: Iterable[StoredPart]) -> Iterator[str]:
+def csv_chunks(parts: Iterable[StoredPart], zone: tzinfo = timezone.utc) -> Iterator[str]:
     """It begins with the byte order mark by which a spreadsheet knows UTF-8."""
     yield "\ufeff" + ",".join(COLUMNS) + "\r\n"
-    rows = map(_cells, parts)
+    rows = (_cells(part, zone) for part in parts)
     while batch := list(islice(rows, 500)):
         text = io.StringIO()
         csv.writer(text).writerows(batch)
@@ -33,13 +34,13 @@ def json_chunks(parts: Iterable[StoredPart]) -> Iterator[str]:
     return (json.dumps(part.to_json()) + "\n" for part in parts)
 
 
-def _cells(part: StoredPart) -> tuple[Any, ...]:
+def _cells(part: StoredPart, zone: tzinfo) -> tuple[Any, ...]:
     """From the row itself, which is three times quicker than through its result."""
     row, recipe = part.row, part.recipe
     scores = [score for view in part.details["views"] for score in view.get("scores", ())] if row.labels else []
     return (
         row.part,
-        from_ms(row.time_ms).isoformat(timespec="milliseconds"),
+        from_ms(row.time_ms).astimezone(zone).isoformat(timespec="milliseconds"),
         row.verdict,
         _as_text(row.route),
         _as_text(row.reason),

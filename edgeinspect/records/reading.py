@@ -75,6 +75,23 @@ class Records:
         with closing(rows):
             return list(islice((part for part in map(self._stored, rows) if part.pictured), limit))
 
+    def expects_pictures(self, part: StoredPart) -> bool:
+        """True if the part's pictures were sent to the disk, whether or not they have arrived there yet."""
+        return bool(
+            self._database.execute("SELECT 1 FROM parts WHERE id = ? AND pictured", (part.position,)).fetchone()
+        )
+
+    def classes(self) -> list[str]:
+        """The classes of every recipe that has judged a part here."""
+        rows = self._database.execute("SELECT info FROM recipes").fetchall()
+        with decoding("a recipe"):
+            return sorted({label for (info,) in rows for label in recipe_from_text(info).classes})
+
+    def coils(self, limit: int) -> list[str]:
+        """The names of the latest coils, newest first."""
+        latest = "SELECT coil FROM parts WHERE coil IS NOT NULL GROUP BY coil ORDER BY max(id) DESC LIMIT ?"
+        return [name for (name,) in self._database.execute(latest, (limit,))]
+
     def reviewed_parts(self) -> set[int]:
         return {part for (part,) in self._database.execute("SELECT part FROM parts WHERE review IS NOT NULL")}
 
@@ -82,12 +99,18 @@ class Records:
         counted = self._database.execute("SELECT review, count(*) FROM parts WHERE review IS NOT NULL GROUP BY review")
         return {"right": 0, "wrong": 0, **dict(counted)}
 
-    def events(self, query: Query = _EVERY_PART, limit: int | None = None) -> list[dict[str, Any]]:
-        """Starts, stops, faults, losses and changes of recipe, newest first. Of the query, only the times count."""
+    def events(
+        self, query: Query = _EVERY_PART, limit: int | None = None, after: int | None = None
+    ) -> list[dict[str, Any]]:
+        """Starts, stops, faults, losses and changes of recipe, newest first. Of the query, only the times count.
+
+        To go on from an earlier list, `after` is its last event's `position`.
+        """
         condition, values = query.times_alone.to_sql()
         rows = self._database.execute(
-            f"SELECT time_ms, kind, message, details FROM events WHERE {condition} ORDER BY id DESC LIMIT :limit",
-            {**values, "limit": limit or -1},
+            f"SELECT id, time_ms, kind, message, details FROM events WHERE {condition} AND id < :after "
+            "ORDER BY id DESC LIMIT :limit",
+            {**values, "limit": limit or -1, "after": LARGEST_NUMBER if after is None else after},
         )
         with decoding("an event"):
             return [
@@ -96,8 +119,9 @@ class Records:
                     "kind": kind,
                     "message": message,
                     "details": json.loads(details),
+                    "position": position,
                 }
-                for time_ms, kind, message, details in rows
+                for position, time_ms, kind, message, details in rows
             ]
 
     def picture(self, part: StoredPart, view: int) -> Picture | None:

@@ -5,7 +5,7 @@ import hashlib
 import hmac
 import socket
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -20,6 +20,7 @@ REQUESTS_PER_S, REQUEST_BURST = 100, 400
 """From one address. An open page makes about ten a second."""
 WRONG_LOGINS_PER_S, WRONG_LOGIN_BURST = 0.2, 10
 
+_CHALLENGE = {"WWW-Authenticate": 'Basic realm="edgeinspect", charset="UTF-8"'}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
@@ -33,32 +34,33 @@ _HEADERS = {
 }
 
 
-class Allowance:
+class RateLimiter:
     """A token bucket for each of the latest client addresses."""
 
     def __init__(self, per_s: float, burst: int) -> None:
         self._per_s, self._burst = per_s, burst
         self._buckets: OrderedDict[str, tuple[float, float]] = OrderedDict()
 
-    def left(self, client: str) -> float:
+    def tokens(self, client: str) -> float:
         tokens, at = self._buckets.get(client, (self._burst, 0))
         return min(self._burst, tokens + (time.monotonic() - at) * self._per_s)
 
     def spend(self, client: str) -> None:
-        self._buckets[client] = (self.left(client) - 1, time.monotonic())
+        self._buckets[client] = (self.tokens(client) - 1, time.monotonic())
         self._buckets.move_to_end(client)
         if len(self._buckets) > 4096:
             self._buckets.popitem(last=False)
 
 
-class Guard:
+class RequestGuard:
     def __init__(self, app: ASGIApp, login: bytes | None, names: tuple[str, ...]) -> None:
         self._app = app
         self._login_digest = login and hashlib.sha256(base64.b64encode(login)).digest()
         own_names = (socket.gethostname(), f"{socket.gethostname()}.local") if login else ()
         self._names = {name.lower() for name in ("localhost", *own_names, *names)}
-        self._requests = Allowance(REQUESTS_PER_S, REQUEST_BURST)
-        self._wrong_logins = Allowance(WRONG_LOGINS_PER_S, WRONG_LOGIN_BURST)
+        self._requests = RateLimiter(REQUESTS_PER_S, REQUEST_BURST)
+        self._wrong_logins = RateLimiter(WRONG_LOGINS_PER_S, WRONG_LOGIN_BURST)
+        self._known_wrong: deque[bytes] = deque(maxlen=256)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -70,20 +72,20 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers, client = Headers(scope=scope), (scope["client"] or ("",))[0]
-        # Other sites are turned away first, so that they cannot use up a browser's allowance.
+        # Other sites are turned away first, so that they cannot use up a browser's rate limit.
         if not self._is_our_name(headers.get("host", "")):
             return error_reply(421, "The station does not go by this name. Use its address, or add it to page.names.")
         if _comes_from_another_site(scope, headers):
             return error_reply(403, "Requests from other websites are refused.")
-        if self._requests.left(client) < 1:
+        if self._requests.tokens(client) < 1:
             return error_reply(429, f"More than {REQUESTS_PER_S} requests a second. Slow down.", {"Retry-After": "1"})
         self._requests.spend(client)
-        if scope["path"] != "/healthz" and (refusal := self._login_refusal(client, headers.get("authorization"))):
+        if scope["path"] != "/healthz" and (refusal := self._login_refusal(client, headers)):
             return refusal
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
             limit = f"A request needs a Content-Length of at most {MAX_BODY_BYTES} bytes."
             return error_reply(413, limit, {"Connection": "close"})
-        # No form can send this type, and no other site's script may without leave, which is never given.
+        # No form can send this type, and no other site's script may without permission, which is never given.
         if scope["method"] == "POST" and headers.get("content-type", "").split(";")[0].strip() != "application/json":
             return error_reply(415, "Send the header Content-Type: application/json.")
         return None
@@ -96,18 +98,22 @@ class Guard:
         except ValueError:
             return False
 
-    def _login_refusal(self, client: str, authorization: str | None) -> Response | None:
+    def _login_refusal(self, client: str, headers: Headers) -> Response | None:
         if not self._login_digest:
             return None
-        if self._wrong_logins.left(client) < 1:
+        if self._wrong_logins.tokens(client) < 1:
             return error_reply(429, "Too many wrong logins. Wait a few seconds.", {"Retry-After": "5"})
-        if authorization:
+        if authorization := headers.get("authorization"):
             scheme, _, given = authorization.partition(" ")
             digest = hashlib.sha256(given.strip().encode()).digest()
             if scheme.lower() == "basic" and hmac.compare_digest(digest, self._login_digest):
                 return None
-            self._wrong_logins.spend(client)
-        return error_reply(401, "Log in.", {"WWW-Authenticate": 'Basic realm="edgeinspect", charset="UTF-8"'})
+            # An open page repeats its old password. That is one guess, and must not lock out the new password.
+            if digest not in self._known_wrong:
+                self._known_wrong.append(digest)
+                self._wrong_logins.spend(client)
+        # The page's script says itself that a login is needed. A challenge would stall it behind the browser's prompt.
+        return error_reply(401, "Log in.", None if "x-requested-with" in headers else _CHALLENGE)
 
 
 def _comes_from_another_site(scope: Scope, headers: Headers) -> bool:

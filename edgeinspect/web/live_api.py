@@ -8,7 +8,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt, StringConstraints
+from pydantic import Field, FiniteFloat, PositiveInt, StringConstraints
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -17,16 +17,16 @@ from starlette.routing import Route
 from edgeinspect.lazy_model import Fraction
 from edgeinspect.records.picture_files import SCREEN_SIDE, encode_jpeg
 from edgeinspect.records.priority import SpareTime
-from edgeinspect.web.board import Board
+from edgeinspect.web.live_state import LiveState
+from edgeinspect.web.messages import Action
 from edgeinspect.web.remote import RemoteStation
 from edgeinspect.web.replies import Input, Json, body_of, query_of
 from edgeinspect.web.setup_view import describe
 
-PICTURE_PATIENCE_S = 0.3
+PICTURE_TIMEOUT_S = 0.3
 SIDE_STEP = 100
 """Live pictures come in a few sizes, so that browsers share them."""
 RIBBON_PARTS = 80
-RECIPE_TIMEOUT_S = 300
 SETUP_EVERY_S = 0.1
 """Each set-up picture is a copy that the station must make."""
 
@@ -37,6 +37,8 @@ class _LiveQuery(Input):
 
 class _PictureQuery(Input):
     side: PositiveInt = SCREEN_SIDE
+    time: str | None = None
+    """Part numbers begin anew without records, so the part's time keeps a browser from reusing an old picture."""
 
 
 class _TrendQuery(Input):
@@ -45,16 +47,34 @@ class _TrendQuery(Input):
 
 class _CoilQuery(Input):
     name: str | None = None
+    id: str | None = None
+    from_m: float = 0
+    to_m: float = math.inf
+
+
+_LoupeSide = Annotated[int, Field(ge=1, le=SCREEN_SIDE)]
 
 
 class _SetupQuery(Input):
     camera: str | None = None
     x: Fraction = 0.5
     y: Fraction = 0.5
+    width: _LoupeSide = 320
+    height: _LoupeSide = 320
+
+
+class _ChangeQuery(Input):
+    uptime_s: FiniteFloat | None = None
+    """The station's uptime when the user asked. A request that was held up on its way is refused."""
 
 
 class _RecipeChange(Input):
     number: Annotated[int, Field(ge=1, le=65535)]
+
+
+class _GoingBack(Input):
+    checksum: str | None = None
+    """The recipe that the user expects to go back to. The PLC may have changed over meanwhile."""
 
 
 class _NewCoil(Input):
@@ -62,8 +82,8 @@ class _NewCoil(Input):
 
 
 class LiveApi:
-    def __init__(self, board: Board, station: RemoteStation) -> None:
-        self._board, self._station = board, station
+    def __init__(self, state: LiveState, station: RemoteStation) -> None:
+        self._state, self._station = state, station
         self._jpegs: dict[tuple[int, int, int], asyncio.Future[bytes]] = {}
         self._spare_time = SpareTime()
         self._setting_up = asyncio.Lock()
@@ -75,6 +95,7 @@ class LiveApi:
             Route("/api/live/{part:int}/{view:int}.jpg", self._picture),
             Route("/api/trends", self._trends),
             Route("/api/setup", self._setup),
+            Route("/api/coils", self._coils),
             Route("/api/coil", self._coil),
             Route("/api/coil", self._start_coil, methods=["POST"]),
             Route("/api/recipe", self._change_recipe, methods=["POST"]),
@@ -83,26 +104,25 @@ class LiveApi:
         ]
 
     async def _in_spare_time(self, work: Callable[..., Any], *arguments: Any) -> Any:
-        return await asyncio.to_thread(self._spare_time.run, partial(work, *arguments), PICTURE_PATIENCE_S)
+        return await asyncio.to_thread(self._spare_time.run, partial(work, *arguments), PICTURE_TIMEOUT_S)
 
     async def _health(self, _: Request) -> Response:
-        board = self._board
-        healthy = board.responding and board.status.state in ("ready", "changing")
-        return Json({"healthy": healthy, "state": board.status.state}, 200 if healthy else 503)
+        state = self._state
+        healthy = state.responding and state.status.state in ("ready", "changing")
+        return Json({"healthy": healthy, "state": state.status.state}, 200 if healthy else 503)
 
     async def _status(self, _: Request) -> Response:
-        return Json(self._board.status_json())
+        return Json(self._state.status_json())
 
     async def _live(self, request: Request) -> Response:
-        board = self._board
-        shown = board.shown(query_of(request, _LiveQuery).rejects_only)
+        state = self._state
+        shown = state.shown(query_of(request, _LiveQuery).rejects_only)
         live = {
-            "status": board.status_json(),
+            "status": state.status_json(),
             "part": shown and {**shown.to_json(), "pictured": any(view.picture for view in shown.views)},
-            "recent": [tally.verdict for tally in list(board.recent)[-RIBBON_PARTS:]],
+            "recent": [part.verdict for part in list(state.recent)[-RIBBON_PARTS:]],
             "rejects": [
-                {"part": tally.part, "verdict": tally.verdict, "reason": tally.reason}
-                for tally in reversed(board.rejects)
+                {"part": part.part, "verdict": part.verdict, "reason": part.reason} for part in reversed(state.rejects)
             ],
         }
         return Json(live)
@@ -112,17 +132,17 @@ class LiveApi:
         side = math.ceil(min(query_of(request, _PictureQuery).side, SCREEN_SIDE) / SIDE_STEP) * SIDE_STEP
         part, view, _ = key = request.path_params["part"], request.path_params["view"], side
         if key not in self._jpegs:
-            result = self._board.pictured(part)
+            result = self._state.pictured(part)
             picture = result.views[view].picture if result and view < len(result.views) else None
             if picture is None:
                 raise HTTPException(404, "This picture is not live any more.")
-            self._jpegs = {kept: jpeg for kept, jpeg in self._jpegs.items() if self._board.pictured(kept[0])}
+            self._jpegs = {kept: jpeg for kept, jpeg in self._jpegs.items() if self._state.pictured(kept[0])}
             self._jpegs[key] = asyncio.ensure_future(self._in_spare_time(encode_jpeg, picture, side))
         return Response(await asyncio.shield(self._jpegs[key]), media_type="image/jpeg")
 
     async def _trends(self, request: Request) -> Response:
-        trend = self._board.trends[query_of(request, _TrendQuery).span]
-        return Json({**trend.to_json(time.monotonic()), "recent_latency_ms": self._board.recent_latency_ms()})
+        trend = self._state.trends[query_of(request, _TrendQuery).span]
+        return Json({**trend.to_json(time.monotonic()), "recent_latency_ms": self._state.recent_latency_ms()})
 
     async def _setup(self, request: Request) -> Response:
         asked = query_of(request, _SetupQuery)
@@ -130,27 +150,41 @@ class LiveApi:
             await asyncio.sleep(self._next_setup_at - time.monotonic())
             self._next_setup_at = time.monotonic() + SETUP_EVERY_S
             frame = await self._station.ask("picture", asked.camera)
-            return Json(frame and await self._in_spare_time(describe, frame.picture, asked.x, asked.y))
+            return Json(
+                frame and await self._in_spare_time(describe, frame, (asked.x, asked.y), (asked.width, asked.height))
+            )
 
     async def _coil(self, request: Request) -> Response:
-        coils = self._board.coils
-        coil = coils.get(query_of(request, _CoilQuery).name or next(reversed(coils), ""))
+        asked = query_of(request, _CoilQuery)
+        coil = self._state.coils.find(asked.id, asked.name)
         if coil is None:
-            raise HTTPException(404, "No frame of such a coil has come since the station started.")
-        return Json(coil.to_json())
+            raise HTTPException(404, "There is no map of such a coil among the latest ten.")
+        return Json(coil.to_json(asked.from_m, asked.to_m))
+
+    async def _coils(self, _: Request) -> Response:
+        return Json({"coils": [coil.summary for coil in reversed(self._state.coils.coils)]})
+
+    async def _change(self, request: Request, action: Action, argument: Any = None) -> Any:
+        uptime_s = query_of(request, _ChangeQuery).uptime_s
+        asked_at = math.inf if uptime_s is None else self._state.started_at + uptime_s
+        return await self._station.ask(action, argument, asked_at)
 
     async def _start_coil(self, request: Request) -> Response:
         name = (await body_of(request, _NewCoil)).name
-        await self._station.ask("start_coil", name)
+        await self._change(request, "start_coil", name)
         return Json({"coil": name})
 
     async def _change_recipe(self, request: Request) -> Response:
         number = (await body_of(request, _RecipeChange)).number
-        return Json({"recipe": asdict(await self._station.ask("recipe", number, RECIPE_TIMEOUT_S))})
+        return Json({"recipe": asdict(await self._change(request, "recipe", number))})
 
-    async def _previous_recipe(self, _: Request) -> Response:
-        return Json({"recipe": asdict(await self._station.ask("previous_recipe", timeout_s=RECIPE_TIMEOUT_S))})
+    async def _previous_recipe(self, request: Request) -> Response:
+        expected = (await body_of(request, _GoingBack)).checksum if await request.body() else None
+        previous = self._state.status.previous_recipe
+        if expected and previous and expected != previous.checksum:
+            raise HTTPException(409, "The recipe has changed meanwhile, so nothing was done. Look at it again.")
+        return Json({"recipe": asdict(await self._change(request, "previous_recipe"))})
 
-    async def _reset_faults(self, _: Request) -> Response:
-        await self._station.ask("reset_faults")
+    async def _reset_faults(self, request: Request) -> Response:
+        await self._change(request, "reset_faults")
         return Json({})

@@ -1,12 +1,18 @@
 """What the station and the page's process tell each other."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from edgeinspect.records.energy import EnergyReport
 from edgeinspect.status import StationStatus
 from edgeinspect.verdicts import PartResult, StripPlace
+
+if TYPE_CHECKING:
+    from edgeinspect.web.coils import CoilHistory
+
+REJECTS_LISTED = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,10 +23,14 @@ class Settings:
     names: tuple[str, ...]
     tls_files: tuple[Path, Path] | None
     records_folder: Path | None
+    coil_folders: tuple[Path, ...]
+    shifts: dict[str, str]
+    started_at: float
+    """When the station started, on the clock of `time.monotonic`, which the two processes share."""
 
 
-class Tally(NamedTuple):
-    """The little that is sent of every part."""
+class PartSummary(NamedTuple):
+    """What the page is told of every part."""
 
     part: int
     verdict: str
@@ -30,9 +40,11 @@ class Tally(NamedTuple):
     labels: list[str]
     strip: StripPlace | None
     fully_seen: bool
+    starts_coil: bool
+    time: datetime
 
     @classmethod
-    def of(cls, result: PartResult) -> "Tally":
+    def of(cls, result: PartResult) -> "PartSummary":
         return cls(
             result.part,
             result.verdict.value,
@@ -42,20 +54,35 @@ class Tally(NamedTuple):
             [label for view in result.views for label in view.detections.labels],
             result.strip,
             result.fully_seen,
+            result.starts_coil,
+            result.time,
         )
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    """What a page's process that has just started, or has missed an update, needs to show the run correctly."""
+
+    rejects: list[PartSummary]
+    last_part: PartResult | None
+    last_reject: PartResult | None
+    coil: "CoilHistory | None"
 
 
 @dataclass(frozen=True, slots=True)
 class Update:
     sent_at: float
-    """On the clock of `time.monotonic`, which the two processes share."""
     status: StationStatus
-    tallies: list[Tally]
+    parts: list[PartSummary]
     """The parts since the last update."""
     latest: PartResult | None
-    """The last of those, with its pictures if there was time for them."""
+    """The last of those, without pictures."""
+    with_pictures: PartResult | None
+    """A recent part, if it is time for a picture."""
     energy: EnergyReport | None
     losses: dict[str, int] | None
+    history: History | None = None
+    """It already includes `parts`."""
 
 
 Action = Literal["recipe", "previous_recipe", "reset_faults", "start_coil", "picture"]
@@ -66,6 +93,8 @@ class Request:
     ticket: int
     action: Action
     argument: Any
+    expires_at: float
+    """A station that was frozen must not act on a request when nobody expects it any more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,3 +102,5 @@ class Answer:
     ticket: int
     value: Any = None
     error: str | None = None
+    final: bool = True
+    """False says only that the station has started on a long request."""

@@ -16,7 +16,7 @@ from starlette.routing import Route
 
 from edgeinspect.records.rows import storable
 from edgeinspect.verdicts import Verdict
-from edgeinspect.web.board import Board
+from edgeinspect.web.live_state import LiveState
 from edgeinspect.web.messages import Update
 
 _BUCKETS_S = tuple(
@@ -26,9 +26,9 @@ _TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class Metrics(Collector):
-    def __init__(self, board: Board, records_folder: Path | None) -> None:
+    def __init__(self, state: LiveState, records_folder: Path | None) -> None:
         disable_created_metrics()
-        self._board, self._records_folder = board, records_folder
+        self._state, self._records_folder = state, records_folder
         self._known_faults: set[str] = set()
         self._registry = CollectorRegistry()
         ours: dict[str, Any] = {"namespace": "edgeinspect", "registry": self._registry}
@@ -49,16 +49,16 @@ class Metrics(Collector):
         self._known_faults = codes
         for label in update.status.recipe.classes:
             self._detections.labels(label)
-        for tally in update.tallies:
-            if tally.verdict != Verdict.UNINSPECTED:
-                self._latency.observe(tally.latency_ms / 1000)
-            for stage, ms in tally.stages_ms.items():
+        for part in update.parts:
+            if part.verdict != Verdict.UNINSPECTED:
+                self._latency.observe(part.latency_ms / 1000)
+            for stage, ms in part.stages_ms.items():
                 self._stages.labels(stage).observe(ms / 1000)
-            for label in tally.labels:
+            for label in part.labels:
                 self._detections.labels(label).inc()
 
     def collect(self) -> Iterator[Metric]:
-        board, status, recipe = self._board, self._board.status, self._board.status.recipe
+        state, status, recipe = self._state, self._state.status, self._state.status.recipe
         about = {"station": status.name, "recipe": recipe.name, "checksum": recipe.checksum}
         about |= {"model_sha256": recipe.model_sha256, "backend": recipe.backend, "precision": recipe.precision}
         yield InfoMetricFamily(
@@ -68,8 +68,8 @@ class Metrics(Collector):
         yield _family(CounterMetricFamily, "parts", "Parts seen.", "verdict", counts)
         yield CounterMetricFamily("edgeinspect_missed_triggers", "Triggers while not ready.", status.missed_triggers)
         gauges = (
-            ("ready", "1 while the station takes parts.", status.ready and board.responding),
-            ("heartbeat_age_seconds", "Since inspection last showed progress or good health.", board.heartbeat_age_s),
+            ("ready", "1 while the station takes parts.", status.ready and state.responding),
+            ("heartbeat_age_seconds", "Since inspection last showed progress or good health.", state.heartbeat_age_s),
             ("simulated", "1 if the frames do not come from a real camera.", status.simulated),
             ("demonstration", "1 if the weights are a demonstration.", recipe.demonstration),
         )
@@ -84,7 +84,7 @@ class Metrics(Collector):
 
     def _energy(self) -> Iterator[Metric]:
         """What is not known has no series."""
-        report = self._board.energy
+        report = self._state.energy
         if report is None or report.energy_j is None:
             return
         # A gap in the readings can revise the total downwards, and a counter must not fall.
@@ -101,9 +101,9 @@ class Metrics(Collector):
                 yield _family(family, name, meaning, "kind", {report.kind: known[key]})
 
     def _records(self) -> Iterator[Metric]:
-        if self._records_folder is None or self._board.losses is None:
+        if self._records_folder is None or self._state.losses is None:
             return
-        yield _family(CounterMetricFamily, "records_lost", "What should have been kept.", "what", self._board.losses)
+        yield _family(CounterMetricFamily, "records_lost", "What should have been kept.", "what", self._state.losses)
         with suppress(OSError):
             free_bytes = shutil.disk_usage(self._records_folder).free
             yield GaugeMetricFamily("edgeinspect_records_disk_free_bytes", "Room on the records' disk.", free_bytes)

@@ -16,10 +16,10 @@ from starlette.staticfiles import StaticFiles
 
 from edgeinspect.records.priority import give_way
 from edgeinspect.records.sidecar import StationLink
-from edgeinspect.web.board import Board
-from edgeinspect.web.guards import Guard
+from edgeinspect.web.guards import RequestGuard
 from edgeinspect.web.live_api import LiveApi
-from edgeinspect.web.messages import Answer, Settings
+from edgeinspect.web.live_state import LiveState
+from edgeinspect.web.messages import Answer, Settings, Update
 from edgeinspect.web.metrics import Metrics
 from edgeinspect.web.records_api import RecordsApi
 from edgeinspect.web.remote import RemoteStation
@@ -37,18 +37,18 @@ def serve(link: StationLink) -> None:
 
 async def _serve(settings: Settings, messages: Iterator[Any], station: RemoteStation) -> None:
     # Browsers wait in the socket's backlog until there is a status to show.
-    first = next(messages, None)
+    first = next((sent for sent in messages if isinstance(sent, Update) and sent.history), None)
     if first is None:
         return
-    board = Board(first)
-    metrics = Metrics(board, settings.records_folder)
+    state = LiveState(settings, first)
+    metrics = Metrics(state, settings.records_folder)
     routes = [
-        *LiveApi(board, station).routes,
+        *LiveApi(state, station).routes,
         *RecordsApi(settings.records_folder).routes,
         *metrics.routes,
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
-    app = Guard(Starlette(routes=routes, exception_handlers=ERROR_HANDLERS), settings.login, settings.names)
+    app = RequestGuard(Starlette(routes=routes, exception_handlers=ERROR_HANDLERS), settings.login, settings.names)
     server = uvicorn.Server(_server_config(app, settings))
     server.config.load()
     give_way()
@@ -60,7 +60,7 @@ async def _serve(settings: Settings, messages: Iterator[Any], station: RemoteSta
                 station.answered(message)
             else:
                 metrics.count(message)
-                board.update(message)
+                state.update(message)
             message = await asyncio.to_thread(next, messages, None)
         # Nothing here is worth saving, and a browser must see at once that the station is gone.
         os._exit(0)
@@ -70,7 +70,7 @@ async def _serve(settings: Settings, messages: Iterator[Any], station: RemoteSta
     await asyncio.gather(follow_station(), server.serve([socket.socket(fileno=settings.listening_socket)]))
 
 
-def _server_config(app: Guard, settings: Settings) -> uvicorn.Config:
+def _server_config(app: RequestGuard, settings: Settings) -> uvicorn.Config:
     certificate, key = settings.tls_files or (None, None)
     return uvicorn.Config(
         app,

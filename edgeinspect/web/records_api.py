@@ -1,10 +1,13 @@
 """The journal over HTTP: the gallery, reviews, events and the CSV export."""
 
 import asyncio
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import Field
 from starlette.exceptions import HTTPException
@@ -20,6 +23,8 @@ from edgeinspect.records.rows import Review, StoredPart
 from edgeinspect.web.replies import Input, Json, body_of, query_of
 
 DETAIL_SIDE = 2800
+COILS_OFFERED = 200
+PICTURES_SAVED_WITHIN = timedelta(minutes=1)
 
 _Number = Annotated[int, Field(ge=0, le=LARGEST_NUMBER)]
 
@@ -48,8 +53,14 @@ class _Search(Input):
         )
 
 
-class _Verdict(Input):
+class _Export(_Search):
+    time_zone: ZoneInfo | None = None
+
+
+class _Mark(Input):
     review: Review | None
+    was: Review | None = None
+    """The mark that the reviewer saw. If it is given, another reviewer's newer mark is not overwritten."""
 
 
 class RecordsApi:
@@ -57,6 +68,7 @@ class RecordsApi:
         self._kept_in = folder
         # Few threads, so that many searches at once take turns and not the cores.
         self._readers = ThreadPoolExecutor(2)
+        self._marking = threading.Lock()
         self.routes = [
             Route("/api/parts", self._reading(_search)),
             Route("/api/parts.csv", self._export),
@@ -66,6 +78,8 @@ class RecordsApi:
             Route("/api/parts/{part:int}/{view:int}/raw.png", self._file(raw_path, "image/png")),
             Route("/api/parts/{part:int}/review", self._review, methods=["POST"]),
             Route("/api/review", self._reading(_to_review)),
+            Route("/api/filters", self._reading(_filters)),
+            Route("/api/counts", self._reading(_counts)),
             Route("/api/events", self._reading(_events)),
         ]
 
@@ -96,27 +110,45 @@ class RecordsApi:
         return endpoint
 
     def _export(self, request: Request) -> Response:
-        query, records = query_of(request, _Search).query(), Records(self._folder)
+        search = query_of(request, _Export)
+        query, records = search.query(), Records(self._folder)
 
         def chunks() -> Iterator[str]:
             with records:
-                yield from csv_chunks(records.find(query))
+                yield from csv_chunks(records.find(records.production(query)), search.time_zone or timezone.utc)
 
         saved_as = {"Content-Disposition": 'attachment; filename="parts.csv"'}
         return StreamingResponse(chunks(), media_type="text/csv", headers=saved_as)
 
     async def _review(self, request: Request) -> Response:
-        part, review = request.path_params["part"], (await body_of(request, _Verdict)).review
-        if not await asyncio.to_thread(set_review, self._folder, part, review):
-            raise HTTPException(404, f"There is no inspected part {part} in the records.")
-        return Json({"part": part, "review": review})
+        part, mark = request.path_params["part"], await body_of(request, _Mark)
+        await asyncio.to_thread(self._save_mark, part, mark)
+        return Json({"part": part, "review": mark.review})
+
+    def _save_mark(self, part: int, mark: _Mark) -> None:
+        with self._marking:
+            if "was" in mark.model_fields_set:
+                with Records(self._folder) as records:
+                    stored = records.get(part)
+                if stored and stored.review not in (mark.was, mark.review):
+                    raise HTTPException(409, f"Someone else has changed the mark of part {part} meanwhile.")
+            if not set_review(self._folder, part, mark.review):
+                raise HTTPException(404, f"There is no inspected part {part} in the records.")
+
+
+def _part_json(records: Records, part: StoredPart) -> dict[str, Any]:
+    """A part's row reaches the journal before its pictures reach the disk."""
+    recent = datetime.now(timezone.utc) - part.result.time < PICTURES_SAVED_WITHIN
+    return {**part.to_json(), "pictures_pending": recent and not part.pictured and records.expects_pictures(part)}
 
 
 def _search(records: Records, request: Request) -> Response:
     search = query_of(request, _Search)
-    found = list(records.find(search.query(), newest_first=True, limit=search.limit, after=search.after))
+    found = list(
+        records.find(records.production(search.query()), newest_first=True, limit=search.limit, after=search.after)
+    )
     after = found[-1].position if len(found) == search.limit else None
-    return Json({"parts": [part.to_json() for part in found], "after": after})
+    return Json({"parts": [_part_json(records, part) for part in found], "after": after})
 
 
 def _stored_part(records: Records, request: Request) -> StoredPart:
@@ -127,7 +159,7 @@ def _stored_part(records: Records, request: Request) -> StoredPart:
 
 
 def _part(records: Records, request: Request) -> Response:
-    return Json(_stored_part(records, request).to_json())
+    return Json(_part_json(records, _stored_part(records, request)))
 
 
 def _picture(records: Records, request: Request) -> Response:
@@ -145,4 +177,14 @@ def _to_review(records: Records, request: Request) -> Response:
 
 def _events(records: Records, request: Request) -> Response:
     search = query_of(request, _Search)
-    return Json({"events": records.events(search.query(), search.limit)})
+    events = records.events(search.query(), search.limit + 1, search.after)
+    after = events[search.limit - 1]["position"] if len(events) > search.limit else None
+    return Json({"events": events[: search.limit], "after": after})
+
+
+def _filters(records: Records, _: Request) -> Response:
+    return Json({"classes": records.classes(), "coils": records.coils(COILS_OFFERED)})
+
+
+def _counts(records: Records, request: Request) -> Response:
+    return Json({"counts": records.counts(records.production(query_of(request, _Search).query()))})

@@ -1,8 +1,9 @@
-"""The station as the page's process sees it: something to ask."""
+"""Sends requests from the page's process to the station, and waits for the answers."""
 
 import asyncio
 import time
 from itertools import count
+from math import inf
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -10,20 +11,28 @@ from starlette.exceptions import HTTPException
 from edgeinspect.records.sidecar import StationLink
 from edgeinspect.web.messages import Action, Answer, Request
 
+REQUEST_EXPIRES_S = 2.0
+FIRST_ANSWER_TIMEOUT_S = 5.0
+LONG_REQUEST_TIMEOUT_S = 300
+
 
 class RemoteStation:
     def __init__(self, link: StationLink) -> None:
         self._link = link
         # An answer may outlive the process that asked, and must not match a later process's ticket.
         self._tickets = count(time.monotonic_ns())
-        self._waiting: dict[int, asyncio.Future[Answer]] = {}
+        self._waiting: dict[int, asyncio.Queue[Answer]] = {}
 
-    async def ask(self, action: Action, argument: Any = None, timeout_s: float = 10) -> Any:
+    async def ask(self, action: Action, argument: Any = None, asked_at: float = inf) -> Any:
+        """Returns the station's answer. `asked_at` is when the user asked, if that was earlier than now."""
         ticket = next(self._tickets)
-        self._waiting[ticket] = asyncio.get_running_loop().create_future()
+        answers = self._waiting[ticket] = asyncio.Queue()
+        expires_at = min(asked_at, time.monotonic()) + REQUEST_EXPIRES_S
         try:
-            await asyncio.to_thread(self._link.reply, Request(ticket, action, argument))
-            answer = await asyncio.wait_for(self._waiting[ticket], timeout_s)
+            await asyncio.to_thread(self._link.reply, Request(ticket, action, argument, expires_at))
+            answer = await asyncio.wait_for(answers.get(), FIRST_ANSWER_TIMEOUT_S)
+            while not answer.final:
+                answer = await asyncio.wait_for(answers.get(), LONG_REQUEST_TIMEOUT_S)
         except asyncio.TimeoutError:
             raise HTTPException(504, "The station has not answered. Look at its state before trying again.") from None
         finally:
@@ -33,6 +42,5 @@ class RemoteStation:
         return answer.value
 
     def answered(self, answer: Answer) -> None:
-        waiting = self._waiting.get(answer.ticket)
-        if waiting and not waiting.done():
-            waiting.set_result(answer)
+        if answer.ticket in self._waiting:
+            self._waiting[answer.ticket].put_nowait(answer)

@@ -3,6 +3,8 @@
 import os
 import socket
 import time
+from collections import deque
+from collections.abc import Iterable
 from concurrent.futures import Future
 from dataclasses import asdict
 from ipaddress import ip_address
@@ -16,16 +18,17 @@ from edgeinspect.records.journal import Journal
 from edgeinspect.records.sidecar import Sidecar
 from edgeinspect.status import Fault, Listener, StationControl, StationStatus
 from edgeinspect.verdicts import PartResult, Verdict
-from edgeinspect.web.messages import Answer, Request, Settings, Tally, Update
+from edgeinspect.web.coils import CoilHistory
+from edgeinspect.web.messages import REJECTS_LISTED, Answer, History, PartSummary, Request, Settings, Update
+from edgeinspect.web.picture_pacer import PicturePacer
 
-UPDATE_EVERY_S = 0.2
-PICTURE_BYTES_PER_S = 30e6
-"""Large pictures are sent less often: copying them takes the station's time."""
+UPDATE_EVERY_S = 0.3
 BEHIND_ABOVE_BYTES = 2**20
 """While this much waits for the page, it is sent no more pictures, so that the counts always have room."""
 MAX_WAITING_BYTES = 128 * 2**20
 SHORTEST_PASSWORD = 8
 
+_EXPIRED = "The request reached the station too late, so nothing was changed. Look at its state, and try again."
 _RESTARTED = Fault(
     "page_restarted",
     "The page's process ended and was started again. Its charts begin anew.",
@@ -36,72 +39,104 @@ _RESTARTED = Fault(
 
 
 class OperatorPage(Listener):
-    def __init__(self, config: PageConfig, journal: Journal | None = None, energy: EnergyMeter | None = None) -> None:
+    def __init__(
+        self,
+        config: PageConfig,
+        journal: Journal | None = None,
+        energy: EnergyMeter | None = None,
+        coil_folders: Iterable[Path] = (),
+    ) -> None:
         login = _read_login(config)
         tls_files = _checked_tls_files(config)
         self._socket = _listen(config)
         folder = journal.folder.absolute() if journal else None
-        self._settings = Settings(self._socket.fileno(), login, config.names, tls_files, folder)
+        maps = tuple(path.absolute() for path in coil_folders)
+        self._settings = Settings(
+            self._socket.fileno(), login, config.names, tls_files, folder, maps, config.shifts, time.monotonic()
+        )
         self.url = f"{'https' if tls_files else 'http'}://{_shown_host(config)}:{self._socket.getsockname()[1]}/"
         self._journal, self._energy = journal, energy
         self._station: StationControl
         self._sidecar: Sidecar
         self._started = False
-        self._tallies: list[Tally] = []
-        self._latest: PartResult | None = None
+        self._parts: list[PartSummary] = []
+        self._rejects: deque[PartSummary] = deque(maxlen=REJECTS_LISTED)
+        self._last_part: PartResult | None = None
+        self._last_reject: PartResult | None = None
+        self._coil: CoilHistory | None = None
+        self._history_due = True
         self._sent_status: StationStatus | None = None
         self._sent_at = 0.0
-        self._next_picture_at = {"any": 0.0, "reject": 0.0}
+        self._pacer = PicturePacer()
         self._restarts = 0
 
     def start(self, station: StationControl) -> None:
         self._station = station
         shared = (self._socket.fileno(),)
-        self._sidecar = Sidecar("edgeinspect.web.process", self._settings, self._obey, MAX_WAITING_BYTES, shared)
+        self._sidecar = Sidecar(
+            "edgeinspect.web.process", self._settings, self._handle_request, MAX_WAITING_BYTES, shared
+        )
         self._started = True
 
     def on_result(self, result: PartResult) -> None:
-        """Updates are sent from here when they can be: just after a verdict, there is a gap before the next frame."""
-        self._tallies.append(Tally.of(result))
-        now = time.monotonic()
-        # Rejects have a turn of their own, so that a fast line of good parts does not hide them.
-        turn = "any" if result.verdict is Verdict.ACCEPT else "reject"
-        if now < self._next_picture_at[turn] or self._sidecar.waiting_bytes > BEHIND_ABOVE_BYTES:
-            self._latest = result.without_pictures()
-            return
-        size_bytes = sum(view.picture.pixels.nbytes for view in result.views if view.picture)
-        wait_s = max(UPDATE_EVERY_S, size_bytes / PICTURE_BYTES_PER_S)
-        self._next_picture_at["any"] = self._next_picture_at[turn] = now + wait_s
-        self._latest = result
-        self._send_update(self._station.status())
+        """Sends an update when a picture is due, since there is a gap between a verdict and the next frame."""
+        part = PartSummary.of(result)
+        self._parts.append(part)
+        self._last_part = result.without_pictures()
+        if result.verdict is not Verdict.ACCEPT:
+            self._rejects.append(part)
+            self._last_reject = self._last_part
+        if part.strip:
+            if self._coil is None or not self._coil.continues_with(part, part.strip):
+                self._coil = CoilHistory.starting_with(part, part.strip)
+            self._coil.add(part, part.strip)
+        self._pacer.offer(result)
+        if with_pictures := self._take_pictures():
+            self._send_update(self._station.status(), with_pictures)
 
     def on_status(self, status: StationStatus) -> None:
+        if self._sidecar.restarts != self._restarts:
+            self._restarts, self._history_due = self._sidecar.restarts, True
+            self._station.raise_fault(_RESTARTED)
         sent = self._sent_status
         changed = not sent or (sent.state, sent.faults, sent.recipe) != (status.state, status.faults, status.recipe)
-        if changed or time.monotonic() - self._sent_at > 1.5 * UPDATE_EVERY_S:
-            self._send_update(status)
-        if self._sidecar.restarts != self._restarts:
-            self._restarts = self._sidecar.restarts
-            self._station.raise_fault(_RESTARTED)
+        # No later verdict will send the pictures of a last part that came too soon after the one before.
+        with_pictures = self._take_pictures(overdue_s=UPDATE_EVERY_S / 2)
+        if changed or with_pictures or time.monotonic() - self._sent_at > UPDATE_EVERY_S:
+            self._send_update(status, with_pictures)
 
     def close(self) -> None:
+        self._pacer.release()
         if self._started:
             self._sidecar.close(patience_s=1)
         self._socket.close()
 
-    def _send_update(self, status: StationStatus) -> None:
+    def _take_pictures(self, overdue_s: float = 0) -> PartResult | None:
+        if self._sidecar.waiting_bytes > BEHIND_ABOVE_BYTES:
+            self._pacer.release()
+        return self._pacer.take(time.monotonic(), overdue_s)
+
+    def _send_update(self, status: StationStatus, with_pictures: PartResult | None) -> None:
+        history = None
+        if self._history_due:
+            history = History(list(self._rejects), self._last_part, self._last_reject, self._coil)
         update = Update(
             sent_at=time.monotonic(),
             status=status,
-            tallies=self._tallies,
-            latest=self._latest,
+            parts=self._parts,
+            latest=self._last_part if self._parts else None,
+            with_pictures=with_pictures,
             energy=self._energy.latest_report(sum(status.counts.values())) if self._energy else None,
             losses=asdict(self._journal.losses) if self._journal else None,
+            history=history,
         )
-        self._tallies, self._latest, self._sent_status, self._sent_at = [], None, status, update.sent_at
-        self._sidecar.send(update)
+        self._parts, self._sent_status, self._sent_at = [], status, update.sent_at
+        self._history_due = not self._sidecar.send(update)
 
-    def _obey(self, request: Request) -> None:
+    def _handle_request(self, request: Request) -> None:
+        if time.monotonic() > request.expires_at:
+            self._sidecar.send(Answer(request.ticket, error=_EXPIRED))
+            return
         station = self._station
         actions = {
             "recipe": lambda: station.request_recipe(request.argument),
@@ -118,6 +153,7 @@ class OperatorPage(Listener):
                 self._sidecar.send(Answer(request.ticket, error=str(error) or repr(error)))
                 return
             if isinstance(value, Future):
+                self._sidecar.send(Answer(request.ticket, final=False))
                 value.add_done_callback(lambda done: answer(done.result))
             else:
                 self._sidecar.send(Answer(request.ticket, value))

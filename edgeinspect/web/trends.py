@@ -6,7 +6,7 @@ from typing import Any
 
 from edgeinspect.records.latency import LatencyStats
 from edgeinspect.verdicts import Verdict
-from edgeinspect.web.messages import Tally
+from edgeinspect.web.messages import PartSummary
 
 STEPS = 60
 SPANS_S = {"2m": 120, "1h": 3600, "12h": 12 * 3600}
@@ -40,15 +40,15 @@ class Trend:
         self._started_at = started_at
         self._steps = deque([_Step(0)], maxlen=STEPS)
 
-    def add(self, now: float, tallies: list[Tally], energy_j: float, metered_s: float) -> None:
+    def add(self, now: float, parts: list[PartSummary], energy_j: float, metered_s: float) -> None:
         step = self._step_at(now)
         step.energy_j += energy_j
         step.metered_s += metered_s
-        for tally in tallies:
-            step.verdicts[tally.verdict] += 1
-            step.labels.update(tally.labels)
-            if tally.verdict != Verdict.UNINSPECTED:
-                step.latency.add(tally.latency_ms)
+        for part in parts:
+            step.verdicts[part.verdict] += 1
+            step.labels.update(part.labels)
+            if part.verdict != Verdict.UNINSPECTED:
+                step.latency.add(part.latency_ms)
 
     def to_json(self, now: float) -> dict[str, Any]:
         """Oldest first. The last step is still filling."""

@@ -7,8 +7,8 @@ import pytest
 
 from edgeinspect.status import Fault
 from edgeinspect.verdicts import StripPlace
-from edgeinspect.web import board
-from edgeinspect.web.messages import Tally, Update
+from edgeinspect.web import live_state
+from edgeinspect.web.messages import PartSummary, Settings, Update
 from edgeinspect.web.trends import Trend
 from tests.outputs.stand_in import STATUS, result
 from tests.records.made_parts import noise, view
@@ -101,18 +101,23 @@ def test_the_page_works_without_a_journal_and_outlives_its_process():
 @pytest.fixture
 def clock(monkeypatch):
     now = [100.0]
-    monkeypatch.setattr(board, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(live_state, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
     return now
 
 
 def update(latest=None, **status):
-    return Update(
-        board.time.monotonic(), replace(STATUS, **status), [Tally.of(latest)] if latest else [], latest, None, None
-    )
+    parts = [PartSummary.of(latest)] if latest else []
+    with_pictures = latest if latest and any(view.picture for view in latest.views) else None
+    last = latest and latest.without_pictures()
+    return Update(live_state.time.monotonic(), replace(STATUS, **status), parts, last, with_pictures, None, None)
+
+
+def new_state():
+    return live_state.LiveState(Settings(0, None, (), None, None, (), {}, 0), update())
 
 
 def test_a_station_whose_heartbeat_stands_is_not_responding(clock):
-    shown = board.Board(update())
+    shown = new_state()
     clock[0] += 4
     shown.update(update())
     assert not shown.responding
@@ -121,7 +126,7 @@ def test_a_station_whose_heartbeat_stands_is_not_responding(clock):
 
 
 def test_a_verdict_is_shown_with_its_own_picture_and_a_standing_line_shows_its_last_part(clock):
-    shown = board.Board(update())
+    shown = new_state()
     shown.update(update(result("scrap", 1, views=(view(0.9),))))
     shown.update(update(result("accept", 2, views=(view(),))))
     shown.update(update(result("scrap", 3, views=(view(0.9),)).without_pictures()))
@@ -136,17 +141,17 @@ def test_a_verdict_is_shown_with_its_own_picture_and_a_standing_line_shows_its_l
 def test_a_coil_keeps_growing_defects_and_unseen_stretches(clock):
     scratch = {"label": "scratch", "score": 0.9, "along_m": (0.5, 1.0), "across_mm": (10, 12)}
     whole = {**scratch, "along_m": (0.5, 1.4)}
-    shown = board.Board(update())
+    shown = new_state()
     shown.update(update(result("scrap", 1, strip=StripPlace("C", 0, 1, 500, growing=(scratch,)))))
-    assert shown.coils["C"].to_json()["defects"] == [{**scratch, "part": 1}]
+    assert shown.coils.find(name="C").to_json()["defects"] == [{**scratch, "part": 1}]
     shown.update(update(result("uninspected", 2, strip=StripPlace("C", 1, 1, 500, defects=(whole,)))))
-    coil = shown.coils["C"].to_json()
+    coil = shown.coils.find(name="C").to_json()
     assert (coil["defects"], coil["defect_count"], coil["uninspected_m"]) == ([{**whole, "part": 1}], 1, [[1, 2]])
 
 
 def test_a_trend_puts_parts_in_their_steps_and_forgets_old_ones():
     trend = Trend(120, started_at=0)
-    parts = [Tally.of(result("scrap", views=(view(0.9),), latency_ms=ms)) for ms in (5, 7)]
+    parts = [PartSummary.of(result("scrap", views=(view(0.9),), latency_ms=ms)) for ms in (5, 7)]
     trend.add(1, parts, energy_j=10, metered_s=1)
     trend.add(5, parts[:1], energy_j=0, metered_s=0)
     first, pause, last = trend.to_json(5)["steps"]

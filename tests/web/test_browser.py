@@ -1,9 +1,7 @@
 """The page in real Chromium: in front of a real station first, and then of a stand-in for the rarer states."""
 
 import re
-import shutil
 import threading
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -21,57 +19,8 @@ from edgeinspect.web.server import OperatorPage
 from tests.records.made_parts import RECIPE, noise, view
 from tests.stations import BAD, running, save_parts, wait_until
 from tests.tiny_models import blob_model
+from tests.web.browsing import MARKUP, beating, expect, go, opened
 from tests.web.serving import serving
-
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=60_000)
-
-MARKUP = '<img src=x onerror="document.title=1">'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("needs Chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium)
-
-
-@contextmanager
-def opened(browser, url, width=1280, height=800, **options):
-    """Fails if a script breaks, the security policy is breached, or anything is fetched from elsewhere."""
-    page, problems = browser.new_page(viewport={"width": width, "height": height}, **options), []
-    page.set_default_timeout(60_000)
-    page.on("pageerror", lambda error: problems.append(str(error)))
-    page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
-    page.on("request", lambda request: request.url.startswith((url, "data:")) or problems.append(request.url))
-    page.goto(url)
-    try:
-        yield page
-    finally:
-        page.close()
-    assert not problems
-
-
-@contextmanager
-def beating(station):
-    stop = threading.Event()
-
-    def beat():
-        while not stop.wait(0.1):
-            station.beat()
-
-    thread = threading.Thread(target=beat)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
-
-
-def go(page, name):
-    page.get_by_role("navigation").get_by_role("link", name=name).click()
 
 
 def test_an_operators_shift_on_a_real_station(browser, tmp_path):
@@ -139,7 +88,9 @@ def test_search_and_review(browser, tmp_path):
             page.get_by_label("Class of defect").select_option("scratch")
             expect(page.locator(".tile b")).to_have_text(["Part 2"])
             page.get_by_label("Part number or reason").fill("90")
-            page.get_by_role("button", name="Search").click()
+            page.get_by_role("button", name="Search", exact=True).click()
+            expect(page.locator("#gallery-note")).to_contain_text("No part matches")
+            page.get_by_role("button", name="Search all parts").click()
             expect(page.locator(".tile b")).to_have_text(["Part 1"])
             assert len(station.http.get(page.locator("#export").get_attribute("href")).text.splitlines()) == 2
             page.get_by_role("button", name="Part 1").click()

@@ -52,10 +52,10 @@ def test_another_site_may_link_to_the_page_and_no_more(station):
     assert station.http.get("/%2e%2e/server.py").status_code == 404
 
 
-def test_an_allowance_refills_with_time_and_is_each_clients_own(monkeypatch):
+def test_a_rate_limit_refills_with_time_and_is_each_clients_own(monkeypatch):
     now = [100.0]
     monkeypatch.setattr(guards, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    guard = guards.Guard(None, None, ())
+    guard = guards.RequestGuard(None, None, ())
 
     def statuses(client, count):
         scope = {"type": "http", "client": (client, 1), "method": "GET", "path": "/", "headers": [(b"host", b"[::1]")]}

@@ -1,37 +1,50 @@
 // Talks to the station.
 
 import { toast } from "./dom.js";
+import { t } from "./language.js";
+import { queryText } from "./route.js";
 
 // Built from the origin, since fetch refuses an address that has a login in it.
-export const address = (path, query = {}) => {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
-  return `${location.origin}/api/${path}${given.length ? `?${new URLSearchParams(given)}` : ""}`;
-};
+export const address = (path, query = {}) => `${location.origin}/api/${path}${queryText(query)}`;
 
-async function request(url, options) {
-  const response = await fetch(url, options).catch(() => {
-    throw new Error("The station does not answer.");
-  });
-  const body = await response.json();
-  if (!response.ok) throw new Error(body.error);
+// `status` is the HTTP status, or 0 if no answer came.
+const failure = (status, message) => Object.assign(new Error(message), { status });
+
+async function request(url, timeoutMs, options = {}) {
+  const headers = { "X-Requested-With": "page", "Content-Type": "application/json" };
+  const response = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(timeoutMs) }).catch(() => null);
+  const body = await response?.json().catch(() => undefined);
+  if (response?.status === 401) throw failure(401, t("The station refuses this login."));
+  if (body === undefined) throw failure(0, t("The station does not answer."));
+  if (!response.ok) throw failure(response.status, body.error);
   return body;
 }
 
-export const get = (path, query, timeoutMs = 30000) =>
-  request(address(path, query), { signal: AbortSignal.timeout(timeoutMs) });
+export const get = (path, query, timeoutMs = 30000) => request(address(path, query), timeoutMs);
 
+export const post = (path, body = {}, query = {}, timeoutMs = 15000) =>
+  request(address(path, query), timeoutMs, { method: "POST", body: JSON.stringify(body) });
+
+// The station's uptime minus this browser's clock, in seconds.
+let clockOffsetS = null;
+
+export function noteUptime(uptimeS) {
+  clockOffsetS = uptimeS - performance.now() / 1000;
+}
+
+// Asks the station for a change, and says when, so that it is not made long afterwards.
 // Resolves to the answer or, having told the operator why there is none, to null.
-export const post = (path, body = {}) =>
-  request(address(path), {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(body),
-  }).catch((error) => toast(error.message, "scrap") ?? null);
+export function askStation(path, body) {
+  const query = { uptime_s: clockOffsetS == null ? null : clockOffsetS + performance.now() / 1000 };
+  return post(path, body, query, 310000).catch((error) => toast(error.message, "scrap") ?? null);
+}
+
+export const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 // Runs `task` now, and again `pauseMs` after each run, until the signal aborts. A hidden tab asks for nothing.
 export async function poll(task, pauseMs, signal, onError = () => {}) {
-  while (!signal?.aborted) {
-    if (!document.hidden) await task().catch(onError);
-    await new Promise((resolve) => setTimeout(resolve, pauseMs));
+  while (!signal.aborted) {
+    if (!document.hidden) await task().catch((error) => signal.aborted || onError(error));
+    await sleep(pauseMs);
   }
 }

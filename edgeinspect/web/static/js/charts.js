@@ -2,6 +2,7 @@
 
 import { empty, html, redraw, show, svg } from "./dom.js";
 import { classColour, count, duration, figure, sum } from "./format.js";
+import { t } from "./language.js";
 
 const painters = new WeakMap();
 const resizes = new ResizeObserver((entries) => entries.forEach(({ target }) => painters.get(target)()));
@@ -46,25 +47,31 @@ export function plotArea(element, bare = false) {
 const slotsFor = (steps) => Math.max(Math.ceil(steps / 20) * 20, 20);
 
 function timeAxes(plot, levels, spanS) {
-  const ages = [0, 0.5].map((fraction) => plot.mark(fraction, `${duration((1 - fraction) * spanS)} ago`));
-  return [levels.map((level) => plot.level(level / levels.at(-1), figure(level))), ages, plot.mark(1, "now")];
+  const ages = [0, 0.5].map((fraction) => plot.mark(fraction, t("{age} ago", { age: duration((1 - fraction) * spanS) })));
+  return [levels.map((level) => plot.level(level / levels.at(-1), figure(level))), ages, plot.mark(1, t("now"))];
 }
 
 // Each series has a value a step, or none, the newest last. Without `stepS` there are no axes.
-export function lineChart(element, series, { stepS, highest, absence = "Nothing yet." } = {}) {
+export function lineChart(element, series, { stepS, highest, absence = t("Nothing yet.") } = {}) {
   const known = series.flat().filter((value) => value != null);
   const levels = stepS ? ticks(highest ?? Math.max(...known, 0)) : [Math.max(...known) * 1.15 || 1];
   const steps = series[0].length;
   const slots = stepS ? slotsFor(steps) : Math.max(steps, 2);
   const line = (plot, values, order) => {
-    const points = values
-      .map((value, index) => value != null && [plot.x((slots - steps + index) / (slots - 1)), plot.y(value / levels.at(-1))])
-      .filter(Boolean);
-    const path = `M${points[0]} L${points.join(" ")}`;
-    return [
-      !order && svg("path", { class: "area", d: `${path} V${plot.y(0)} H${points[0][0]} Z` }),
-      svg("path", { class: order ? "line second" : "line", d: path }),
-    ];
+    // A step without a value breaks the line, so that a stop is not drawn as production.
+    const runs = [];
+    values.forEach((value, index) => {
+      if (value == null) return;
+      if (values[index - 1] == null) runs.push([]);
+      runs.at(-1).push([plot.x((slots - steps + index) / (slots - 1)), plot.y(value / levels.at(-1))]);
+    });
+    return runs.map((points) => {
+      const path = `M${points[0]} L${points.join(" ")}`;
+      return [
+        !order && svg("path", { class: "area", d: `${path} V${plot.y(0)} H${points[0][0]} Z` }),
+        svg("path", { class: `line${order ? " second" : ""}${points.length > 1 ? "" : " dot"}`, d: path }),
+      ];
+    });
   };
   draw(element, () => {
     if (!known.length) return svg("text", { x: "50%", y: "55%", "text-anchor": "middle" }, absence);
@@ -103,5 +110,5 @@ export function bars(element, byClass, most = Infinity) {
       html("i", { style: { width: `${(100 * found) / rows[0][1]}%`, "--colour": classColour(label) } }),
       html("b", {}, count(found)),
     );
-  redraw(element, rows, () => (rows.length ? rows.map(bar) : empty("None found.")));
+  redraw(element, rows, () => (rows.length ? rows.map(bar) : empty(t("None found."))));
 }

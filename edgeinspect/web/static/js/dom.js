@@ -4,7 +4,7 @@ export const byId = (id) => document.getElementById(id);
 
 function fill(element, { style = {}, ...attributes }, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) element[name] = value;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value !== false && value != null) element.setAttribute(name, value);
   }
   for (const [name, value] of Object.entries(style)) element.style.setProperty(name, value);
@@ -22,13 +22,21 @@ export const svg = (tag, attributes = {}, ...children) =>
 export const show = (element, ...children) => element.replaceChildren(...present(children));
 
 const drawnFrom = new WeakMap();
+const LONGEST_PRESS_MS = 1500;
+let press = null;
 
-// Rebuilds only when `data` has changed, so that a button does not vanish under a finger.
+addEventListener("pointerdown", ({ target }) => (press = { control: target.closest("button, a"), at: performance.now() }), true);
+for (const end of ["click", "pointercancel"]) addEventListener(end, () => (press = null), true);
+
+// Rebuilds only when `data` has changed, and not while one of its buttons is pressed, since the click would be lost.
+// Returns whether it did.
 export function redraw(element, data, build) {
   const key = JSON.stringify(data);
-  if (drawnFrom.get(element) === key) return;
+  const pressed = press && element.contains(press.control) && performance.now() - press.at < LONGEST_PRESS_MS;
+  if (pressed || drawnFrom.get(element) === key) return false;
   drawnFrom.set(element, key);
   show(element, build(data));
+  return true;
 }
 
 export const icon = (name) => svg("svg", { class: "icon", "aria-hidden": "true" }, svg("use", { href: `#i-${name}` }));

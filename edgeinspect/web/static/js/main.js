@@ -1,46 +1,67 @@
 // Follows the station, and shows the view that the address names.
 
-import { get, poll } from "./api.js";
+import { get, noteUptime, poll } from "./api.js";
 import * as coil from "./coil.js";
 import { byId } from "./dom.js";
 import * as rejects from "./gallery.js";
 import * as live from "./live.js";
+import { showPart } from "./part.js";
 import * as review from "./review.js";
+import { currentRoute } from "./route.js";
 import * as setup from "./setup.js";
-import { showCutOff, showStatus } from "./shell.js";
+import { showConnecting, showFailure, showStatus } from "./shell.js";
 import * as station from "./station.js";
 import * as trends from "./trends.js";
+import { showNoVerdict } from "./verdict.js";
 
-// Each may export open(signal), whose signal aborts when the view is left, and onStatus(status).
+// Each may export open(signal), whose signal aborts when the view is left, onRoute(settings) and onStatus(status).
 const VIEWS = { live, rejects, review, trends, coil, setup, station };
 const ANSWER_WITHIN_MS = 3000;
 
+let shownName;
 let leaving = new AbortController();
+let following = new AbortController();
 
-async function follow(view) {
-  const answer = await get("live", { rejects_only: live.holdsRejects() }, ANSWER_WITHIN_MS);
-  showStatus(answer.status);
-  view.onStatus?.(answer.status);
-  if (view === live) await live.update(answer);
-}
-
-function cutOff(error) {
-  showCutOff(error.message);
-  live.showNoVerdict("No connection", "What the station is doing now is not known.");
+// Only the latest answer may stand as the verdict: not one from before the view was left or the tab was hidden.
+function follow() {
+  following.abort();
+  following = new AbortController();
+  const [view, { signal }] = [VIEWS[shownName], following];
+  const update = async () => {
+    const answer = await get("live", { rejects_only: live.waitsForReject() }, ANSWER_WITHIN_MS);
+    if (signal.aborted) return;
+    noteUptime(answer.status.uptime_s);
+    const state = showStatus(answer.status);
+    view.onStatus?.(answer.status);
+    if (state.name !== "ready") showNoVerdict(state);
+    if (view === live) await live.update(answer, state, signal);
+  };
+  live.forgetVerdict();
+  poll(update, view === live ? 200 : 700, signal, (error) => showNoVerdict(showFailure(error)));
 }
 
 function route() {
-  const asked = location.hash.slice(1);
-  const name = Object.hasOwn(VIEWS, asked) ? asked : "live";
-  leaving.abort();
-  leaving = new AbortController();
-  for (const other of Object.keys(VIEWS)) {
-    byId(`view-${other}`).hidden = other !== name;
-    document.querySelector(`nav [href="#${other}"]`).ariaCurrent = other === name ? "page" : null;
+  const { view, settings } = currentRoute();
+  const name = Object.hasOwn(VIEWS, view) ? view : "live";
+  if (name !== shownName) {
+    shownName = name;
+    leaving.abort();
+    leaving = new AbortController();
+    for (const other of Object.keys(VIEWS)) {
+      byId(`view-${other}`).hidden = other !== name;
+      document.querySelector(`nav [href="#${other}"]`).ariaCurrent = other === name ? "page" : null;
+    }
+    follow();
+    VIEWS[name].open?.(leaving.signal);
   }
-  poll(() => follow(VIEWS[name]), name === "live" ? 200 : 700, leaving.signal, cutOff);
-  VIEWS[name].open?.(leaving.signal);
+  VIEWS[name].onRoute?.(settings);
+  showPart(settings.part);
 }
 
 addEventListener("hashchange", route);
+document.addEventListener("visibilitychange", () => {
+  showConnecting();
+  follow();
+});
+showConnecting();
 route();

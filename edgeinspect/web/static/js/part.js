@@ -1,73 +1,110 @@
 // One stored part in full, with the buttons that review it.
 
-import { address, get, post } from "./api.js";
-import { badge, byId, empty, facts, html, show } from "./dom.js";
-import { VERDICTS, dayAndClock, figure } from "./format.js";
-import { columnsFor, shots, toggleZoom } from "./pictures.js";
+import { address, get, poll, post } from "./api.js";
+import { badge, byId, empty, facts, html, redraw, toast } from "./dom.js";
+import { VERDICTS, dayAndClock, figure, fixed } from "./format.js";
+import { t } from "./language.js";
+import { absenceOf, columnsFor, shots, storedUrls, toggleZoom, viewsInOrder } from "./pictures.js";
+import { currentRoute, navigate } from "./route.js";
+
+// The newest parts take a moment to reach the journal.
+const ARRIVES_WITHIN_MS = 2500;
 
 const dialog = byId("part-dialog");
+const content = byId("dialog-part");
+let shownNumber;
+let closing = new AbortController();
+
 byId("close-part").onclick = () => dialog.close();
-dialog.onclick = (event) => event.target === dialog && dialog.close();
+dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close());
+dialog.onclose = () => {
+  if (!dialog.open && currentRoute().settings.part) navigate({ part: null }, { replace: true });
+};
 
-export async function openPart(number, onReviewed = () => {}) {
+export const openPart = (number) => navigate({ part: number });
+
+// Shows the part that the address names, or none. It follows the journal, for late pictures and others' marks.
+export function showPart(number) {
+  if (number === shownNumber) return;
+  shownNumber = number;
+  closing.abort();
+  if (!/^\d+$/.test(number)) return dialog.close();
+  closing = new AbortController();
+  const [{ signal }, openedAt] = [closing, performance.now()];
+  let [loaded, marks] = [false, 0];
   const draw = (part) => {
-    const judge = async (review) => {
-      const answer = await post(`parts/${number}/review`, { review: review === part.review ? null : review });
-      if (!answer) return;
-      draw({ ...part, review: answer.review });
-      onReviewed(answer.review);
+    const mark = async (review) => {
+      marks += 1;
+      const now = await saveMark(part, review);
+      marks += 1;
+      if (now !== undefined && !signal.aborted) draw({ ...part, review: now });
     };
-    show(byId("dialog-part"), partInFull(part, judge));
+    const remove = html("button", { class: "wide", disabled: !part.review, onclick: () => mark(null) }, t("Remove the mark"));
+    redraw(content, part, () => partInFull(part, mark, remove));
   };
-  show(byId("dialog-part"), empty("Loading…"));
-  dialog.showModal();
-  // The newest parts take a moment to reach the journal.
-  const again = () => new Promise((resolve) => setTimeout(resolve, 800)).then(() => get(`parts/${number}`));
-  await get(`parts/${number}`)
-    .catch(again)
-    .then(draw, (error) => show(byId("dialog-part"), empty(error.message)));
+  const update = async () => {
+    const marksBefore = marks;
+    const part = await get(`parts/${number}`);
+    loaded = true;
+    if (!signal.aborted && marks === marksBefore) draw(part);
+  };
+  redraw(content, t("Loading…"), empty);
+  if (!dialog.open) dialog.showModal();
+  poll(update, 800, signal, (error) => {
+    if (!loaded && performance.now() - openedAt > ARRIVES_WITHIN_MS) redraw(content, error.message, empty);
+  });
 }
 
-export function partInFull(part, judge, ...extras) {
-  return [stage(part), html("aside", { class: "card" }, about(part), part.verdict !== "uninspected" && question(part, judge, extras))];
+// Resolves to the part's mark now, which is someone else's if they came first, or to undefined if that is not known.
+export async function saveMark(part, review) {
+  let now = review;
+  try {
+    await post(`parts/${part.part}/review`, { review, was: part.review });
+  } catch (error) {
+    toast(error.status === 409 ? t("Someone else has marked this part meanwhile. Their mark stays.") : error.message, "scrap");
+    now = error.status === 409 ? (await get(`parts/${part.part}`).catch(() => ({}))).review : undefined;
+  }
+  if (now !== undefined) dispatchEvent(new CustomEvent("marked", { detail: { ...part, review: now } }));
+  return now;
 }
 
-function stage(part) {
-  const urlOf = (view) => address(`parts/${part.part}/${view}/picture.jpg`);
+export function partInFull(part, mark, ...extras) {
+  const views = viewsInOrder(part);
+  return [stage(part, views), html("aside", { class: "card" }, about(part, views), part.verdict !== "uninspected" && question(part, mark, extras))];
+}
+
+function stage(part, views) {
   const pictures = html(
     "div",
-    { class: "pictures zoomable", style: { "--columns": columnsFor(part) }, onclick: toggleZoom },
-    shots(part, urlOf, "The picture is not kept."),
+    { class: "pictures zoomable", style: { "--columns": columnsFor(views) }, onclick: toggleZoom },
+    shots(views, (view) => (part.pictured ? storedUrls(part, view, "picture.jpg") : []), absenceOf(part)),
   );
   const toggleBoxes = ({ target }) => (target.ariaPressed = pictures.classList.toggle("no-boxes"));
   const foot = html(
     "div",
     { class: "stage-foot" },
-    html("p", {}, "Tap the picture to zoom."),
-    html("button", { "aria-pressed": "false", onclick: toggleBoxes }, "Hide boxes"),
+    html("p", {}, t("Tap the picture to zoom.")),
+    html("button", { "aria-pressed": "false", onclick: toggleBoxes }, t("Hide boxes")),
   );
   return html("div", { class: "card stage" }, pictures, part.pictured && foot);
 }
 
-function about(part) {
-  const found = part.views.flatMap((view) => view.detections);
-  const rawLinks = part.views.map(
-    (view, index) =>
-      view.size &&
-      html("a", { href: address(`parts/${part.part}/${index}/raw.png`), download: `${part.part}-${index}.png` }, ` View ${index + 1}`),
-  );
+function about(part, views) {
+  const found = views.flatMap((view) => view.detections).map(({ label, score }) => `${label} ${fixed(score, 2)}`);
+  const rawLink = ({ index, name }) =>
+    html("a", { href: address(`parts/${part.part}/${index}/raw.png`), download: `${part.part}-${index}.png` }, name);
   const listed = facts([
-    ["Part", part.part],
-    ["PLC's number", part.plc_part],
-    ["Time", dayAndClock(part.time)],
-    ["Route", part.route],
-    ["Coil", part.strip && `${part.strip.coil}, at ${part.strip.along_m.toFixed(2)} m`],
-    ["Found", found.slice(0, 8).map(({ label, score }) => `${label} ${score.toFixed(2)}`).join(", ") + (found.length > 8 ? "…" : "") || "nothing"],
-    ["Latency", figure(part.latency_ms, "ms")],
-    ["Recipe", `${part.recipe.name} · ${part.recipe.checksum.slice(0, 8)}`],
-    ["Model", `${part.recipe.model_sha256.slice(0, 8)}${part.recipe.demonstration ? " (demonstration)" : ""}`],
-    ["Source", part.views[0]?.source],
-    ["Raw frame", part.pictured ? rawLinks : null],
+    [t("Part"), part.part],
+    [t("PLC's number"), part.plc_part],
+    [t("Time"), dayAndClock(part.time)],
+    [t("Raw frame"), part.pictured ? views.filter((view) => view.size).map(rawLink) : null],
+    [t("Route"), part.route],
+    [t("Coil"), part.strip && `${part.strip.coil}, ${fixed(part.strip.along_m, 2)} m`],
+    [t("Found"), found.slice(0, 8).join(", ") + (found.length > 8 ? "…" : "") || t("nothing")],
+    [t("Latency"), figure(part.latency_ms, "ms")],
+    [t("Recipe"), `${part.recipe.name} · ${part.recipe.checksum.slice(0, 8)}`],
+    [t("Model"), `${part.recipe.model_sha256.slice(0, 8)}${part.recipe.demonstration ? ` (${t("Demonstration weights")})` : ""}`],
+    [t("Source"), views[0]?.source],
   ]);
   return html(
     "div",
@@ -78,21 +115,17 @@ function about(part) {
   );
 }
 
-function question(part, judge, extras) {
-  const [ifRight, ifWrong] = part.verdict === "accept" ? ["good", "bad"] : ["bad", "good"];
-  const answer = (review, text, quality) =>
-    html(
-      "button",
-      { class: "answer", "aria-pressed": String(part.review === review), onclick: () => judge(review) },
-      text,
-      html("small", {}, `the part is ${quality}`),
-    );
+function question(part, mark, extras) {
+  const qualities = [t("the part is good"), t("the part is bad")];
+  const [ifRight, ifWrong] = part.verdict === "accept" ? qualities : qualities.reverse();
+  const answer = (review, text, meaning) =>
+    html("button", { class: "answer", "aria-pressed": String(part.review === review), onclick: () => mark(review) }, text, html("small", {}, meaning));
   return html(
     "div",
     { class: "judge" },
-    html("h3", {}, "Is this verdict right?"),
-    answer("right", "Right", ifRight),
-    answer("wrong", "Wrong", ifWrong),
+    html("h3", {}, t("Is this verdict right?")),
+    answer("right", t("Right"), ifRight),
+    answer("wrong", t("Wrong"), ifWrong),
     extras,
   );
 }

@@ -1,10 +1,13 @@
 // A part's pictures with their boxes.
 
-import { empty, html } from "./dom.js";
-import { classColour } from "./format.js";
+import { address } from "./api.js";
+import { empty, html, show } from "./dom.js";
+import { classColour, fixed } from "./format.js";
+import { t } from "./language.js";
 
 const MOST_BOXES = 150;
 const MOST_TAGS = 12;
+const RETRY_MS = 700;
 
 export function placed([left, top, right, bottom], [width, height]) {
   const share = (pixels, side) => `${(100 * pixels) / side}%`;
@@ -22,35 +25,62 @@ function box({ label, score, xyxy }, rank, size) {
   return html(
     "div",
     { class: ["box", ...edges.filter(Boolean)].join(" "), style: { ...placed(xyxy, size), "--colour": classColour(label) } },
-    rank < MOST_TAGS && html("span", {}, `${label} ${score.toFixed(2)}`),
+    rank < MOST_TAGS && html("span", {}, `${label} ${fixed(score, 2)}`),
   );
 }
 
 export const frame = (size, ...children) => html("div", { class: "frame", style: { "--ratio": size[0] / size[1] } }, children);
 
-export function shot(view, url, absence, note) {
+// A part's number may come again in new records, so its time keeps the browser from reusing an old picture.
+// There are several tries, since a file may still be on its way to the disk.
+export const storedUrls = (part, view, file) =>
+  [0, 1, 2].map((attempt) => address(`parts/${part.part}/${view.index}/${file}`, { time: part.time, attempt }));
+
+export function absenceOf(part) {
+  if (part.pictured) return t("The picture could not be loaded.");
+  return part.pictures_pending ? t("The picture is being saved…") : t("The picture is not kept.");
+}
+
+// Shows the first of `urls` that loads, or else the text `absence`.
+export function shot(view, urls, absence, note) {
+  const label = note && html("span", { class: "view-note" }, note);
   const cell = html("div", { class: "shot" });
-  const showAbsence = () => cell.replaceChildren(empty(view.size ? absence : (view.fault ?? "No picture arrived.")));
-  if (!url || !view.size) {
+  const showAbsence = () => show(cell, empty(view.size ? absence : (view.fault ?? t("No picture arrived."))), label);
+  if (!urls.length || !view.size) {
     showAbsence();
     return cell;
   }
+  const [first, ...others] = urls;
+  const onerror = ({ target }) => (others.length ? setTimeout(() => (target.src = others.shift()), RETRY_MS) : showAbsence());
   const boxes = view.detections.slice(0, MOST_BOXES).map((found, rank) => box(found, rank, view.size));
-  cell.append(frame(view.size, html("img", { src: url, alt: "", onerror: showAbsence }), boxes.reverse()));
-  if (note) cell.append(html("span", { class: "view-note" }, note));
+  show(cell, frame(view.size, html("img", { src: first, alt: "", onerror }), boxes.reverse()), label);
   return cell;
 }
 
-// Every view of the part. `urlOf(index)` gives a picture's address.
-export function shots(part, urlOf, absence) {
-  if (!part.views.length) return [empty("No picture arrived.")];
-  const noteOf = (view, index) =>
-    [part.views.length > 1 && `${index + 1}${view.camera ? ` · ${view.camera}` : ""}`, view.fault].filter(Boolean).join(": ");
-  return part.views.map((view, index) => shot(view, part.pictured && urlOf(index), absence, noteOf(view, index)));
+// Frames arrive in any order, and each camera must keep its place: by name, also where one of `cameras` sent nothing.
+// Each view gains its `index` in the part, and a `name`.
+export function viewsInOrder(part, cameras = []) {
+  const arrived = part.views.map((view, index) => ({ ...view, index }));
+  const missing = arrived.some((view) => view.camera) ? cameras.filter((name) => !arrived.some((view) => view.camera === name)) : [];
+  const views = [...arrived, ...missing.map((camera) => ({ camera, detections: [] }))];
+  views.sort((a, b) => (a.camera ?? "").localeCompare(b.camera ?? "", "en", { numeric: true }));
+  return views.map((view) => {
+    const same = views.filter((other) => other.camera === view.camera);
+    const number = t("View {n}", { n: same.indexOf(view) + 1 });
+    if (same.length === views.length || !view.camera) return { ...view, name: number };
+    return { ...view, name: same.length > 1 ? `${view.camera} · ${number}` : view.camera };
+  });
+}
+
+// `urlsOf(view)` gives the addresses of a view's picture.
+export function shots(views, urlsOf, absence) {
+  if (!views.length) return [empty(t("No picture arrived."))];
+  const noteOf = (view) => [views.length > 1 && view.name, view.size && view.fault].filter(Boolean).join(": ");
+  return views.map((view) => shot(view, urlsOf(view), absence, noteOf(view)));
 }
 
 // As many columns as make the pictures largest in a stage of the usual shape.
-export function columnsFor({ views }) {
+export function columnsFor(views) {
   const [width, height] = views.find((view) => view.size)?.size ?? [1, 1];
   const scale = (columns) => Math.min(1.6 / columns / width, 1 / Math.ceil(views.length / columns) / height);
   return views.reduce((best, _, index) => (scale(index + 1) > scale(best) ? index + 1 : best), 1);

@@ -3,56 +3,84 @@
 import { get, poll } from "./api.js";
 import { columnChart } from "./charts.js";
 import { badge, byId, empty, facts, html, offer, show } from "./dom.js";
-import { figure } from "./format.js";
+import { duration, figure, fixed } from "./format.js";
+import { t } from "./language.js";
 import { frame, placed } from "./pictures.js";
 
+const OLD_AFTER_S = 2;
+const LARGEST_LOUPE_PX = 1400;
 const camera = byId("setup-camera");
-let loupe = { x: 0.5, y: 0.5 };
+const stage = byId("setup-picture");
+let loupeAt = { x: 0.5, y: 0.5 };
 let bestSharpness = 0;
 
 byId("forget-best").onclick = camera.onchange = () => (bestSharpness = 0);
-byId("setup-picture").onpointerdown = ({ target, offsetX, offsetY }) => {
-  const within = (fraction) => Math.min(Math.max(fraction, 0), 1);
-  if (target.tagName === "IMG") loupe = { x: within(offsetX / target.width), y: within(offsetY / target.height) };
+// The stage captures the pointer, since the picture under it is replaced several times a second.
+stage.onpointerdown = (event) => {
+  stage.setPointerCapture(event.pointerId);
+  moveLoupe(event);
 };
+stage.onpointermove = (event) => stage.hasPointerCapture(event.pointerId) && moveLoupe(event);
+
+function moveLoupe({ clientX, clientY }) {
+  const picture = stage.querySelector(".frame")?.getBoundingClientRect();
+  const within = (fraction) => Math.min(Math.max(fraction, 0), 1);
+  if (picture) loupeAt = { x: within((clientX - picture.left) / picture.width), y: within((clientY - picture.top) / picture.height) };
+}
 
 export function open(signal) {
-  poll(update, 200, signal, (error) => show(byId("setup-picture"), empty(error.message)));
+  showNoPicture(t("Loading…"));
+  poll(() => update(signal), 200, signal, (error) => showNoPicture(error.message));
 }
 
 export function onStatus({ cameras }) {
+  const before = camera.value;
   camera.hidden = cameras.length < 2;
   offer(camera, cameras.map((name) => [name, name]));
+  if (camera.value !== before) bestSharpness = 0;
 }
 
-async function update() {
-  const seen = await get("setup", { camera: camera.value, ...loupe });
-  if (!seen) return show(byId("setup-picture"), empty("Waiting for a picture. A triggered camera needs a trigger."));
+function showNoPicture(why) {
+  show(stage, empty(why));
+  for (const id of ["setup-caption", "sharpness", "loupe-area", "exposure-advice", "exposure"]) show(byId(id));
+  columnChart(byId("histogram"), []);
+  byId("sharpness-bar").style.width = 0;
+}
+
+async function update(signal) {
+  // The loupe is as large as its place on the screen, so that it shows all of the marked area.
+  const area = byId("loupe-area");
+  const [width, height] = [area.clientWidth, area.clientHeight].map((side) => Math.min(side, LARGEST_LOUPE_PX) || null);
+  const seen = await get("setup", { camera: camera.value, ...loupeAt, width, height }, 3000);
+  if (!seen) return showNoPicture(t("Waiting for a picture. A triggered camera needs a trigger."));
   const { size, stats } = seen;
-  const picture = html("img", { src: seen.picture, alt: "The camera's newest picture" });
-  await picture.decode();
-  const square = html("div", { class: "box", style: { ...placed(seen.loupe_xyxy, size), "--colour": "var(--blue)" } });
-  show(byId("setup-picture"), html("div", { class: "shot" }, frame(size, picture, square)));
-  byId("setup-caption").textContent = `${size.join(" × ")}, ${seen.pixel_format}. Tap the picture to move the loupe.`;
-  byId("loupe").src = seen.loupe;
+  const picture = html("img", { src: seen.picture, alt: t("The camera's newest picture"), draggable: "false" });
+  const loupe = html("img", { id: "loupe", src: seen.loupe, alt: t("The marked area, pixel for pixel") });
+  await Promise.all([picture.decode(), loupe.decode()]);
+  if (signal.aborted) return;
+  const marked = html("div", { class: "box", style: { ...placed(seen.loupe_xyxy, size), "--colour": "var(--blue)" } });
+  const age = t("Not live: this picture is {age} old", { age: duration(seen.age_s) });
+  show(stage, html("div", { class: "shot" }, frame(size, picture, marked), seen.age_s > OLD_AFTER_S && html("b", { class: "old-picture" }, age)));
+  show(area, loupe);
+  byId("setup-caption").textContent = `${size.join(" × ")}, ${seen.pixel_format}. ${t("Tap or drag to move the loupe.")}`;
 
   bestSharpness = Math.max(bestSharpness, stats.sharpness);
-  show(byId("sharpness"), stats.sharpness.toFixed(1), html("small", {}, ` best ${bestSharpness.toFixed(1)}`));
+  show(byId("sharpness"), fixed(stats.sharpness, 1), html("small", {}, " ", t("best {n}", { n: fixed(bestSharpness, 1) })));
   byId("sharpness-bar").style.width = `${(100 * stats.sharpness) / (bestSharpness || 1)}%`;
 
   show(byId("exposure-advice"), advice(stats, seen.histogram));
   columnChart(byId("histogram"), seen.histogram.map((share) => [["", Math.sqrt(share)]]));
   const listed = [
-    ["Brightness", `${stats.brightness.toFixed(0)} of 255`],
-    ["Contrast", stats.contrast.toFixed(0)],
-    ["Burnt out", `${figure(100 * stats.saturated_fraction)}%`],
+    [t("Brightness"), `${stats.brightness.toFixed(0)} / 255`],
+    [t("Contrast"), stats.contrast.toFixed(0)],
+    [t("Saturated"), `${figure(100 * stats.saturated_fraction)}%`],
   ];
   show(byId("exposure"), facts(listed));
 }
 
 // It judges by the brightest pixels, since a dark background is often meant.
 function advice(stats, histogram) {
-  if (stats.saturated_fraction > 0.05) return badge("rework", "Too bright: shorten the exposure", "warning");
+  if (stats.saturated_fraction > 0.05) return badge("rework", t("Too bright: shorten the exposure"), "warning");
   const lit = histogram.slice(histogram.length / 4).reduce((total, share) => total + share);
-  return lit < 0.01 ? badge("rework", "Too dark: add light or exposure", "warning") : badge("accept", "Within range");
+  return lit < 0.01 ? badge("rework", t("Too dark: add light or exposure"), "warning") : badge("accept", t("Within range"));
 }

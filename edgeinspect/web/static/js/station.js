@@ -1,89 +1,74 @@
-// The station: its recipes, energy and events.
+// The station: its recipes, energy and run, and the page's language.
 
-import { get, poll, post } from "./api.js";
-import { badge, byId, confirmed, empty, facts, html, redraw, toast } from "./dom.js";
-import { count, dayAndClock, duration, figure } from "./format.js";
+import { askStation } from "./api.js";
+import { byId, confirmed, facts, html, offer, redraw, toast } from "./dom.js";
+import { followEvents } from "./events.js";
+import { count, duration, energyKind, figure } from "./format.js";
+import { LANGUAGES, language, t } from "./language.js";
 
-const EVENTS = {
-  start: ["accept", "Start"],
-  stop: ["neutral", "Stop", "scrap"],
-  fault: ["scrap", "Fault", "warning"],
-  fault_cleared: ["accept", "Cleared"],
-  reset: ["neutral", "Reset", "rework"],
-  recipe: ["neutral", "Recipe", "station"],
-  recipe_failed: ["scrap", "Recipe failed"],
-  loss: ["rework", "Loss", "warning"],
-};
+offer(byId("language"), Object.entries(LANGUAGES));
+byId("language").value = language;
+byId("language").onchange = ({ target }) => (location.search = `?lang=${target.value}`);
 
-byId("previous-recipe").onclick = () => change("the previous recipe", "recipe/previous");
-
-export function open(signal) {
-  poll(updateEvents, 2000, signal, (error) => redraw(byId("events"), error.message, empty));
-}
+export const open = followEvents;
 
 export function onStatus(status) {
-  const { recipe, recipes, energy, records_lost: lost } = status;
-  const changing = status.state === "changing";
-  redraw(byId("recipes"), [recipes, recipe.number, changing], () =>
-    recipes.map((offered) => recipeButton(offered, offered.number === recipe.number, changing)),
-  );
-  Object.assign(byId("previous-recipe"), { disabled: changing, hidden: recipes.length < 2 });
+  const { recipe, recipes, previous_recipe: previous, energy, records_lost: lost } = status;
+  const busy = !status.responding || !["ready", "faulted"].includes(status.state);
+  redraw(byId("recipes"), [recipes, recipe, previous, busy], () => [
+    recipes.map((offered) => recipeButton(offered, offered.number === recipe.number, busy)),
+    previous && goBackButton(previous, recipe, busy),
+  ]);
   showFacts("recipe-facts", [
-    ["Checksum", recipe.checksum.slice(0, 12)],
-    ["Model", recipe.model.split("/").at(-1)],
-    ["Model's hash", recipe.model_sha256.slice(0, 12)],
-    ["Back end", `${recipe.backend}, ${recipe.precision}`],
-    ["Classes", recipe.classes.join(", ")],
+    [t("Checksum"), recipe.checksum.slice(0, 12)],
+    [t("Model"), recipe.model.split("/").at(-1)],
+    [t("Model's hash"), recipe.model_sha256.slice(0, 12)],
+    [t("Back end"), `${recipe.backend}, ${recipe.precision}`],
+    [t("Classes"), recipe.classes.join(", ")],
   ]);
   showFacts("energy-facts", [
-    ["Kind", energy?.kind ?? "unavailable"],
-    [energy?.kind === "unavailable" ? "Why" : "Covers", energy?.covers],
-    ["Mean power", figure(energy?.mean_w, "W")],
-    ["Idle power", figure(energy?.idle_w, "W")],
-    ["Energy a part", figure(energy?.j_per_part, "J")],
-    ["… above idle", figure(energy?.j_per_part_above_idle, "J")],
-    ["Energy in all", figure(energy?.energy_wh, "Wh")],
-    ["Carbon", figure(energy?.co2e_g, "gCO₂e")],
+    [t("Kind"), energyKind(energy)],
+    [energy?.kind === "unavailable" ? t("Why") : t("Covers"), energy?.covers],
+    [t("Mean power"), figure(energy?.mean_w, "W")],
+    [t("Idle power"), figure(energy?.idle_w, "W")],
+    [t("Energy a part"), figure(energy?.j_per_part, "J")],
+    [t("… above idle"), figure(energy?.j_per_part_above_idle, "J")],
+    [t("Energy in all"), figure(energy?.energy_wh, "Wh")],
+    [t("Carbon"), figure(energy?.co2e_g, "gCO₂e")],
   ]);
   showFacts("run-facts", [
-    ["Running for", duration(status.uptime_s)],
-    ["Frames", status.simulated ? "simulated" : "from a real camera"],
-    ["Parts", count(status.parts)],
-    ["Missed triggers", count(status.missed_triggers)],
-    ["Records", lost ? "kept" : "not kept"],
-    ["Parts not recorded", lost && count(lost.parts)],
-    ["Pictures not kept", lost && count(lost.pictures)],
+    [t("Running for"), duration(status.uptime_s)],
+    [t("Frames"), status.simulated ? t("simulated") : t("from a real camera")],
+    [t("Parts"), count(status.parts)],
+    [t("Missed triggers"), count(status.missed_triggers)],
+    [t("Records"), lost ? t("kept") : t("not kept")],
+    [t("Parts not recorded"), lost && count(lost.parts)],
+    [t("Pictures not kept"), lost && count(lost.pictures)],
   ]);
 }
 
 const showFacts = (id, pairs) => redraw(byId(id), pairs, facts);
 
-function recipeButton({ number, name }, running, changing) {
-  const onclick = () => change(`recipe ${number}, ${name}`, "recipe", { number });
+function recipeButton({ number, name }, running, busy) {
   return html(
     "button",
-    { "aria-pressed": String(running), disabled: running || changing, onclick },
+    { "aria-pressed": String(running), disabled: running || busy, onclick: () => change(`${number}, ${name}`, "recipe", { number }) },
     html("b", {}, number),
     html("span", { class: "clipped" }, name),
-    running && "Running",
+    running && t("Running"),
   );
 }
 
-async function change(target, path, body) {
-  if (!(await confirmed(`Change to ${target}? The station takes no parts while it changes over.`, "Change recipe"))) return;
-  const answer = await post(path, body);
-  if (answer) toast(`Recipe ${answer.recipe.number}, ${answer.recipe.name}, is running.`);
+// After a reload of the config, the way back leads to the same number, and only the checksum differs.
+function goBackButton({ number, name, checksum }, running, busy) {
+  const recipe = `${number}, ${name}${number === running.number ? ` (${checksum.slice(0, 8)})` : ""}`;
+  const onclick = () => change(recipe, "recipe/previous", { checksum });
+  return html("button", { id: "previous-recipe", disabled: busy, onclick }, t("Go back to recipe {recipe}", { recipe }));
 }
 
-async function updateEvents() {
-  const { events } = await get("events", { limit: 50 });
-  const row = ({ time, kind, message }) =>
-    html(
-      "div",
-      { class: "row" },
-      html("time", { datetime: time }, dayAndClock(time)),
-      badge(...(EVENTS[kind] ?? ["neutral", kind, "station"])),
-      html("span", {}, message),
-    );
-  redraw(byId("events"), events, () => events.map(row));
+async function change(recipe, path, body) {
+  const question = t("Change to recipe {recipe}? The station takes no parts while it changes over.", { recipe });
+  if (!(await confirmed(question, t("Change recipe")))) return;
+  const answer = await askStation(path, body);
+  if (answer) toast(t("Recipe {number}, {name}, is running.", answer.recipe));
 }

@@ -1,14 +1,15 @@
-"""All that the page knows of the running station."""
+"""The running station's state, as the page knows it."""
 
 import time
-from collections import OrderedDict, deque
+from collections import deque
 from dataclasses import asdict
+from math import inf
 from typing import Any
 
 from edgeinspect.records.latency import LatencyStats
 from edgeinspect.verdicts import PartResult, Verdict
-from edgeinspect.web.coil import Coil
-from edgeinspect.web.messages import Tally, Update
+from edgeinspect.web.coils import CoilList
+from edgeinspect.web.messages import REJECTS_LISTED, History, PartSummary, Settings, Update
 from edgeinspect.web.trends import SPANS_S, Trend
 
 SILENT_AFTER_S = 3.0
@@ -16,21 +17,21 @@ SILENT_AFTER_S = 3.0
 PICTURE_LAG_S = 0.6
 REJECT_STAYS_S = 0.5
 """Long enough to be seen, however soon a good part follows."""
-COILS_KEPT = 10
 
 
-class Board:
-    def __init__(self, first: Update) -> None:
-        self._started_at = self._heartbeat_at = self._latest_at = first.sent_at
+class LiveState:
+    def __init__(self, settings: Settings, first: Update) -> None:
+        self.started_at, self._shifts = settings.started_at, settings.shifts
+        self._heartbeat_at, self._latest_at = first.sent_at, -inf
         self.status = first.status
         self.losses = first.losses
         self.energy = first.energy
-        self.trends = {name: Trend(span_s, self._started_at) for name, span_s in SPANS_S.items()}
-        self.coils: OrderedDict[str, Coil] = OrderedDict()
-        self.cameras: dict[str, None] = {}
-        self.recent: deque[Tally] = deque(maxlen=1000)
-        self.rejects: deque[Tally] = deque(maxlen=8)
+        self.trends = {name: Trend(span_s, first.sent_at) for name, span_s in SPANS_S.items()}
+        self.coils = CoilList(settings.coil_folders)
+        self.recent: deque[PartSummary] = deque(maxlen=1000)
+        self.rejects: deque[PartSummary] = deque(maxlen=REJECTS_LISTED)
         self._latest: PartResult | None = None
+        self._last_reject: PartResult | None = None
         self._reject_shown_until = 0.0
         # Two of each, so that a picture is still there when the browser asks for it.
         self._pictured: deque[PartResult] = deque(maxlen=2)
@@ -54,27 +55,33 @@ class Board:
             energy_j, metered_s = max(after.energy_j - before.energy_j, 0), after.seconds - before.seconds
         self.status, self.energy, self.losses = update.status, update.energy, update.losses
         for trend in self.trends.values():
-            trend.add(now, update.tallies, energy_j, metered_s)
-        self.recent.extend(update.tallies)
-        self.rejects.extend(tally for tally in update.tallies if tally.verdict != Verdict.ACCEPT)
-        for tally in update.tallies:
-            if tally.strip:
-                self._coil(tally.strip.coil).add(tally, tally.strip)
+            trend.add(now, update.parts, energy_j, metered_s)
+        self.recent.extend(update.parts)
+        self.rejects.extend(part for part in update.parts if part.verdict != Verdict.ACCEPT)
+        for part in update.parts:
+            if part.strip and not update.history:
+                self.coils.add(part, part.strip)
+        if update.history:
+            self._restore(update.history)
         if update.latest:
-            self._note_latest(update.latest, now)
+            self._latest, self._latest_at = update.latest, now
+        if update.with_pictures:
+            self._add_pictures(update.with_pictures, now)
 
     def shown(self, rejects_only: bool) -> PartResult | None:
-        """On a fast line, the newest part that came with its pictures. Once the line stands, the very last part."""
+        """Returns the newest part with pictures while the line moves, and the very last part once it stands."""
         if rejects_only or time.monotonic() < self._reject_shown_until:
-            return self._pictured_rejects[-1] if self._pictured_rejects else None
+            return self._last_reject
         moving = time.monotonic() - self._latest_at < PICTURE_LAG_S
-        return self._pictured[-1] if moving and self._pictured else self._latest
+        if moving and self._pictured:
+            return self._pictured[-1]
+        return self._latest and (self.pictured(self._latest.part) or self._latest)
 
     def recent_latency_ms(self) -> dict[str, float] | None:
         latency = LatencyStats()
-        for tally in self.recent:
-            if tally.verdict != Verdict.UNINSPECTED:
-                latency.add(tally.latency_ms)
+        for part in self.recent:
+            if part.verdict != Verdict.UNINSPECTED:
+                latency.add(part.latency_ms)
         return latency.summary() if latency.count else None
 
     def pictured(self, part: int) -> PartResult | None:
@@ -88,7 +95,7 @@ class Board:
             "state": status.state,
             "responding": self.responding,
             "simulated": status.simulated,
-            "uptime_s": round(time.monotonic() - self._started_at),
+            "uptime_s": round(time.monotonic() - self.started_at, 2),
             "parts": parts,
             "counts": {verdict.value: status.counts.get(verdict, 0) for verdict in Verdict},
             "yield": status.counts.get(Verdict.ACCEPT, 0) / parts if parts else None,
@@ -96,25 +103,23 @@ class Board:
             "faults": [asdict(fault) for fault in status.faults],
             "recipe": asdict(status.recipe),
             "recipes": [{"number": number, "name": name} for number, name in sorted(status.recipe_names.items())],
-            "cameras": list(self.cameras),
-            "coils": list(self.coils),
+            "previous_recipe": status.previous_recipe and asdict(status.previous_recipe),
+            "cameras": status.cameras,
+            "coils": [coil.name for coil in self.coils.coils],
+            "next_coil": status.next_coil,
+            "shifts": self._shifts,
             "energy": self.energy and self.energy.to_json(),
             "records_lost": self.losses,
         }
 
-    def _note_latest(self, result: PartResult, now: float) -> None:
-        self._latest, self._latest_at = result, now
-        self.cameras.update({view.camera: None for view in result.views if view.camera})
-        if all(view.picture or view.size is None for view in result.views):
-            self._pictured.append(result)
-            if result.verdict is not Verdict.ACCEPT:
-                self._pictured_rejects.append(result)
-                self._reject_shown_until = now + REJECT_STAYS_S
+    def _add_pictures(self, result: PartResult, now: float) -> None:
+        self._pictured.append(result)
+        if result.verdict is not Verdict.ACCEPT:
+            self._pictured_rejects.append(result)
+            self._last_reject, self._reject_shown_until = result, now + REJECT_STAYS_S
 
-    def _coil(self, name: str) -> Coil:
-        if name not in self.coils:
-            self.coils[name] = Coil(name)
-            if len(self.coils) > COILS_KEPT:
-                self.coils.popitem(last=False)
-        self.coils.move_to_end(name)
-        return self.coils[name]
+    def _restore(self, history: History) -> None:
+        self.rejects = deque(history.rejects, maxlen=REJECTS_LISTED)
+        self._latest, self._last_reject = history.last_part, history.last_reject
+        if history.coil:
+            self.coils.set_running(history.coil)
