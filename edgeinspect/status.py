@@ -51,6 +51,8 @@ class StationStatus:
     """The names of the running recipe's cameras, in the config's order."""
     next_coil: str | None = None
     """A coil that was started and has had no frame yet."""
+    restarted: bool = False
+    """It has run before, so the line may still hold signals that were meant for that run."""
 
     @property
     def ready(self) -> bool:
@@ -62,14 +64,18 @@ class StationControl(Protocol):
 
     def status(self) -> StationStatus: ...
 
-    def trigger(self, plc_part: int | None = None, *, refusal: str | None = None) -> bool:
+    def trigger(self, plc_part: int | None = None, *, refusal: str | None = None, waited_s: float = 0) -> bool:
         """Start a part. It always gets a result: `uninspected` if the station was not ready, which returns False.
 
         A caller that itself cannot take the part, say for want of room for a result, gives the `refusal`.
+        `waited_s` is how long ago the trigger may have come. That counts against the part's deadline.
         """
 
-    def request_recipe(self, number: int) -> Future[RecipeInfo]:
-        """Change over between parts. On failure the future holds an EdgeInspectError and the old recipe runs on."""
+    def request_recipe(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
+        """Change over between parts. On failure the future holds an EdgeInspectError and the old recipe runs on.
+
+        With `required` the line has changed product, so after a failure Ready stays low until a recipe is chosen.
+        """
 
     def request_previous_recipe(self) -> Future[RecipeInfo]: ...
 

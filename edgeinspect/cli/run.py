@@ -87,5 +87,12 @@ def command(
     # Files need only the recipe that starts, and a line may change to any. A reload builds nothing: the GPU is in use.
     prepare_plans([first[0].recipe()] if paths else first[0].recipes)
     raise typer.Exit(
-        serve(lambda: first.pop() if first else load(), paths or (), max_parts=max_parts, as_json=as_json, save=save)
+        serve(
+            lambda: first.pop() if first else load(),
+            paths or (),
+            max_parts=max_parts,
+            as_json=as_json,
+            save=save,
+            recipe_option=recipe,
+        )
     )

@@ -34,11 +34,12 @@ def serve(
     max_parts: int | None,
     as_json: bool,
     save: Path | None = None,
+    recipe_option: int | None = None,
 ) -> int:
     """Returns the exit status."""
     signals = _Signals(load_config)
     extend_niceness_to_session()
-    station = Station(load_config(), paths, max_parts=max_parts)
+    station = Station(load_config(), paths, max_parts=max_parts, recipe_option=recipe_option)
     _introduce(station)
     summary, energy = RunSummary(), EnergyMeter(station.config.energy)
     # A real camera that the station triggers itself waits for the network, but never for a disk or a reader.
@@ -76,6 +77,7 @@ class _Signals:
         self._station: Station | None = None
         self.received: int | None = None
         self._load_config = load_config
+        self._reload_asked = False
         signal.signal(signal.SIGINT, self._stop)
         signal.signal(signal.SIGTERM, self._stop)
         if not sys.stdin or not sys.stdin.isatty():  # On a terminal, SIGHUP means that it was closed.
@@ -85,6 +87,8 @@ class _Signals:
         self._station = station
         if self.received:
             station.stop()
+        elif self._reload_asked:
+            station.reload(self._load_config)
 
     def _stop(self, number: int, _frame: FrameType | None) -> None:
         if self.received:
@@ -94,6 +98,7 @@ class _Signals:
             self._station.stop()
 
     def _reload(self, _number: int, _frame: FrameType | None) -> None:
+        self._reload_asked = True
         # On a thread, since the interrupted one may hold the station's locks.
         if self._station:
             threading.Thread(target=self._station.reload, args=(self._load_config,), daemon=True).start()

@@ -22,6 +22,8 @@ class HandshakeConfig(Section):
     """Off, each result replaces the last: for a client that only watches."""
     consecutive_parts: bool = False
     """The PLC's part number counts up by one, so a number that it skips is a lost trigger."""
+    timeout_s: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 3
+    """A PLC that is silent for this long is lost, and another peer may take its place."""
 
 
 class ServerConfig(Section):

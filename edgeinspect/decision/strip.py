@@ -1,7 +1,7 @@
 """Lays the frames of an endless strip along its coil, and joins the defects that cross their edges."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -91,14 +91,30 @@ class StripGeometry:
         return shares[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (1, 0, 1, 0) if self._backwards else shares
 
 
+@dataclass(frozen=True)
+class CoilMark:
+    """Where a coil's last frame lay, which is enough to go on from after a restart."""
+
+    name: str
+    along_m: float
+    length_m: float
+    width_mm: float
+    encoder_count: int | None
+    counts_down: bool
+
+
 class Coil:
     """Follows one coil, frame by frame."""
 
-    def __init__(self, name: str, geometry: StripGeometry) -> None:
+    def __init__(self, name: str, geometry: StripGeometry, mark: CoilMark | None = None) -> None:
+        """With a `mark` it goes on from there. An encoder count in the mark says that the counter ran on meanwhile."""
+        self.mark = self._resumed_from = mark
+        self._start_mm = 0.0
+        self._counts_down = mark is not None and mark.counts_down
         self.name = name
         self._geometry = geometry
         self._origin_mm: float | None = None
-        self._last: StripPlace | None = None
+        self._last = StripPlace(name, mark.along_m, mark.length_m, mark.width_mm) if mark else None
 
     def place(
         self, views: Sequence[View], encoder_count: int | None, time_s: float | None
@@ -115,6 +131,10 @@ class Coil:
             along_mm = last.along_m * 1000 + config.pitch_mm if last and config.pitch_mm else seen_to_mm
         place = StripPlace(self.name, along_mm / 1000, length_mm / 1000, width_mm, carried=last.growing if last else ())
         self._last = self._geometry.with_defects(views, place)
+        restarted = self.mark is not None and self.mark is self._resumed_from
+        self.mark = CoilMark(self.name, place.along_m, place.length_m, width_mm, encoder_count, self._counts_down)
+        if restarted:
+            return self._last, "the station restarted, so strip before this frame may have gone unseen"
         unseen_mm = along_mm - seen_to_mm
         fault = f"{unseen_mm:.0f} mm of strip before this frame went unseen. Take frames more often"
         return self._last, fault if unseen_mm > config.join_mm else None
@@ -128,8 +148,21 @@ class Coil:
         else:
             return None
         if self._origin_mm is None:
-            self._origin_mm = position_mm
-        return abs(position_mm - self._origin_mm)
+            self._origin_mm, self._start_mm = position_mm, self._resume_at_mm(encoder_count)
+        if position_mm != self._origin_mm:
+            self._counts_down = position_mm < self._origin_mm
+        return self._start_mm + abs(position_mm - self._origin_mm)
+
+    def _resume_at_mm(self, encoder_count: int | None) -> float:
+        mark, mm_per_count = self._resumed_from, self._geometry.config.mm_per_count
+        if mark is None:
+            return 0.0
+        if mm_per_count and encoder_count is not None and mark.encoder_count is not None:
+            # The PLC's register has 32 bits. A count that has gone backwards was reset.
+            counts = (encoder_count - mark.encoder_count) * (-1 if mark.counts_down else 1) % 2**32
+            if counts < 2**31:
+                return mark.along_m * 1000 + counts * mm_per_count
+        return (mark.along_m + mark.length_m) * 1000
 
 
 def _box_of(defect: _Defect) -> list[float]:

@@ -36,6 +36,10 @@ class Feed:
     def warm_up(self, recipe: Recipe) -> None:
         """Spares the first part, which may have a deadline, the recipe's first-use costs."""
 
+    def follow(self, recipe: Recipe) -> None:
+        """Goes on under another recipe, and lets go of the last one's model."""
+        self._recipe = recipe
+
     def start(self) -> None:
         raise NotImplementedError
 

@@ -1,7 +1,7 @@
 """The station's phase and faults, and whether its threads make progress."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from time import perf_counter
@@ -19,6 +19,8 @@ class Health:
         self.wake = threading.Event()
         self.faults: tuple[Fault, ...] = ()
         self.phase: Phase = "starting"
+        self.on_latched: Callable[[tuple[Fault, ...]], None] = lambda faults: None
+        """Hears all the faults whenever a latched one comes or goes. It must not block."""
         self._lock = threading.RLock()
         self._events: list[Event] = []
         self._busy_since: dict[threading.Thread, float] = {}
@@ -51,11 +53,15 @@ class Health:
         return True
 
     def raise_fault(self, fault: Fault) -> None:
-        """A fault that stands already is only reworded."""
+        """A fault that stands already is only reworded. One that is latched stays so until it is reset."""
         with self._lock:
+            if not fault.latched and any(other.code == fault.code and other.latched for other in self.faults):
+                return
             others = tuple(other for other in self.faults if other.code != fault.code)
             is_new = len(others) == len(self.faults)
             self.faults = (*others, fault)
+            if fault.latched:
+                self.on_latched(self.faults)
             if is_new:
                 self.report(Event("fault", f"{fault.message} {fault.remedy}", asdict(fault)))
 
@@ -64,6 +70,8 @@ class Health:
             for fault in self.faults:
                 if fault.code == code:
                     self.faults = tuple(other for other in self.faults if other is not fault)
+                    if fault.latched:
+                        self.on_latched(self.faults)
                     self.report(Event("fault_cleared", f"Cleared: {fault.message}", asdict(fault)))
 
     def reset_latched(self) -> None:
@@ -87,11 +95,20 @@ class Health:
     def busy(self) -> Iterator[None]:
         """Marks a call into a driver or back end, which could hang."""
         thread = threading.current_thread()
+        nested = thread in self._busy_since
         self._busy_since[thread] = perf_counter()
         try:
             yield
         finally:
-            del self._busy_since[thread]
+            if nested:
+                self.note_progress()
+            else:
+                del self._busy_since[thread]
+
+    def note_progress(self) -> None:
+        """A thread that is busy with a long job has finished a step of it."""
+        if (thread := threading.current_thread()) in self._busy_since:
+            self._busy_since[thread] = perf_counter()
 
     def hung_thread(self, stall_s: float) -> str | None:
         limit = perf_counter() - stall_s

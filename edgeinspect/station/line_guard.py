@@ -4,6 +4,16 @@ from edgeinspect.config.line import LineConfig
 from edgeinspect.errors import ConfigError
 from edgeinspect.verdicts import RecipeInfo
 
+LONGEST_WAIT_MS = 500
+"""How old a trigger may be, in a recipe that has no deadline."""
+
+
+def late_trigger(waited_s: float, deadline_ms: float | None) -> str | None:
+    """Why a trigger that has waited for this long gets no picture, if it is too old for one."""
+    if waited_s * 1000 <= (deadline_ms or LONGEST_WAIT_MS):
+        return None
+    return f"its trigger waited up to {waited_s * 1000:.0f} ms while the station stalled, so the part may have moved on"
+
 
 def may_drive_line(line: LineConfig, *, simulated: bool) -> bool:
     return line.has_outputs and (line.simulation or not simulated)

@@ -97,11 +97,13 @@ class Pipeline:
         self._moved(part)
         return True
 
-    def trigger(self, plc_part: int | None, refusal: str | None) -> Part | None:
+    def trigger(self, plc_part: int | None, refusal: str | None, waited_s: float = 0) -> Part | None:
         """Opens a part that is to collect its frames, and returns it unless it was refused."""
         with self.lock:
             refusal = self._health.refusal or refusal
-            part = Part(perf_counter(), plc_part, True, refusal is not None, refusal, self.encoder_count)
+            # An announcement is not dated back, or it could claim a hardware picture that came before it.
+            started_at = perf_counter() - (0 if self._ledger.layout.unprompted else waited_s)
+            part = Part(started_at, plc_part, True, refusal is not None, refusal, self.encoder_count)
             if self.full:
                 return None
             (self._ledger.refuse if refusal else self._ledger.trigger)(part)

@@ -9,9 +9,10 @@ from datetime import datetime, timezone
 from time import perf_counter
 
 from edgeinspect.decision.parts import Part
-from edgeinspect.decision.strip import Coil
+from edgeinspect.decision.strip import Coil, CoilMark, StripGeometry
 from edgeinspect.station.health import Health
 from edgeinspect.station.recipe import Recipe
+from edgeinspect.station.saved_state import SavedState
 from edgeinspect.status import Fault, Listener
 from edgeinspect.verdicts import Decision, PartResult, StripPlace, Verdict
 
@@ -21,22 +22,35 @@ _log = logging.getLogger(__name__)
 class Publisher:
     """Its callers hold `lock`, so that listeners hear one thing at a time, in order."""
 
-    def __init__(self, health: Health, *, from_camera: bool) -> None:
+    def __init__(self, health: Health, saved: SavedState, *, from_camera: bool) -> None:
         self.lock = threading.RLock()
         self.counts = dict.fromkeys(Verdict, 0)
         self.latch_after: int | None = None
-        self.next_coil: str | None = None
+        self.next_coil = saved.next_coil
+        self._saved = saved
         self._health = health
         self._from_camera = from_camera
         self._listeners: Sequence[Listener] = ()
         self._next_part_number: Callable[[], int] = itertools.count(1).__next__
         self._uninspected_in_a_row = 0
         self._coil: Coil | None = None
-        self._coil_recipe: Recipe | None = None
+        self._coil_geometry: StripGeometry | None = None
+        self._resumed_coil: Coil | None = None
 
     def begin(self, listeners: Sequence[Listener], next_part_number: Callable[[], int] | None) -> None:
         self._listeners = listeners
         self._next_part_number = next_part_number or self._next_part_number
+
+    def resume_coil(self, mark: CoilMark, geometry: StripGeometry) -> None:
+        self._coil = self._resumed_coil = Coil(mark.name, geometry, mark)
+        self._coil_geometry = geometry
+
+    def start_coil(self, name: str) -> None:
+        """Any thread may call it, without the lock."""
+        # After a restart the PLC writes its last values again, and they may hold the running coil's start.
+        if not (self._coil and self._coil is self._resumed_coil and name == self._coil.name):
+            self.next_coil = name
+            self._saved.save_next_coil(name)
 
     def tell(self, callback: str, news: object) -> None:
         for listener in self._listeners:
@@ -81,13 +95,14 @@ class Publisher:
         if recipe.strip is None:
             return None
         name, self.next_coil = self.next_coil, None
-        if name or self._coil is None or recipe is not self._coil_recipe:
+        if name or self._coil is None or recipe.strip is not self._coil_geometry:
             self._coil = Coil(name or f"{datetime.now():%Y-%m-%d_%H-%M-%S}", recipe.strip)
-            self._coil_recipe = recipe
+            self._coil_geometry = recipe.strip
         if self._from_camera and recipe.strip.config.mm_per_count and part.encoder_count is None:
             part.add_fault("the strip is placed by an encoder, and none counts. Name its line as line.gpio.encoder")
         time_s = part.started_at if self._from_camera else part.video_time_s
         place, fault = self._coil.place(part.views, part.encoder_count, time_s)
+        self._saved.save_coil(self._coil.mark, self.next_coil)
         if fault:
             part.add_fault(fault)
         return place
@@ -97,9 +112,7 @@ class Publisher:
         if self._uninspected_in_a_row == self.latch_after:
             self._uninspected_in_a_row = 0
             message = f"{self.latch_after} parts in a row went uninspected. The last: {result.reason.rstrip('.')}."
-            self._health.raise_fault(
-                Fault("uninspected_in_a_row", message, "Mend the cause, then reset.", latched=True)
-            )
+            self._health.raise_fault(Fault("uninspected_in_a_row", message, "Fix the cause, then reset.", latched=True))
 
     def _blame(self, listener: Listener, error: Exception) -> None:
         name = type(listener).__name__

@@ -1,9 +1,12 @@
 """The recipe and the feed that a station runs, and how they change between parts."""
 
+import gc
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -15,34 +18,61 @@ from edgeinspect.station.health import Health
 from edgeinspect.station.line_guard import check_fit_for_line, may_drive_line
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe, feed_settings
+from edgeinspect.station.saved_state import SavedState
 from edgeinspect.station.self_test import self_test
 from edgeinspect.status import Event
 from edgeinspect.verdicts import RecipeInfo
 
 _NEED_A_RESTART = ("name", "fail_safe", "line", "records", "energy", "page")
+_MOST_WAITING = 8
+
+
+@dataclass(eq=False)
+class _Change:
+    load: Callable[[], tuple[Config, Recipe]]
+    is_reload: bool = False
+    """The product stays the same, so the old recipe runs on while the new one loads."""
+    required: int | None = None
+    """The recipe for the product that the line has changed to."""
+    outdated: bool = False
+    """The line has asked for another product since, so this change does not count as its choice."""
+    begun: bool = False
+    holds_ready: bool = False
+    outcome: Future[RecipeInfo] = field(default_factory=Future)
 
 
 class Rig:
-    """A recipe goes live only after its self-test. A change that fails leaves the old one running."""
+    """A recipe goes live only after its self-test. Changes are made one at a time, in the order asked."""
 
     def __init__(
-        self, config: Config, paths: Sequence[Path], health: Health, publish: Callable[[], None], max_parts: int | None
+        self,
+        config: Config,
+        paths: Sequence[Path],
+        health: Health,
+        saved: SavedState,
+        publish: Callable[[], None],
+        max_parts: int | None,
+        recipe_option: int | None = None,
     ) -> None:
         self.config = config
         self.from_camera = not paths
         self._health = health
+        self._saved = saved
         self._previous: Recipe | None = None
+        self._lock = threading.RLock()
+        self._changes: list[_Change] = []
         self._changer: threading.Thread | None = None
         if self.from_camera and not config.recipe().cameras:
             raise ConfigError("There is nothing to inspect. Give files or folders, or a camera: --camera basler0.")
-        with config.locating(config.start_recipe), ExitStack() as undo:
-            recipe = Recipe(config.recipe())
-            self_tested = self_test(recipe)
+        recipe, self_tested = self._first_recipe(recipe_option)
+        with config.locating(recipe.info.number), ExitStack() as undo:
             self.pipeline = Pipeline(recipe, health, publish, max_parts)
             self.feed = FileFeed(paths, recipe, self.pipeline, health) if paths else self._open_cameras(recipe)
             undo.callback(self.feed.close)
             self.drives_line = may_drive_line(config.line, simulated=self.feed.simulated)
             self._check_fit(recipe, self_tested, self.feed)
+            saved.started(recipe.info)
+            saved.flush()
             undo.pop_all()
 
     @property
@@ -53,8 +83,15 @@ class Rig:
     def previous_info(self) -> RecipeInfo | None:
         return self._previous and self._previous.info
 
-    def change_to(self, number: int) -> Future[RecipeInfo]:
-        return self._change(lambda: _load(self.config, number))
+    def start(self) -> None:
+        """Makes the station ready, unless a change was asked for while it started."""
+        with self._lock:
+            held = any(change.holds_ready for change in self._changes)
+            self._health.advance("starting", "changing" if held else "running")
+            self._start_changer()
+
+    def change_to(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
+        return self._ask(_Change(lambda: _load(self.config, number), required=number if required else None))
 
     def change_back(self) -> Future[RecipeInfo]:
         """The earlier recipe stays loaded, so this works even if its model was replaced."""
@@ -64,7 +101,7 @@ class Rig:
                 raise ConfigError("No other recipe has run since the station started.")
             return self.config, self._previous
 
-        return self._change(previous)
+        return self._ask(_Change(previous))
 
     def reload(self, load_config: Callable[[], Config]) -> Future[RecipeInfo]:
         def reloaded() -> tuple[Config, Recipe]:
@@ -73,11 +110,17 @@ class Rig:
                 raise ConfigError(f"Changes to {', '.join(changed)} need a restart, so nothing was reloaded.")
             return _load(config, self.recipe.info.number)
 
-        return self._change(reloaded)
+        with self._lock:
+            # A reload that has not begun will read the file as it is now. One that has begun may have missed an edit.
+            last = self._changes[-1] if self._changes else None
+            if last and last.is_reload and not last.begun:
+                last.load = reloaded
+                return last.outcome
+            return self._ask(_Change(reloaded, is_reload=True))
 
     def wait_for_change(self) -> None:
-        if self._changer:
-            self._changer.join(self.config.fail_safe.stall_s)
+        if changer := self._changer:
+            changer.join(self.config.fail_safe.stall_s)
 
     def report(self, kind: Literal["start", "recipe"], message: str) -> None:
         """An event that carries the running recipe's settings."""
@@ -90,44 +133,127 @@ class Rig:
         }
         self._health.report(Event(kind, message, details))
 
-    def _change(self, load: Callable[[], tuple[Config, Recipe]]) -> Future[RecipeInfo]:
-        outcome: Future[RecipeInfo] = Future()
-        outcome.set_running_or_notify_cancel()
-        if self._health.advance("running", "changing"):
-            changer = threading.Thread(target=self._change_over, args=(load, outcome), name="recipe", daemon=True)
+    def _first_recipe(self, option: int | None) -> tuple[Recipe, bool]:
+        def tested(number: int) -> tuple[Recipe, bool]:
+            with config.locating(number):
+                recipe = Recipe(config.recipe(number))
+                return recipe, self_test(recipe)
+
+        config = self.config
+        number = self._saved.recipe_to_start([recipe.number for recipe in config.recipes], config.start_recipe, option)
+        if number != config.start_recipe:
+            try:
+                return tested(number)
+            except EdgeInspectError as error:  # The station must come up, so that another recipe can be chosen.
+                self._saved.recipe_did_not_load(error)
+        return tested(config.start_recipe)
+
+    def _ask(self, change: _Change) -> Future[RecipeInfo]:
+        change.outcome.set_running_or_notify_cancel()
+        with self._lock:
+            if change.required is not None:
+                self._saved.product_changed(change.required)
+                for earlier in self._changes:
+                    earlier.outdated = True
+            if self._health.phase != "stopped" and len(self._changes) < _MOST_WAITING:
+                self._changes.append(change)
+                if not change.is_reload:
+                    self._hold_ready(change)
+                self._start_changer()
+                return change.outcome
+            cause = "the station has stopped" if self._health.phase == "stopped" else "too many changes are waiting"
+            failure = EdgeInspectError(f"The recipe cannot change now: {cause}.")
+            self._report_failure(change, failure)
+        change.outcome.set_exception(failure)
+        return change.outcome
+
+    def _hold_ready(self, change: _Change) -> None:
+        with self._lock:
+            change.holds_ready = True
+            self._health.advance("running", "changing")
+
+    def _start_changer(self) -> None:
+        if self._changes and self._changer is None and self._health.phase != "starting":
+            changer = threading.Thread(target=self._make_changes, name="recipe", daemon=True)
             changer.start()
             self._changer = changer
-        else:
-            outcome.set_exception(EdgeInspectError(f"The recipe cannot change now: {self._health.refusal}."))
-        return outcome
 
-    def _change_over(self, load: Callable[[], tuple[Config, Recipe]], outcome: Future[RecipeInfo]) -> None:
+    def _make_changes(self) -> None:
+        while True:
+            with self._lock:
+                if not self._changes:
+                    self._changer = None
+                    return
+                change = self._changes[0]
+                change.begun = True
+            self._make(change)
+
+    def _make(self, change: _Change) -> None:
+        failure, retired = None, self._previous and weakref.ref(self._previous)
+        replaced = weakref.ref(self.recipe)
         try:
-            config, recipe = load()
-            with config.locating(recipe.info.number):
-                self._go_live(recipe)
-        except Exception as error:  # Whatever breaks, the old recipe runs on.
+            self._change_over(change)
+        except Exception as error:  # Whatever breaks, the old recipe stays loaded.
             failure = error if isinstance(error, EdgeInspectError) else EdgeInspectError(repr(error))
-            self._health.report(Event("recipe_failed", f"Recipe {self.recipe.info.number} runs on. {failure}"))
-            self._health.advance("changing", "running")
-            outcome.set_exception(failure)
+            self._report_failure(change, failure)
+        if any(ref and ref() not in (None, self.recipe, self._previous) for ref in (retired, replaced)):
+            # What existed at the start is frozen, so a model that lies in a reference cycle would never be freed.
+            gc.unfreeze()
+            gc.collect()
+            gc.freeze()
+        info = self.recipe.info
+        with self._lock:
+            self._changes.remove(change)
+            if not any(other.holds_ready for other in self._changes):
+                self._health.advance("changing", "running")
+        if failure:
+            change.outcome.set_exception(failure)
         else:
-            self.config = config
-            message = f"Recipe {recipe.info.number} ({recipe.info.name}) is live."
-            if config.records and recipe.config not in config.recipes:
-                message += f" To keep it after a restart, set `as_run: {recipe.info.checksum[:8]}` in the config."
-            self.report("recipe", message)
-            self._health.advance("changing", "running")
-            outcome.set_result(recipe.info)
+            change.outcome.set_result(info)
 
-    def _go_live(self, recipe: Recipe) -> None:
-        self_tested = self_test(recipe)
-        self._check_fit(recipe, self_tested, self.feed)
+    def _report_failure(self, change: _Change, failure: EdgeInspectError) -> None:
+        outcome = f"Recipe {self.recipe.info.number} runs on."
+        if change.required is not None:
+            self._saved.change_failed(change.required, failure)
+            outcome = "Ready stays low until a recipe is chosen."
+        self._health.report(Event("recipe_failed", f"{outcome} {failure}"))
+
+    def _change_over(self, change: _Change) -> None:
+        if self._health.phase == "stopped":
+            raise EdgeInspectError("The station stopped first.")
+        with self._health.busy():
+            config, recipe = change.load()
+            self._health.note_progress()
+            with config.locating(recipe.info.number):
+                self_tested = self_test(recipe, self._health.note_progress)
+                self._check_fit(recipe, self_tested, self.feed)
+        old, goes_back = self.recipe, recipe is self._previous
+        unchanged = (recipe.info, recipe.config, recipe.feed_settings) == (old.info, old.config, old.feed_settings)
+        if not (change.is_reload and unchanged):
+            with config.locating(recipe.info.number):
+                self._go_live(change, recipe, self_tested)
+        self.config = config
+        went_back = goes_back and old.info.number == recipe.info.number and old.info.checksum != recipe.info.checksum
+        with self._lock:
+            chosen = not (change.is_reload or change.outdated)
+            self._saved.went_live(recipe.info, chosen=chosen, withdrawn=old.info if went_back else None)
+        with self._health.busy():
+            self._saved.flush()
+        message = f"Recipe {recipe.info.number} ({recipe.info.name}) is live."
+        if config.records and recipe.config not in config.recipes:
+            message += f" To keep it after a restart, set `as_run: {recipe.info.checksum[:8]}` in the config."
+        self.report("recipe", message)
+
+    def _go_live(self, change: _Change, recipe: Recipe, self_tested: bool) -> None:
+        new_cameras = self.from_camera and recipe.feed_settings != self.recipe.feed_settings
+        if not new_cameras:
+            with self._health.busy():
+                self.feed.warm_up(recipe)
+        self._hold_ready(change)
         self.pipeline.drain(self.config.fail_safe.stall_s, "the recipe changed")
-        if self.from_camera and recipe.feed_settings != self.recipe.feed_settings:
+        if new_cameras:
             self._swap_cameras(recipe, self_tested)
-        else:
-            self.feed.warm_up(recipe)
+        self.feed.follow(recipe)
         if recipe.info != self.recipe.info:  # Loading the same recipe again leaves the way back as it was.
             self._previous = self.recipe
         self.pipeline.recipe = recipe
@@ -142,7 +268,8 @@ class Rig:
             self.feed.stop(self.config.fail_safe.stall_s)
             self.feed.close()
             undo.callback(self.feed.start)
-            feed = self._open_cameras(recipe)
+            with self._health.busy():
+                feed = self._open_cameras(recipe)
             undo.callback(feed.close)
             self._check_fit(recipe, self_tested, feed)
             undo.pop_all()

@@ -1,5 +1,7 @@
 """Proves that a recipe still tells good from bad before it judges a part."""
 
+from collections.abc import Callable
+
 from edgeinspect.errors import ModelError, SettingError
 from edgeinspect.sources.files import group_files, list_files
 from edgeinspect.station.recipe import Recipe
@@ -8,7 +10,7 @@ from edgeinspect.verdicts import Verdict
 _RIGHT_VERDICTS = {"good": (Verdict.ACCEPT,), "bad": (Verdict.REWORK, Verdict.SCRAP)}
 
 
-def self_test(recipe: Recipe) -> bool:
+def self_test(recipe: Recipe, progress: Callable[[], None] = lambda: None) -> bool:
     """Warms the model up, and runs its own samples and the golden set. Returns whether any of them can fail it."""
     has_samples = recipe.detector.self_test()
     config = recipe.config
@@ -18,6 +20,7 @@ def self_test(recipe: Recipe) -> bool:
             if not parts:
                 raise SettingError(("self_test", kind, index), f"there is no picture at {path}")
             for files in parts:
+                progress()
                 decision = recipe.judge_files(files)[1]
                 if decision.verdict not in right:
                     raise ModelError(

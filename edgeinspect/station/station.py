@@ -11,9 +11,12 @@ from edgeinspect.config.loading import Config
 from edgeinspect.frames import Frame
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
+from edgeinspect.station.line_guard import late_trigger
 from edgeinspect.station.publisher import Publisher
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.rig import Rig
+from edgeinspect.station.saved_state import SavedState
+from edgeinspect.station.state_file import state_path
 from edgeinspect.status import Event, Fault, Listener, StationStatus
 from edgeinspect.verdicts import RecipeInfo
 
@@ -23,12 +26,31 @@ _BEAT_S = 0.1
 class Station:
     """Inspects `paths`, or with none the recipe's cameras. It is the StationControl that its listeners are given."""
 
-    def __init__(self, config: Config, paths: Sequence[Path] = (), *, max_parts: int | None = None) -> None:
-        """Loads the recipe, runs its self-test and opens the cameras."""
+    def __init__(
+        self,
+        config: Config,
+        paths: Sequence[Path] = (),
+        *,
+        max_parts: int | None = None,
+        recipe_option: int | None = None,
+    ) -> None:
+        """Loads the recipe, runs its self-test and opens the cameras.
+
+        On cameras it goes on from where the last station with this config file stopped. `recipe_option` is `--recipe`.
+        """
         self._health = Health()
-        self._rig = Rig(config, paths, self._health, self._publish, max_parts)
+        keeps_state = not paths and config.recipe().cameras
+        self._saved = SavedState(state_path(config.path) if config.path and keeps_state else None, self._health)
+        with ExitStack() as undo:
+            undo.callback(self._saved.close)
+            self._rig = Rig(config, paths, self._health, self._saved, self._publish, max_parts, recipe_option)
+            undo.pop_all()
         self._pipeline = self._rig.pipeline
-        self._publisher = Publisher(self._health, from_camera=self._rig.from_camera)
+        self._publisher = Publisher(self._health, self._saved, from_camera=self._rig.from_camera)
+        if (mark := self._saved.coil) and self.recipe.strip:
+            # A wired encoder is counted from zero at each start. The PLC's count runs on.
+            wired = config.line.gpio and config.line.gpio.encoder
+            self._publisher.resume_coil(replace(mark, encoder_count=None) if wired else mark, self.recipe.strip)
         self._stop_asked = False
         self._heartbeat = self._missed_triggers = 0
         self._announced: StationStatus | None = None
@@ -51,6 +73,7 @@ class Station:
         The config's line outputs hear ahead of `listeners`, where the frames and the model may drive them.
         """
         with ExitStack() as closing:
+            closing.callback(self._saved.close)
             closing.callback(lambda: self.feed.close())
             closing.callback(self._pipeline.close)
             everyone = [*self._line_listeners(), *listeners]
@@ -64,7 +87,7 @@ class Station:
             self._pipeline.start()
             with self._pipeline.lock:  # A frame that comes at once waits for the phase, rather than being refused.
                 self.feed.start()
-                self._health.advance("starting", "running")
+                self._rig.start()
             self._supervise()
         if self.feed.crash:
             raise self.feed.crash
@@ -87,19 +110,25 @@ class Station:
             previous_recipe=self._rig.previous_info,
             cameras=tuple(camera.label for camera in self.recipe.config.cameras),
             next_coil=self._publisher.next_coil,
+            restarted=self._saved.restarted,
         )
 
-    def trigger(self, plc_part: int | None = None, *, refusal: str | None = None) -> bool:
+    def trigger(self, plc_part: int | None = None, *, refusal: str | None = None, waited_s: float = 0) -> bool:
+        came_at = perf_counter() - waited_s
         with self._pipeline.lock:
-            part = self._pipeline.trigger(plc_part, refusal or self.feed.trigger_refusal)
+            waited_s = perf_counter() - came_at
+            refusal = (
+                refusal or self.feed.trigger_refusal or late_trigger(waited_s, self.recipe.config.part.deadline_ms)
+            )
+            part = self._pipeline.trigger(plc_part, refusal, waited_s)
             if part is None:
                 self._missed_triggers += 1
             else:
                 self.feed.capture(part)
         return part is not None
 
-    def request_recipe(self, number: int) -> Future[RecipeInfo]:
-        return self._rig.change_to(number)
+    def request_recipe(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
+        return self._rig.change_to(number, required=required)
 
     def request_previous_recipe(self) -> Future[RecipeInfo]:
         return self._rig.change_back()
@@ -121,7 +150,7 @@ class Station:
         self._pipeline.encoder_count = count
 
     def start_coil(self, name: str) -> None:
-        self._publisher.next_coil = name
+        self._publisher.start_coil(name)
 
     def latest_frame(self, camera: str | None = None) -> Frame | None:
         latest = self.feed.latest.copy()

@@ -64,7 +64,7 @@ class StandInStation:
     def status(self):
         return self._status
 
-    def trigger(self, plc_part=None, *, refusal=None):
+    def trigger(self, plc_part=None, *, refusal=None, waited_s=0):
         self.triggers.append(plc_part)
         taken = self._status.ready and refusal is None
         for listener in self.listeners:
@@ -73,7 +73,7 @@ class StandInStation:
             self.give(self.judge(plc_part) if taken else "uninspected", plc_part=plc_part)
         return taken
 
-    def request_recipe(self, number):
+    def request_recipe(self, number, *, required=False):
         answer = Future()
         if number in self._status.recipe_names:
             self.change(recipe=replace(RECIPE, number=number))

@@ -14,9 +14,10 @@ from edgeinspect.outputs.plc.signals import (
     Result,
     Signals,
     Status,
+    width,
 )
 from edgeinspect.status import StationStatus
-from edgeinspect.verdicts import PartResult, RecipeInfo
+from edgeinspect.verdicts import PartResult, RecipeInfo, Verdict
 
 READY_RESULTS = 16
 """Ready falls when this many results are waiting or on their way."""
@@ -25,6 +26,7 @@ MAX_RESULTS = 64
 MAX_LOST_TRIGGERS = 16
 """A longer jump in the PLC's part number is a new count, not a run of lost triggers."""
 OVERRUN = "result_overrun"
+OLD_TRIGGER = "its Trigger was set before the station could hear it, so the part may have moved on"
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +59,12 @@ class StartCoil:
 Command = StartPart | ChangeRecipe | ResetFaults | SetEncoder | StartCoil
 
 
+@dataclass(slots=True)
+class _Unjudged:
+    part_number: int
+    void: bool = False
+
+
 class Handshake:
     """Each method takes one thing that happened. `write` returns what the station must do about it."""
 
@@ -66,7 +74,7 @@ class Handshake:
         self._station: StationStatus | None = None
         self._results: deque[Result] = deque()
         self._unexposed: list[int] = []
-        self._unjudged: list[int] = []
+        self._unjudged: list[_Unjudged] = []
         self._last_part: int | None = None
         self._trigger_ack = False
         self._missed_trigger = False
@@ -75,7 +83,8 @@ class Handshake:
         self._recipe_succeeded: bool | None = None
         self._encoder_count = 0
 
-    def write(self, controls: Controls) -> list[Command]:
+    def write(self, controls: Controls, *, old_trigger: bool = False) -> list[Command]:
+        """With `old_trigger`, nobody knows when Trigger rose, so its part gets no picture."""
         before, self.controls = self.controls, controls
         commands: list[Command] = []
         if controls.result_ack and not before.result_ack and self._results:
@@ -98,8 +107,20 @@ class Handshake:
         if controls.trigger != before.trigger:
             self._trigger_ack = False
             if controls.trigger:
-                commands += self._start_parts(controls.part_number)
+                commands += self._start_parts(controls.part_number, OLD_TRIGGER if old_trigger else self._refusal())
         return commands
+
+    def clear_bits(self) -> None:
+        """Forgets the levels that another peer has left."""
+        self.write(self.controls._replace(**{name: False for name in Controls._fields if width(name) == 1}))
+
+    def void(self, part_number: int) -> None:
+        """Makes the results under this number uninspected, since the PLC may take them for another part's."""
+        self._results = deque(
+            _voided(result) if result.result_part_number == part_number else result for result in self._results
+        )
+        for part in self._unjudged:
+            part.void |= part.part_number == part_number
 
     def trigger_answered(self, taken: bool) -> None:
         """The station's answer to the last StartPart of a write."""
@@ -120,13 +141,20 @@ class Handshake:
 
     def judged(self, result: PartResult) -> bool:
         """False if there was no room, and the result is lost."""
-        if result.plc_part in self._unjudged:
-            self._unjudged.remove(result.plc_part)
+        number = result.plc_part or 0
+        part = next((part for part in self._unjudged if part.part_number == number), None)
+        if result.plc_part is None:
+            # It is shown under 0, and so must not pass for the answer to a trigger with that number.
+            void = part is not None or self._last_part == 0
+        else:
+            void = part is not None and part.void
+            if part:
+                self._unjudged.remove(part)
         if not self._config.result_ack:
             self._results.clear()
         if len(self._results) >= MAX_RESULTS:
             return False
-        self._results.append(_encoded(result))
+        self._results.append(_voided(_encoded(result)) if void else _encoded(result))
         return True
 
     def signals(self) -> Signals:
@@ -163,15 +191,16 @@ class Handshake:
             return f"triggered while {READY_RESULTS} results were not yet acknowledged"
         return None
 
-    def _start_parts(self, part_number: int) -> list[StartPart]:
+    def _start_parts(self, part_number: int, refusal: str | None) -> list[StartPart]:
         parts = [
             StartPart(lost, "the PLC counted this part, but its trigger never came")
             for lost in self._lost_before(part_number)
         ]
-        parts.append(StartPart(part_number, self._refusal()))
+        parts.append(StartPart(part_number, refusal))
+        self.void(part_number)
         self._last_part = part_number
         self._unexposed += [part.part_number for part in parts]
-        self._unjudged += [part.part_number for part in parts]
+        self._unjudged += [_Unjudged(part.part_number) for part in parts]
         if not self._config.result_ack:
             self._results.clear()
         return parts
@@ -193,6 +222,10 @@ def _encoded(result: PartResult) -> Result:
         result_checksum=_checksum(result.recipe),
         result_station_part=result.part % UINT32,
     )
+
+
+def _voided(result: Result) -> Result:
+    return result._replace(verdict=VERDICT_CODES[Verdict.UNINSPECTED], route=0)
 
 
 def _checksum(recipe: RecipeInfo) -> int:

@@ -1,10 +1,11 @@
 """Joins the handshake to a station, and lets any thread read and write it."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from edgeinspect.config.line import HandshakeConfig
@@ -19,9 +20,12 @@ from edgeinspect.outputs.plc.handshake import (
     StartCoil,
     StartPart,
 )
+from edgeinspect.outputs.plc.peers import Drive, Peer, Peers
 from edgeinspect.outputs.plc.signals import Controls, Signals
 from edgeinspect.status import Fault, Listener, StationControl, StationStatus
 from edgeinspect.verdicts import PartResult, RecipeInfo
+
+log = logging.getLogger(__name__)
 
 OVERRUN_FAULT = Fault(
     OVERRUN,
@@ -29,6 +33,8 @@ OVERRUN_FAULT = Fault(
     "Have the PLC acknowledge each result, then reset. If it only watches, set line.handshake.result_ack to false.",
     latched=True,
 )
+PLC_LOST = "plc_lost"
+ONLY_PEER = Peer("direct", "this process")
 
 
 class PlcLink(Listener):
@@ -38,6 +44,8 @@ class PlcLink(Listener):
 
     def __init__(self, config: HandshakeConfig) -> None:
         self._handshake = Handshake(config)
+        self._timeout_s = config.timeout_s
+        self._reported_lost = False
         self._watchers: list[Callable[[], None]] = []
         # The station calls in while it holds its own locks, so `_state` is never held while calling the station.
         self._state = threading.Lock()
@@ -51,23 +59,58 @@ class PlcLink(Listener):
         with self._state:
             return self._handshake.controls, self._handshake.signals()
 
-    def write(self, changes: Mapping[str, Any]) -> None:
-        """Set some of the Controls at one instant."""
+    @property
+    def driver(self) -> Peer | None:
+        return self._peers.driver
+
+    def heard(self, peer: Peer) -> None:
+        with self._state:
+            self._peers.heard(peer)
+
+    def hung_up(self, peer: Peer) -> None:
+        with self._state:
+            self._peers.hung_up(peer)
+
+    def write(self, changes: Mapping[str, Any], peer: Peer = ONLY_PEER, *, waited_s: float = 0) -> bool:
+        """Sets some of the Controls at one instant. Returns False if it is refused, because another peer drives.
+
+        `changes` holds all that was written, changed or not. `waited_s` is how long ago it may have arrived.
+        """
         with self._one_write:
             with self._changing() as handshake:
-                commands = handshake.write(handshake.controls._replace(**changes))
-            answers = [self._carry_out(command) for command in commands]
+                result_valid = handshake.signals().status.result_valid
+                access = self._peers.admit(peer, changes, handshake.controls, result_valid=result_valid)
+                if isinstance(access, Drive):
+                    commands = self._drive(changes, access)
+                else:
+                    commands = [ResetFaults()] if access.reset_faults else []
+            answers = [self._carry_out(command, waited_s) for command in commands]
             if commands and isinstance(commands[-1], StartPart):
                 with self._changing() as handshake:
                     handshake.trigger_answered(answers[-1])
+        if isinstance(access, Drive) or not access.refused:
+            return True
+        _warn_once(str(peer), str(self.driver))
+        return False
 
     def start(self, station: StationControl) -> None:
         self._station = station
-        self.on_status(station.status())
+        status = station.status()
+        self._peers = Peers(self._timeout_s, restarted=status.restarted)
+        self.on_status(status)
 
     def on_status(self, status: StationStatus) -> None:
         with self._changing() as handshake:
             handshake.station_changed(status)
+            self._peers.beat(status.heartbeat)
+            lost = self._peers.lost
+        if lost != self._reported_lost:
+            self._reported_lost = lost
+            if lost:
+                message = f"The PLC at {self.driver} has been silent for {self._timeout_s:g} s."
+                self._station.raise_fault(Fault(PLC_LOST, message, "Check its power and cable.", stops_line=False))
+            else:
+                self._station.clear_fault(PLC_LOST)
 
     def on_exposed(self, plc_part: int | None) -> None:
         with self._changing() as handshake:
@@ -79,12 +122,22 @@ class PlcLink(Listener):
         if not kept:
             self._station.raise_fault(OVERRUN_FAULT)
 
-    def _carry_out(self, command: Command) -> bool:
+    def _drive(self, changes: Mapping[str, Any], access: Drive) -> list[Command]:
+        handshake = self._handshake
+        if access.takes_over:
+            handshake.clear_bits()
+        # A PLC that has restarted, and triggers without clearing its bits, looks like one that repeats its last write.
+        if access.was_away and handshake.controls.trigger and changes.get("trigger"):
+            handshake.void(handshake.controls.part_number)
+        return handshake.write(handshake.controls._replace(**changes), old_trigger=access.old_trigger)
+
+    def _carry_out(self, command: Command, waited_s: float) -> bool:
         match command:
             case StartPart(part_number, refusal):
-                return self._station.trigger(part_number, refusal=refusal)
+                return self._station.trigger(part_number, refusal=refusal, waited_s=waited_s)
             case ChangeRecipe(number, request):
-                self._station.request_recipe(number).add_done_callback(partial(self._recipe_answered, request))
+                answer = self._station.request_recipe(number, required=True)
+                answer.add_done_callback(partial(self._recipe_answered, request))
             case ResetFaults():
                 self._station.reset_faults()
             case SetEncoder(count):
@@ -106,3 +159,8 @@ class PlcLink(Listener):
             yield self._handshake
         for changed in self._watchers:
             changed()
+
+
+@lru_cache(maxsize=256)
+def _warn_once(peer: str, driver: str) -> None:
+    log.warning("A write from %s was refused, since another client, at %s, drives the handshake.", peer, driver)

@@ -13,6 +13,7 @@ from pymodbus.server import ModbusTcpServer
 from pymodbus.simulator import DataType, SimData, SimDevice
 
 from edgeinspect.config.line import ModbusConfig
+from edgeinspect.outputs.plc.connections import Connections
 from edgeinspect.outputs.plc.link import PlcLink
 from edgeinspect.outputs.plc.register_map import CONTROLS, SIGNALS
 from edgeinspect.outputs.plc.server_thread import ServerThread
@@ -20,14 +21,15 @@ from edgeinspect.outputs.plc.server_thread import ServerThread
 log = logging.getLogger(__name__)
 
 BIT_FUNCTIONS = (1, 2, 5, 15)
+MASK_WRITE = 22
 READ_WRITE_REGISTERS = 23
-KEEPALIVE_IDLE_S = 30
+REGISTER_COUNT = SIGNALS.address + SIGNALS.count
 BUFFER_BYTES = 8192
 
 
 class ModbusServer(ServerThread):
     def __init__(self, config: ModbusConfig, link: PlcLink) -> None:
-        super().__init__("modbus", config)
+        super().__init__("modbus", config, Connections("Modbus", link))
         self._config = config
         self._link = link
         self._low_first = config.word_order == "low_first"
@@ -37,11 +39,12 @@ class ModbusServer(ServerThread):
         # pymodbus logs each malformed request, which would let one broken client fill the journal.
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
         blocks = [
-            SimData(block.address, count=block.count, datatype=DataType.REGISTERS, readonly=block is SIGNALS)
-            for block in (CONTROLS, SIGNALS)
+            SimData(CONTROLS.address, count=CONTROLS.count, datatype=DataType.REGISTERS),
+            SimData(CONTROLS.count, count=REGISTER_COUNT - CONTROLS.count, datatype=DataType.REGISTERS, readonly=True),
         ]
         # Device 0 answers to every unit number.
-        server = _GuardedServer(SimDevice(0, blocks, action=self._on_request, use_bit_addressing=True), self._config)
+        device = SimDevice(0, blocks, action=self._on_request, use_bit_addressing=True)
+        server = _GuardedServer(device, self._config, self._connections)
         await server.serve_forever(background=True)
         try:
             yield
@@ -63,40 +66,55 @@ class ModbusServer(ServerThread):
 
     def _write(self, words: list[int], function: int, address: int, values: list[Any]) -> ExcCodes | None:
         if function in BIT_FUNCTIONS:
-            if address + len(values) > len(CONTROLS.bits):
+            # PLCs write coils by the byte or the word, so the spare ones may be written clear.
+            if address + len(values) > 16 or any(values[max(len(CONTROLS.bits) - address, 0) :]):
                 return ExcCodes.ILLEGAL_ADDRESS
-            self._link.write(dict(zip(CONTROLS.bits[address:], map(bool, values), strict=False)))
-            return None
-        before = CONTROLS.decode(words, self._low_first)
-        words[address : address + len(values)] = values
-        if words[0] >> len(CONTROLS.bits):
-            return ExcCodes.ILLEGAL_VALUE
-        after = CONTROLS.decode(words, self._low_first)
-        self._link.write({name: value for name, value in after.items() if value != before[name]})
-        return None
+            changes = dict(zip(CONTROLS.bits[address:], map(bool, values), strict=False))
+        else:
+            before = CONTROLS.decode(words, self._low_first)
+            words[address : address + len(values)] = values
+            if words[0] >> len(CONTROLS.bits):
+                return ExcCodes.ILLEGAL_VALUE
+            after = CONTROLS.decode(words, self._low_first)
+            changes = {name: after[name] for name in CONTROLS.signals_in(address, len(values))}
+            if function == MASK_WRITE:
+                # The bits that a mask leaves alone say nothing of the PLC's own levels.
+                changes = {
+                    name: value for name, value in changes.items() if value != before[name] or name == "fault_reset"
+                }
+        return None if self._connections.write(changes) else ExcCodes.DEVICE_BUSY
 
 
 class _GuardedServer(ModbusTcpServer):
     """Hangs up on peers that the config does not allow."""
 
-    def __init__(self, device: SimDevice, config: ModbusConfig) -> None:
+    def __init__(self, device: SimDevice, config: ModbusConfig, connections: Connections) -> None:
         super().__init__(device, address=(str(config.address), config.port), trace_pdu=_all_or_nothing)
         self._allowed_peers = config.allowed_peers
+        self._connections = connections
+
+    def is_full(self) -> bool:
+        """pymodbus would turn away the newcomer, which may be the PLC. The idlest connection is closed instead."""
+        return False
 
     def callback_new_connection(self) -> Any:
         handler: Any = super().callback_new_connection()
-        admit = handler.connection_made
+        library_made = handler.connection_made
 
         def connection_made(transport: Any) -> None:
-            admit(transport)
-            # Replies to a client that never reads would pile up without end.
-            handler.pause_writing = transport.abort
+            handler.connection_made = library_made
             peer = transport.get_extra_info("peername")
-            if peer and self._allows(peer[0]):
-                _limit(transport.get_extra_info("socket"))
-            else:
+            if not (peer and self._allows(peer[0])):
+                library_made(transport)
                 _warn_once(peer and peer[0])
                 transport.abort()
+                return
+            self._connections.follow(handler)
+            handler.connection_made(transport)
+            # Replies to a client that never reads would pile up without end.
+            handler.pause_writing = transport.abort
+            for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
+                transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, buffer, BUFFER_BYTES)
 
         handler.connection_made = connection_made
         return handler
@@ -111,18 +129,9 @@ def _all_or_nothing(sending: bool, request: Any) -> Any:
         # Before 3.17 these two had other names.
         address = getattr(request, "read_address", request.address)
         count = getattr(request, "read_count", request.count)
-        if not any(block.covers(address, count) for block in (CONTROLS, SIGNALS)):
+        if address + count > REGISTER_COUNT:
             request.write_address = SIGNALS.address
     return request
-
-
-def _limit(connection: socket.socket) -> None:
-    for buffer in (socket.SO_SNDBUF, socket.SO_RCVBUF):
-        connection.setsockopt(socket.SOL_SOCKET, buffer, BUFFER_BYTES)
-    # Or else each pulled cable leaves a dead connection, until the server takes no more.
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEPALIVE_IDLE_S)
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,7 @@
 """An OPC UA server that, given a certificate, serves encrypted sessions alone, and given a login, that user alone."""
 
 import hmac
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,7 +53,9 @@ def load_identity(config: OpcUaConfig) -> Identity:
 
 
 class GuardedServer(Server):
-    def __init__(self, config: OpcUaConfig, station_name: str) -> None:
+    def __init__(self, config: OpcUaConfig, station_name: str, follow: Callable[[Any], None]) -> None:
+        """`follow` is given the asyncio protocol of each new connection."""
+        self._follow = follow
         super().__init__(user_manager=_OneUser(config))
         self.name = f"edgeinspect {station_name}"
         self.product_uri = NAMESPACE
@@ -68,6 +71,25 @@ class GuardedServer(Server):
         self._application_uri = f"{NAMESPACE}:station"
         if config.certificate:
             self._encrypt(load_identity(config))
+
+    @property
+    def bserver(self) -> Any:
+        return self._listener
+
+    @bserver.setter
+    def bserver(self, listener: Any) -> None:
+        """asyncua makes its listener and starts it in one step, so this is the only moment to hook into it."""
+        self._listener = listener
+        if listener is None:
+            return
+        make_protocol = listener._make_protocol
+
+        def make_followed_protocol() -> Any:
+            protocol = make_protocol()
+            self._follow(protocol)
+            return protocol
+
+        listener._make_protocol = make_followed_protocol
 
     def _encrypt(self, identity: Identity) -> None:
         self.iserver.certificate, self.iserver.private_key = identity.certificate, identity.key

@@ -12,6 +12,7 @@ from asyncua.common.callback import CallbackType, ServerItemCallback
 from asyncua.common.utils import ServiceError
 
 from edgeinspect.config.line import OpcUaConfig
+from edgeinspect.outputs.plc.connections import Connections
 from edgeinspect.outputs.plc.link import PlcLink
 from edgeinspect.outputs.plc.opcua_nodes import NAMESPACE, node_id, node_name, variant
 from edgeinspect.outputs.plc.opcua_security import GuardedServer
@@ -24,7 +25,7 @@ CONTROL_NODES = {node_id(name): name for name in Controls._fields}
 
 class OpcUaServer(ServerThread):
     def __init__(self, config: OpcUaConfig, link: PlcLink) -> None:
-        super().__init__("opcua", config)
+        super().__init__("opcua", config, Connections("OPC UA", link))
         self._config = config
         self._link = link
         self._fault_text = ""
@@ -42,7 +43,7 @@ class OpcUaServer(ServerThread):
     async def _serving(self, station_name: str) -> AsyncIterator[None]:
         # asyncua logs each bad request, some with their contents.
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)
-        self._server = GuardedServer(self._config, station_name)
+        self._server = GuardedServer(self._config, station_name, self._connections.follow)
         await self._server.init()
         await self._add_nodes()
         self._server.subscribe_server_callback(CallbackType.PreRead, self._before_read)
@@ -68,6 +69,9 @@ class OpcUaServer(ServerThread):
             browse_name = ua.QualifiedName(node_name(name), namespace)
             node = await station.add_variable(node_id(name), browse_name, _variant(name, value))
             await node.set_writable(name in Controls._fields)
+            if isinstance(value, list):
+                await node.write_value_rank(ua.ValueRank.OneDimension)
+                await node.write_array_dimensions([len(value)])
 
     def _wake(self) -> None:
         if self._loop and not self._stale.is_set():
@@ -107,14 +111,16 @@ class OpcUaServer(ServerThread):
             right_type = value is not None and value.VariantType == variant(name, 0).VariantType
             if not right_type or not isinstance(value.Value, int) or not (status is None or status.is_good()):
                 raise ServiceError(ua.StatusCodes.BadTypeMismatch)
+        changes = {CONTROL_NODES[write.NodeId]: write.Value.Value.Value for write in event.request_params.NodesToWrite}
+        if not self._connections.write(changes):
+            raise ServiceError(ua.StatusCodes.BadResourceUnavailable)
 
     def _after_write(self, event: ServerItemCallback, _: Any) -> None:
+        """asyncua has stored the written values, which the handshake ignores if they come from a watcher."""
         if event.is_external:
-            changes = {
-                CONTROL_NODES[write.NodeId]: write.Value.Value.Value for write in event.request_params.NodesToWrite
-            }
-            self._shown.update(changes)
-            self._link.write(changes)
+            for write in event.request_params.NodesToWrite:
+                self._shown[CONTROL_NODES[write.NodeId]] = write.Value.Value.Value
+            self._wake()
 
 
 def _variant(name: str, value: Any) -> ua.Variant:

@@ -32,8 +32,10 @@ class Block:
     def count(self) -> int:
         return max(place.stop for place in self.numbers.values())
 
-    def covers(self, address: int, count: int) -> bool:
-        return self.address <= address and address + count <= self.address + self.count
+    def signals_in(self, start: int, count: int) -> list[str]:
+        """The signals that these registers hold, whole or in part. `start` is counted from the start of the block."""
+        numbers = [name for name, place in self.numbers.items() if place.start < start + count and start < place.stop]
+        return [*self.bits, *numbers] if start == 0 else numbers
 
     def encode(self, values: Mapping[str, Any], low_first: bool) -> list[int]:
         registers = [sum(values[name] << bit for bit, name in enumerate(self.bits))]

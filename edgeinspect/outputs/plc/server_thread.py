@@ -10,6 +10,7 @@ from contextlib import AbstractAsyncContextManager
 
 from edgeinspect.config.line import ServerConfig
 from edgeinspect.errors import EdgeInspectError
+from edgeinspect.outputs.plc.connections import Connections
 from edgeinspect.status import Fault, Listener, StationControl
 
 CLOSE_TIMEOUT_S = 3
@@ -18,8 +19,9 @@ CLOSE_TIMEOUT_S = 3
 class ServerThread(Listener, ABC):
     drives_line = True
 
-    def __init__(self, section: str, config: ServerConfig) -> None:
+    def __init__(self, section: str, config: ServerConfig, connections: Connections) -> None:
         self._section = section
+        self._connections = connections
         self._listen_on = config
         self._stop: Future[None] = Future()
         self._thread: threading.Thread | None = None
@@ -42,6 +44,7 @@ class ServerThread(Listener, ABC):
             self._thread.join(CLOSE_TIMEOUT_S)
 
     async def _serve(self, station: StationControl, listening: Future[None]) -> None:
+        keeping_time = asyncio.create_task(self._connections.keep_time())
         try:
             async with self._serving(station.status().name):
                 listening.set_result(None)
@@ -52,6 +55,8 @@ class ServerThread(Listener, ABC):
             elif not self._stop.done():
                 message = f"The server of line.{self._section} has stopped: {error!r}."
                 station.raise_fault(Fault("output_failed", message, "Restart the station."))
+        finally:
+            keeping_time.cancel()
 
 
 def check_port(section: str, config: ServerConfig) -> None:

@@ -20,6 +20,7 @@ FAULT_NUMBERS = {
     "gpio_input_failed": 6,
     "camera_output_failed": 6,
     "output_failed": 6,
+    "recipe_not_chosen": 7,
 }
 OTHER_FAULT = 255
 

@@ -1,6 +1,8 @@
 """Against asyncua's client, with the node ids as docs/plc.md gives them."""
 
+import socket
 import threading
+from contextlib import ExitStack
 
 import pytest
 from asyncua import ua
@@ -28,10 +30,12 @@ def open_station():
 @pytest.fixture
 def station(open_station):
     link = open_station.listeners[0]
+    link.start(open_station)
     link.write(Controls()._asdict())
     while link.read()[1].status.result_valid:
         link.write({"result_ack": True})
         link.write({"result_ack": False})
+    link.start(open_station)  # Nobody drives yet.
     open_station.triggers.clear()
     open_station.judge = lambda part: "scrap" if part % 2 else "accept"
     return open_station
@@ -70,13 +74,32 @@ def test_a_part_from_trigger_to_acknowledgement(station, client):
     assert client.read_values(shown) == [False, False, 0, 0]
 
 
-def test_both_transports_show_one_handshake(station, client):
+def test_both_transports_show_one_handshake_and_one_peer_drives_it(station, client):
     plc = ModbusClient(station.line.modbus)
     plc.write(Controls(trigger=True, part_number=8))
     assert client.read_values(nodes(client, "Trigger", "ResultPartNumber", "Verdict")) == [True, 8, 1]
-    nodes(client, "ResultAck")[0].write_value(True)
-    assert plc.read().status.results_waiting == 0
+    with pytest.raises(ua.uaerrors.BadResourceUnavailable):
+        nodes(client, "ResultAck")[0].write_value(True)
+    station.raise_fault(Fault("gate", "Missed.", "Reset.", latched=True))
+    client.write_values(nodes(client, "Trigger", "FaultReset"), [False, True])
+    assert client.read_values(nodes(client, "Trigger", "ResultsWaiting", "Fault")) == [True, 1, False]
     plc.close()
+
+
+def test_the_result_array_declares_its_shape(client):
+    (result,) = nodes(client, "Result")
+    assert result.read_value_rank() == ua.ValueRank.OneDimension
+    assert result.read_attribute(ua.AttributeIds.ArrayDimensions).Value.Value == [len(result.read_value())] == [6]
+
+
+def test_idle_connections_make_room_for_the_plc(station, client):
+    nodes(client, "Trigger")[0].write_value(True)
+    with ExitStack() as idle:
+        first, *_ = (
+            idle.enter_context(socket.create_connection(("127.0.0.1", station.line.opcua.port), 20)) for _ in range(80)
+        )
+        assert first.recv(1) == b""
+        assert nodes(client, "TriggerAck")[0].read_value()
 
 
 def test_a_subscriber_hears_the_result_whole_and_the_fault_in_words(station, client):
