@@ -53,12 +53,14 @@ class Health:
         return True
 
     def raise_fault(self, fault: Fault) -> None:
-        """A fault that stands already is only reworded. One that is latched stays so until it is reset."""
+        """A standing fault is reworded, which is reported if it is latched and stops the line. It stays latched."""
         with self._lock:
             if not fault.latched and any(other.code == fault.code and other.latched for other in self.faults):
                 return
             others = tuple(other for other in self.faults if other.code != fault.code)
-            is_new = len(others) == len(self.faults)
+            is_new = len(others) == len(self.faults) or (
+                fault.latched and fault.stops_line and fault not in self.faults
+            )
             self.faults = (*others, fault)
             if fault.latched:
                 self.on_latched(self.faults)
