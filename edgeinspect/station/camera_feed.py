@@ -137,8 +137,10 @@ class CameraFeed(Feed):
 
     def _stream_next(self, camera: BaslerCamera) -> None:
         frame = self._fetch(camera)
-        if frame and self._mode.trigger == "hardware":
-            self._pipeline.place(self._show(frame))
+        if self._mode.trigger == "hardware":
+            if frame:
+                self._pipeline.place(self._show(frame))
+            self._pipeline.flush_if_out_of_step(camera.config.label, partial(self._flush, camera))
         elif frame and not self._stop.is_set():
             self._cut(self._cutter, self._show(frame))
 
@@ -161,6 +163,10 @@ class CameraFeed(Feed):
         elif camera in self._stalled:
             return replace(frame, picture=None, fault="its picture waited in the driver while the station stalled")
         return frame
+
+    def _flush(self, camera: BaslerCamera) -> None:
+        with self._health.busy():
+            self._start_grabbing(camera)
 
     def _start_grabbing(self, camera: BaslerCamera) -> None:
         camera.start()

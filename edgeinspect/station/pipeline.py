@@ -65,7 +65,7 @@ class Pipeline:
     def lay_out(self, layout: PartLayout) -> None:
         with self.lock:
             self.stop_collecting("the cameras were set up again")
-            self._ledger.layout = layout
+            self._ledger.lay_out(layout)
 
     def wait_for_room(self, stop: threading.Event) -> bool:
         """For sources that wait. False means that no more parts are wanted."""
@@ -139,6 +139,16 @@ class Pipeline:
         """Every frame that this camera had delivered by then has been placed."""
         with self.lock:
             self._ledger.note_empty(camera, at)
+
+    def flush_if_out_of_step(self, camera: str, flush: Callable[[], None]) -> None:
+        """Calls `flush`, which drops every picture that the camera has taken, if it stays a picture short."""
+        with self.lock:
+            part = self._ledger.due_a_flush(camera, perf_counter())
+        if part:
+            flush()
+            with self.lock:
+                self._ledger.note_flushed(camera, part)
+            self._publish()
 
     def abandon(self, fault: str) -> None:
         with self.lock:

@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 from queue import Empty, SimpleQueue
 
 import cv2
@@ -200,6 +201,35 @@ def test_a_missed_hardware_trigger_is_forgotten_once_the_camera_is_found_empty(c
         driver.put(lambda _: station.trigger(2) and good_frame())
         heard.wait_for(2)
     assert heard.verdicts == "ua"
+
+
+@pytest.mark.parametrize(("timestamps", "verdicts"), [(True, "aauaaaa"), (False, "aauuuaa")])
+def test_a_line_that_never_pauses_recovers_from_a_missed_picture(configure, driver, monkeypatch, timestamps, verdicts):
+    """The ledger's clock is the test's, so that the line keeps its pace on a busy machine."""
+    now = [time.perf_counter()]
+    monkeypatch.setattr("edgeinspect.station.pipeline.perf_counter", lambda: now[0])
+
+    def picture(number, _camera):
+        now[0] += 0.01
+        taken_s = 900 + number * 0.1 if timestamps else None
+        return replace(good_frame(), source=str(number), arrived_at=now[0], camera_time_s=taken_s)
+
+    def announce(number, _camera):
+        now[0] = started_at + number * 0.1
+        station.trigger(number)
+
+    def wait(_camera):
+        now[0] += 0.01
+
+    with running(configure("g", HARDWARE, part=PATIENT)) as (station, heard):
+        started_at = now[0]
+        for number in range(1, 8):
+            driver.put(partial(announce, number))
+            driver.put(wait if number == 3 else partial(picture, number))
+            driver.put(wait)
+        heard.wait_for(7)
+    assert heard.verdicts == verdicts
+    assert all(view.source == str(result.plc_part) for result in heard.results for view in result.views)
 
 
 def test_a_stall_sheds_frames_but_does_not_blame_the_cameras_rate(configure, driver):
