@@ -12,12 +12,13 @@ from types import FrameType
 from edgeinspect.cli.terminal import console
 from edgeinspect.config.loading import Config
 from edgeinspect.errors import EdgeInspectError
+from edgeinspect.outputs.coil_maps import CoilMaps
 from edgeinspect.outputs.console import VERDICT_STYLES, ConsoleOutput, printable
-from edgeinspect.outputs.queued import QueuedListener
 from edgeinspect.records.energy import EnergyMeter
 from edgeinspect.records.priority import extend_niceness_to_session
 from edgeinspect.records.summary import RunSummary
 from edgeinspect.station.drift import DriftWatch
+from edgeinspect.station.file_feed import FileFeed
 from edgeinspect.station.station import Station
 from edgeinspect.station.watchdog import systemd_watchdog
 from edgeinspect.status import Listener
@@ -65,8 +66,8 @@ def serve(
     if signals.received and not station.feed.finished:
         return 128 + signals.received if paths else 0
     for listener in (output, *keepers):
-        if waits and isinstance(listener, QueuedListener) and listener.shortfall:
-            raise EdgeInspectError(listener.shortfall)
+        if waits and (shortfall := getattr(listener, "shortfall", None)):
+            raise EdgeInspectError(shortfall)
     return 1 if counts[Verdict.UNINSPECTED] else 0
 
 
@@ -115,17 +116,16 @@ def _keepers(
         from edgeinspect.records.journal import Journal
         from edgeinspect.station.recipe_archive import RecipeArchive
 
-        listeners.append(RecipeArchive(config.records.folder, lambda: station.recipe))
-        listeners.append(journal := Journal(config.records, unhurried=waits))
+        listeners.append(RecipeArchive(config.records, lambda: station.recipe, lambda: station.config.recipes))
+        listeners.append(
+            journal := Journal(config.records, unhurried=waits, from_files=isinstance(station.feed, FileFeed))
+        )
     if config.page:
         from edgeinspect.web.server import OperatorPage
 
         listeners.append(page := OperatorPage(config.page, journal, energy))
         console.print(f"Operator's page: {page.url}", style="bold")
-    if folders := {recipe.number: recipe.strip.maps for recipe in config.recipes if recipe.strip}:
-        from edgeinspect.outputs.coil_maps import CoilMaps
-
-        listeners.append(CoilMaps(folders, source_waits=waits))
+    listeners.append(CoilMaps(lambda: station.recipe.strip and station.recipe.strip.config.maps, source_waits=waits))
     if save:
         from edgeinspect.outputs.annotated import AnnotatedPictures
 

@@ -1,5 +1,6 @@
 """Recipes as they once ran. The station keeps them among its records, each as a config of its own."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from edgeinspect.config.parsing import read_section
@@ -32,4 +33,6 @@ def as_it_ran(recipe: RecipeConfig, checksum: str, records: RecordsConfig | None
     if archived.number != recipe.number:
         problem = f"{checksum} ran as recipe {archived.number} ({archived.name}), and this is recipe {recipe.number}"
         raise SettingError(("as_run",), problem)
+    with suppress(OSError):
+        path.touch()  # The archive's quota removes the recipes that were used longest ago.
     return archived

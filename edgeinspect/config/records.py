@@ -15,5 +15,7 @@ class RecordsConfig(Section):
     """Past this quota the oldest pictures go. 0 keeps none."""
     journal_gb: Positive = 8
     """Past this quota the oldest parts go."""
+    recipes_gb: Positive = 2
+    """Past this quota the archived recipes that were used longest ago go, with their models."""
     accepted_every: NonNegativeInt = 100
     """Keep the pictures of one accepted part in so many. 0 keeps none."""

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -35,7 +37,8 @@ class CoilMap:
     growing: tuple[dict[str, Any], ...] = ()
     uninspected_m: list[list[float]] = field(default_factory=list)
 
-    def add(self, place: StripPlace, *, inspected: bool) -> None:
+    def add(self, place: StripPlace, *, inspected: bool, part: int | None = None) -> None:
+        """Adds a frame. Each defect is given the number of the `part` in whose frame it began."""
         end_m = round(place.along_m + place.length_m, 5)
         if not inspected:
             start_m = round(min(self.length_m, place.along_m), 5)
@@ -43,8 +46,9 @@ class CoilMap:
                 start_m = self.uninspected_m.pop()[0]
             self.uninspected_m.append([start_m, end_m])
         self.length_m, self.width_mm = max(self.length_m, end_m), max(self.width_mm, place.width_mm)
-        self.ended += place.defects
-        self.growing = place.growing
+        began_in = {_key(defect): defect["part"] for defect in self.growing}
+        self.ended += ({"part": began_in.get(_key(defect), part), **defect} for defect in place.defects)
+        self.growing = tuple({"part": began_in.get(_key(defect), part), **defect} for defect in place.growing)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -53,7 +57,7 @@ class CoilMap:
             "length_m": self.length_m,
             "width_mm": round(self.width_mm, 2),
             "uninspected_m": self.uninspected_m,
-            "defects": sorted([*self.ended, *self.growing], key=lambda defect: defect["along_m"]),
+            "defects": sorted([*self.ended, *self.growing], key=lambda defect: tuple(defect["along_m"])),
         }
 
     def draw(self) -> np.ndarray:
@@ -93,32 +97,48 @@ class CoilMap:
             scratch.write_bytes(cv2.imencode(".png", self.draw())[1].data)
 
 
-class CoilMaps(QueuedListener):
-    """Saves at each new coil, at the end, and every half minute in between."""
+def _key(defect: dict[str, Any]) -> tuple[str, float]:
+    """A defect keeps its class and its start while it grows."""
+    return defect["label"], defect["along_m"][0]
 
-    def __init__(self, folders: dict[int, Path], *, source_waits: bool) -> None:
-        """`folders` is by recipe number."""
+
+class CoilMaps(QueuedListener):
+    """Saves a map whenever the strip stops, at each new coil, at the end, and every half minute in between."""
+
+    def __init__(self, running_folder: Callable[[], Path | None], *, source_waits: bool) -> None:
+        """`running_folder` gives the running recipe's `strip.maps`, or None if that recipe has no strip."""
         super().__init__("coil map", 4096, source_waits=source_waits)
-        self._folders = folders
+        self._running_folder = running_folder
+        self._folder = running_folder()
         self._map: CoilMap | None = None
+        self._unsaved = False
         self._saved_at = perf_counter()
 
     def on_result(self, result: PartResult) -> None:
         if result.strip:
-            self._later(partial(self._add, result.without_pictures(), result.strip))
+            self._folder = self._running_folder() or self._folder
+            if self._folder:
+                self._later(partial(self._add, result.without_pictures(), result.strip, self._folder))
 
     def close(self) -> None:
         self._later(self._save)
         super().close()
 
-    def _add(self, result: PartResult, place: StripPlace) -> None:
-        previous = self._map
-        if self._map is None or (self._map.name, self._map.classes) != (place.coil, result.recipe.classes):
+    def _when_idle(self) -> None:
+        self._save()
+
+    def _add(self, result: PartResult, place: StripPlace, folder: Path) -> None:
+        previous, classes, inspected = self._map, result.recipe.classes, result.fully_seen
+        if self._map is None or result.starts_coil or (self._map.name, self._map.classes) != (place.coil, classes):
+            prefix = re.sub(r"[^\w-]+", "_", place.coil)[:50]
             # The first part's number keeps a coil that is run again from overwriting its earlier map.
-            stem = re.sub(r"[^\w-]+", "_", place.coil)[:50] + f"_{result.time:%Y%m%dT%H%M%S}_part{result.part}"
-            folder = self._folders.get(result.recipe.number) or next(iter(self._folders.values()))
-            self._map = CoilMap(place.coil, folder / f"{stem}.json", result.recipe.classes)
-        self._map.add(place, inspected=result.fully_seen)
+            path = folder / f"{prefix}_{result.time:%Y%m%dT%H%M%S}_part{result.part}.json"
+            self._map = CoilMap(place.coil, path, classes)
+            if previous is None and not result.starts_coil and place.along_m > 0:
+                # The station restarted within this coil. What its map lacks up to this frame counts as uninspected.
+                self._map, inspected = _saved_map(folder, prefix, place.coil, classes) or self._map, False
+        self._map.add(place, inspected=inspected, part=result.part)
+        self._unsaved = True
         if previous and previous is not self._map:
             previous.save()
         if perf_counter() > self._saved_at + _SAVE_EVERY_S:
@@ -126,5 +146,19 @@ class CoilMaps(QueuedListener):
 
     def _save(self) -> None:
         self._saved_at = perf_counter()
-        if self._map:
+        if self._map and self._unsaved:
             self._map.save()
+            self._unsaved = False
+
+
+def _saved_map(folder: Path, prefix: str, name: str, classes: tuple[str, ...]) -> CoilMap | None:
+    """The coil's latest map on the disk, if it can be read and continued with these classes."""
+    for path in sorted(folder.glob(f"{prefix}_*_part*.json"), key=lambda path: -path.stat().st_mtime):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            saved = json.loads(path.read_bytes())
+            if (saved["version"], saved["coil"]) == (FORMAT_VERSION, name):
+                if not {defect["label"] for defect in saved["defects"]} <= set(classes):
+                    return None
+                sizes = saved["length_m"], saved["width_mm"]
+                return CoilMap(name, path, classes, *sizes, saved["defects"], (), saved["uninspected_m"])
+    return None

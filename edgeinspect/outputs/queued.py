@@ -4,13 +4,14 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from queue import Full, Queue
+from queue import Empty, Full, Queue
 
 from edgeinspect.status import Fault, Listener, StationControl
 
 _log = logging.getLogger(__name__)
 
 _CLOSE_S = 5
+_IDLE_AFTER_S = 1.0
 
 
 class QueuedListener(Listener):
@@ -45,13 +46,23 @@ class QueuedListener(Listener):
         except Full:
             self._lose("it cannot keep up")
 
+    def _when_idle(self) -> None:
+        """Runs on the listener's thread, once its work has paused for a second."""
+
+    def _next_work(self, worked: bool) -> Callable[[], None] | None:
+        try:
+            return self._queue.get(timeout=_IDLE_AFTER_S if worked else None)
+        except Empty:
+            return self._when_idle
+
     def _work(self) -> None:
-        while work := self._queue.get():
+        work = None
+        while work := self._next_work(worked=work not in (None, self._when_idle)):
             try:
                 work()
             except OSError as error:
                 self._lose(str(error))
-            except Exception as error:  # The queue must go on draining, or a source that waits would wait for ever.
+            except (Exception, SystemExit) as error:  # The queue must drain, or a blocking source waits for ever.
                 _log.exception("The %s failed", self._name)
                 self._lose(repr(error))
             if self._rest_s and self._queue.empty():

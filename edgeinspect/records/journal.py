@@ -22,7 +22,7 @@ BUSY_ABOVE_CORE_SHARE = 1 / 3
 BEHIND_AFTER_S = 5.0
 PATIENCE_AT_CLOSE_S = 10.0
 LOSS_EVENT_EVERY_S = 60.0
-REPLACED = "records_replaced"
+RECORDS_REPLACED = "records_replaced"
 
 _OVER_QUOTA = Fault(
     "records_over_quota",
@@ -113,11 +113,11 @@ class Journal(Listener):
             self._station.clear_fault(_OVER_QUOTA.code)
         while self._rows.notices:
             notice = self._rows.notices.popleft()
-            if REPLACED in raised:  # A fault that stands is not announced again.
+            if RECORDS_REPLACED in raised:  # A fault that stands is not announced again.
                 log.warning("%s", notice)
             remedy = "Inspection and recording go on. Stop the station before you move or restore its records."
-            self._station.raise_fault(Fault(REPLACED, notice, remedy, stops_line=False, latched=True))
-            raised.add(REPLACED)
+            self._station.raise_fault(Fault(RECORDS_REPLACED, notice, remedy, stops_line=False, latched=True))
+            raised.add(RECORDS_REPLACED)
         cause, self._unreported_cause = self._unreported_cause, None
         if cause and "records_lost" not in raised:
             self._warn("records_lost", f"Some pictures or records were not kept: {cause}.", latched=True)

@@ -80,8 +80,10 @@ def test_a_strip_is_mapped_and_a_defect_across_frames_is_judged_whole(configure,
     (tmp_path / "frames").mkdir()
     for number, frame in enumerate(np.split(coil, 5)):
         cv2.imwrite(str(tmp_path / "frames" / f"{number}.png"), frame)
-    config = configure(scale={"mm_per_pixel": 1}, strip={}, rules=[{"name": "long", "min_length_mm": 50}])
-    maps = CoilMaps({1: tmp_path / "maps"}, source_waits=True)
+    config = configure(
+        scale={"mm_per_pixel": 1}, strip={}, rules=[{"name": "long", "class": "dent", "min_length_mm": 50}]
+    )
+    maps = CoilMaps(lambda: tmp_path / "maps", source_waits=True)
     assert run_to_the_end(config, [tmp_path / "frames"], listeners=[maps]).verdicts == "asaau"
     (path,) = (tmp_path / "maps").glob("*.json")
     mapped = json.loads(path.read_text())

@@ -1,10 +1,12 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
 import pytest
 
 from edgeinspect.config.loading import load_config
+from edgeinspect.config.records import RecordsConfig
 from edgeinspect.errors import ConfigError
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.recipe_archive import RecipeArchive
@@ -36,8 +38,8 @@ def station_folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def archive(recipe):
-    listener = RecipeArchive(Path("records"), lambda: recipe)
+def archive(recipe, configured=(), **settings):
+    listener = RecipeArchive(RecordsConfig(**settings), lambda: recipe, lambda: configured)
     listener.on_event(Event("start", ""))
     listener.close()
 
@@ -82,3 +84,24 @@ def test_an_unknown_checksum_is_refused_with_the_known_ones(station_folder):
     Path("edgeinspect.yaml").write_text("records:\nas_run: 0badc0de\n")
     with pytest.raises(ConfigError, match=f"line 2: as_run: .*{recipe.info.checksum[:8]}"):
         load_config()
+
+
+def test_the_recipes_used_longest_ago_make_way_but_not_one_that_the_config_names(station_folder):
+    def going_back_to(checksum):
+        Path("back.yaml").write_text(f"records:\nas_run: '{checksum}'\n")
+        return load_config(Path("back.yaml")).recipes
+
+    checksums, pinned = [], ()
+    for version in range(5):
+        recipe = Recipe(
+            load_config().recipe().model_copy(update={"model": blob_model("m.onnx", trained_on=str(version))})
+        )
+        quota_bytes = 3.5 * Path("m.onnx").stat().st_size
+        archive(recipe, pinned, recipes_gb=quota_bytes / 1e9)
+        checksums.append(recipe.info.checksum[:8])
+        pinned = pinned or going_back_to(checksums[0])
+        os.utime(f"records/recipes/{checksums[-1]}.yaml", (version, version))
+    kept = [checksums[0], *checksums[3:]]
+    assert {path.stem for path in Path("records/recipes").glob("*.yaml")} == set(kept)
+    assert sum(path.stat().st_size for path in Path("records").rglob("*.*")) < quota_bytes
+    assert [Recipe(going_back_to(checksum)[0]).info.checksum[:8] for checksum in kept] == kept

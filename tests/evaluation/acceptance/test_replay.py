@@ -37,7 +37,7 @@ def configure(model):
 
 def record(config, folder):
     station, journal = Station(config, [folder]), Journal(config.records, unhurried=True)
-    station.run([journal, RecipeArchive(config.records.folder, lambda: station.recipe)], journal.next_part_number)
+    station.run([journal, RecipeArchive(config.records, lambda: station.recipe)], journal.next_part_number)
     return stored_verdicts()
 
 
