@@ -110,7 +110,7 @@ class Judge:
 
     def _check_each_can_fire(self, rules: Sequence[RuleConfig]) -> None:
         cameras = [camera for camera in self._regions if camera is not None]
-        sources = frozenset((camera, None) for camera in cameras) or frozenset({(None, None)})
+        sources = frozenset((camera, None) for camera in cameras or (None,))
         for index, rule in enumerate(rules):
             if problem := self._why_it_cannot_fire(rule, sources):
                 raise SettingError(("rules", index, problem.key), f"this rule can never fire: {problem.text}")

@@ -1,6 +1,7 @@
 """Applies one rule to the defects of a part."""
 
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -42,6 +43,7 @@ class Rule:
             for label in config.classes or min_scores
         }
         self._limits = [config.limits(measure) for measure in MEASURES]
+        self._minimums, self._maximums = zip(*self._limits, strict=True)
         self._measures = bool(config.millimetre_keys)
         self._inside = zones.get(config.zone or "")
         self._outside = zones.get(config.outside_zone or "")
@@ -67,7 +69,7 @@ class Rule:
 
     @property
     def has_upper_limit(self) -> bool:
-        return any(most < math.inf for _, most in self._limits)
+        return min(self._maximums) < math.inf
 
     @property
     def allows_none(self) -> bool:
@@ -115,10 +117,10 @@ class Rule:
         return self._applies_to(defect)
 
     def _reaches_minimums(self, sizes: Sequence[float]) -> bool:
-        return all(size >= least for size, (least, _) in zip(sizes, self._limits, strict=True))
+        return all(map(operator.ge, sizes, self._minimums))
 
     def _is_under_maximums(self, sizes: Sequence[float]) -> bool:
-        return all(size < most for size, (_, most) in zip(sizes, self._limits, strict=True))
+        return all(map(operator.lt, sizes, self._maximums))
 
     def _takes_over(self, other: "Rule", over: Sequence[int], defect: Defect) -> bool:
         """Whether this rule judges a defect that is beyond the other's limits in the measures `over`.
