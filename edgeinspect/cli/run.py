@@ -85,7 +85,7 @@ def command(
 
     first = [load()]
     # Files need only the recipe that starts, and a line may change to any. A reload builds nothing: the GPU is in use.
-    prepare_plans([first[0].recipe()] if paths else first[0].recipes)
+    prepare_plans([first[0].recipe()], for_later=() if paths else first[0].recipes)
     raise typer.Exit(
         serve(
             lambda: first.pop() if first else load(),
