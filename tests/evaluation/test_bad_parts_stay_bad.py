@@ -115,14 +115,19 @@ def test_pictures_named_by_date_do_not_take_each_others_labels(tmp_path):
 def test_a_folders_name_says_whether_its_unlabelled_pictures_are_bad(tmp_path):
     bad = ["bad", "NG", "nok", "Not OK", "n.i.O", "Bad Parts", "ng_line2", "defects", "def_front", "不良品", "NoGood"]
     good = ["good", "OK", "no_defect", "defect-free", "non-defective", "spring", "monday", "steel defects", "io"]
-    for number, folder in enumerate([*bad, *good, "rejects/rust", "rejects/ok", "dent"]):
+    for number, folder in enumerate([*bad, *good, "rejects/rust", "rejects/first pass", "defects/ok", "dent"]):
         write_image(tmp_path / str(number) / folder / "1.png")
     write(write_image(tmp_path / "a.png").with_suffix(".xml"), voc_text([DENT]))
     found = {
         name.partition("/")[2].removesuffix("/1.png"): names for name, names in truth(load_dataset(tmp_path)).items()
     }
-    expected = {name: ["defect"] * (name in bad) for name in [*bad, *good, "rejects/ok"]}
-    assert found == expected | {"rejects/rust": ["rust"], "dent": ["dent"], "": ["dent"]}
+    expected = {name: ["defect"] * (name in bad) for name in [*bad, *good, "defects/ok"]}
+    assert found == expected | {
+        "rejects/first pass": ["first pass"],
+        "rejects/rust": ["rust"],
+        "dent": ["dent"],
+        "": ["dent"],
+    }
 
 
 def test_an_empty_label_file_does_not_make_a_picture_in_a_bad_folder_good(tmp_path):
@@ -198,13 +203,15 @@ def test_a_damaged_or_ambiguous_mask_is_refused(tmp_path):
 
 
 def test_three_folders_of_any_name(tmp_path):
-    for name in ("x/1", "x/y/boxed", "x/y/blank", "x/y/rust/2"):
+    for name in ("x/1", "x/y/boxed", "x/y/blank", "x/y/masked", "x/y/rust/2"):
         write_image(tmp_path / f"{name}.png")
     write(tmp_path / "x/y/boxed.xml", voc_text([DENT]))
     save(tmp_path / "z/blank.png", drawn())
+    save(tmp_path / "z/masked.png", drawn(BOX))
     dataset = load_folders(tmp_path / "x", tmp_path / "x/y", tmp_path / "z")
     expected = {"x/1.png": [], "x/y/boxed.png": ["dent"], "x/y/blank.png": ["defect"], "x/y/rust/2.png": ["rust"]}
-    assert truth(dataset) == expected and len(dataset.images) == 4
+    assert truth(dataset) == expected | {"x/y/masked.png": ["defect"]}
+    assert [len(image.xyxy) for image in dataset.images] == [0, 1, 1, 0, 0]
     for folders, cause in {("x", "x"): "apart", ("x", "none"): "not a folder"}.items():
         with pytest.raises(DataError, match=cause):
             load_folders(*(tmp_path / name for name in folders))

@@ -78,7 +78,7 @@ class ImageIndex:
     @cached_property
     def _by_upload_name(self) -> dict[tuple[bool, str], list[Path]]:
         """By whether the image's own upload prefix was taken off, and by the name."""
-        found = defaultdict(list)
+        found: dict[tuple[bool, str], list[Path]] = defaultdict(list)
         for stem, images in self._by_stem.items():
             found[False, _upload_name(stem)] += images
             if prefix := _UPLOAD_PREFIX.match(stem):

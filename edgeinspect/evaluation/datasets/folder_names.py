@@ -62,7 +62,7 @@ class FolderNames:
         self._known: dict[tuple[Path, bool], str | None] = {}
 
     def defect_class(self, image: Path, has_labels: bool) -> str | None:
-        """The class of a picture that its folder calls bad, or None. The innermost folder that says either decides."""
+        """The class of a picture that its folder calls bad, or None."""
         key = image.parent, has_labels
         if key not in self._known:
             self._known[key] = self._defect_class(*key)
@@ -74,20 +74,29 @@ class FolderNames:
         return next(named, None) or (UNNAMED_DEFECT if "bad" in map(says, tags) else None)
 
     def _defect_class(self, folder: Path, has_labels: bool) -> str | None:
+        in_good = False
         for above in self._above(folder):
-            if _is_good(above):
-                return None
-            # A folder that holds every picture is likely to bear the set's title.
-            is_title = self._common.is_relative_to(above) and above.name != TO_LABEL
-            if says(above.name) == "bad" and (not is_title or _words(above.name) <= _BAD | _GOOD | _NEGATIONS):
+            in_good |= _is_good(above)
+            if says(above.name) == "bad" and self._condemns(above, in_good, has_labels):
                 return class_among(folder.relative_to(above).parts) or UNNAMED_DEFECT
-        for above in () if has_labels else self._above(folder):
+        for above in () if has_labels or in_good else self._above(folder):
             # MVTec's layout has `good` beside a folder for each class.
             beside_good = above.parent in self._holding_good and folder not in self._with_labels
             names_class = (beside_good and _words(above.name)) or plain(above.name) in self._classes
             if names_class and not self._common.is_relative_to(above):
                 return class_among([above.name])
         return None
+
+    def _condemns(self, folder: Path, in_good: bool, has_labels: bool) -> bool:
+        """Whether a folder with a bad name makes a picture bad. `in_good` says that a folder between is named good."""
+        words = _words(folder.name)
+        if folder.name == TO_LABEL:
+            return True
+        if not self._common.is_relative_to(folder):
+            return not (in_good and words <= _BAD_ALONE)
+        # A folder that holds every picture may bear the set's title, such as "defective screws".
+        holds_them_itself = folder == self._common != self._root and not words <= _BAD_ALONE and not has_labels
+        return not in_good and (words <= _BAD | _GOOD | _NEGATIONS or holds_them_itself)
 
     def _above(self, folder: Path) -> list[Path]:
         """The folder and its parents, as far up as the data set's own."""

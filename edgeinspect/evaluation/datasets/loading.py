@@ -113,7 +113,7 @@ def load_folders(good: Path | str, bad: Path | str | None = None, masks: Path | 
             return None
         return class_among(image.parent.relative_to(folders["bad"]).parts) or UNNAMED_DEFECT
 
-    sheets |= _read_masks(drawn, pictures.get("bad", []), sheets, defect_class, notes)
+    sheets |= _read_masks(drawn, pictures.get("bad", []), sheets, defect_class, notes, folders.get("masks"))
     dataset = _assemble(root, [*pictures["good"], *bad_pictures], sheets, defect_class, lambda _: None, notes)
     return replace(dataset, notes=[note for note in notes if note[0] != "unlabelled"]).with_unboxed()
 
@@ -130,12 +130,13 @@ def _read_masks(
     sheets: _Sheets,
     defect_class: Callable[[Path], str | None],
     notes: Notes,
+    top: Path | None = None,
 ) -> _Sheets:
     """The labels that masks give to the images for which no label file has boxes."""
     found = {}
     for image, own in mask_files.pair(masks, images, notes).items() if masks else ():
         if image not in sheets or not sheets[image][1].boxes:
-            sheet = mask_files.read(own, image, defect_class(image) or UNNAMED_DEFECT)
+            sheet = mask_files.read(own, image, defect_class(image) or UNNAMED_DEFECT, top)
             if sheet.boxes or image not in sheets:
                 found[image] = "mask", sheet
     return found

@@ -72,7 +72,7 @@ def pair(masks: Sequence[Path], images: Sequence[Path], notes: Notes) -> dict[Pa
         stem, own = fold(mask.stem), plain(mask.parent.name)
         ranked = sorted(
             (len(names[image.parent] & names[mask.parent]), says(image.parent.name) != "good", image)
-            for image in by_stem.get(stem) or by_stem.get(_AFFIX.sub("", stem), ())
+            for image in by_stem[stem] or by_stem[_AFFIX.sub("", stem)]
             if own not in picture_folders or own in names[image.parent]
         )
         if len(ranked) > 1 and ranked[-1][:2] == ranked[-2][:2]:
@@ -87,15 +87,16 @@ def pair(masks: Sequence[Path], images: Sequence[Path], notes: Notes) -> dict[Pa
     return paired
 
 
-def read(masks: Sequence[Path], image: Path, default_class: str) -> Sheet:
-    """A box and an outline for each connected region of one picture's masks."""
+def read(masks: Sequence[Path], image: Path, default_class: str, top: Path | None = None) -> Sheet:
+    """A box and an outline for each connected region of one picture's masks. `top` is the folder of all masks."""
     sheet = Sheet(masks[0], (image.name,), masks=tuple(masks))
     for mask in masks:
         levels = _defect_levels(mask)
         sheet.size = sheet.size or levels.shape[::-1]
         if sheet.size != levels.shape[::-1]:
             raise DataError(f"{masks[0]} and {mask} mask one picture, but differ in size. Export them again.")
-        for label, region in _regions(levels, mask, _folder_class(mask, image) or default_class):
+        by_folder = None if mask.parent == top else _folder_class(mask, image)
+        for label, region in _regions(levels, mask, by_folder or default_class):
             for contour in cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
                 left, top, width, height = cv2.boundingRect(contour)
                 sheet.add(label, (left, top, left + width, top + height), contour[:, 0] + 0.5)
@@ -143,7 +144,7 @@ def _levels(path: Path) -> np.ndarray:
             if image.format == "JPEG":
                 return np.where(pixels > 32, pixels, 0)
             if image.mode == "P":
-                shown = np.asarray(image.convert("RGB")).any(axis=2)
+                shown = np.asarray(image.convert("RGB")).max(axis=2) > 0
                 # Black is the background wherever it stands in the palette.
                 return pixels if shown.all() or not shown[pixels == 0].any() else shown.astype(np.uint8)
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
