@@ -18,7 +18,7 @@ _CHANNELS = {
     **dict.fromkeys((PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR), 3),
     PHOTOMETRIC.SEPARATED: 4,
 }
-_FAX = (COMPRESSION.CCITTRLE, COMPRESSION.CCITTFAX3, COMPRESSION.CCITTFAX4)
+_FAX = (2, 3, 4)  # By number, since tifffile has renamed these compressions.
 
 # Damage is reported once, as the part's fault.
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)

@@ -20,6 +20,15 @@ def deep(clean, bits):
     return np.rint(clean * ((2**bits - 1) / 255)).astype(np.uint8 if bits <= 8 else np.uint16)
 
 
+def write_packed(path, values, bits, **options):
+    """Older versions of imagecodecs read samples that are not whole bytes, but cannot write them."""
+    stream = np.packbits(values.reshape(-1, 1) >> np.arange(bits)[::-1] & 1)
+    tifffile.imwrite(path, stream.reshape(len(values), -1, *values.shape[2:]), byteorder=">", metadata=None, **options)
+    with tifffile.TiffFile(path, mode="r+b") as file:
+        file.pages[0].tags["ImageWidth"].overwrite(values.shape[1])
+        file.pages[0].tags["BitsPerSample"].overwrite((bits,) * values[0, 0].size)
+
+
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "a.tif"
@@ -55,7 +64,7 @@ def test_any_layout_gives_the_clean_picture(path, values, planar, options):
 @pytest.mark.parametrize("bits", [10, 12, 14])
 def test_a_depth_is_read_where_the_file_states_it_and_never_guessed(path, clean, bits):
     values, name = deep(clean, bits), f"{'Mono' if clean.ndim == 2 else 'RGB'}{bits}"
-    tifffile.imwrite(path, values, bitspersample=bits)
+    write_packed(path, values, bits)
     check(path, clean)
     tifffile.imwrite(path, values, extratags=[(281, "H", 1, 2**bits - 1)])
     check(path, clean)
@@ -76,7 +85,7 @@ def test_a_dark_picture_scaled_to_sixteen_bits_is_read(path):
 
 @pytest.mark.parametrize("bits", [4, 8, 12, 16])
 def test_white_may_be_zero(path, bits):
-    tifffile.imwrite(path, deep(255 - GREY, bits), photometric="miniswhite", bitspersample=bits)
+    write_packed(path, deep(255 - GREY, bits), bits, photometric="miniswhite")
     check(path, GREY, atol=9 if bits == 4 else 1)
 
 
