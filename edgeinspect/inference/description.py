@@ -112,8 +112,20 @@ def describe(model: ModelFile, shape: Shape, outputs: Mapping[str, Shape]) -> De
             f"{model.path} is not a YOLO detector: its task is '{task}' and it gives {dict(outputs)}. "
             "Use a YOLOv5, YOLOv8, YOLO11 or YOLO26 detection export, or one from `edgeinspect export`."
         )
-    classes = _class_names(model)
     ((name, table),) = tables.items()
+    # Asking for class names would be no help here.
+    if (
+        table[1] > table[2]
+        and not (_is_final(model) and table[2] == 6)
+        and _is_grid(table[1], shape, 1)
+        and not _is_grid(table[1], shape, 3)
+    ):
+        raise ModelError(
+            f"{model.path} gives {list(table)}, one row for each cell, as YOLOX and YOLOv6 do. Those scale their input "
+            "or their boxes in ways that the file does not state, so it is not run. "
+            "Use a YOLOv5, YOLOv8, YOLO11 or YOLO26 detection export, or one from `edgeinspect export`."
+        )
+    classes = _class_names(model)
     layout = _layout(model, shape, table, len(classes))
     # In a plan made elsewhere, nothing can be added that watches what the NMS drops.
     if layout is Layout.FINAL and model.input is None and model.metadata.get("end2end", "").lower() != "true":
@@ -142,15 +154,11 @@ def _layout(model: ModelFile, shape: Shape, table: Shape, classes: int) -> Layou
     _, rows, columns = table
     if not rows * columns:
         raise ModelError(f"{model.path} gives {list(table)}, with no room for a box. Export it with a fixed shape.")
-    arguments = _literal(model.metadata.get("args"))
-    final = model.metadata.get("end2end", "").lower() == "true" or (
-        isinstance(arguments, dict) and arguments.get("nms") is True
-    )
-    if final and columns == 6:
+    if _is_final(model) and columns == 6:
         return Layout.FINAL
     denied = model.metadata.get("end2end", "").lower() == "false"
     # Six columns could as well be a box with two scores, or with objectness and one.
-    denied = denied or classes == 2 or (classes == 1 and _is_anchor_grid(rows, shape))
+    denied = denied or classes == 2 or (classes == 1 and _is_grid(rows, shape, 3))
     fits = {
         Layout.CLASS_ROWS: rows == 4 + classes,
         Layout.OBJECTNESS: columns == 5 + classes,
@@ -166,10 +174,19 @@ def _layout(model: ModelFile, shape: Shape, table: Shape, classes: int) -> Layou
     return layouts[0]
 
 
-def _is_anchor_grid(rows: int, shape: Shape) -> bool:
-    """Whether this is YOLOv5's count of three anchors in each cell of two or more levels."""
+def _is_final(model: ModelFile) -> bool:
+    """Whether the metadata says that the rows need no NMS."""
+    arguments = _literal(model.metadata.get("args"))
+    with_nms = isinstance(arguments, dict) and arguments.get("nms") is True
+    return with_nms or model.metadata.get("end2end", "").lower() == "true"
+
+
+def _is_grid(rows: int, shape: Shape, anchors: int) -> bool:
+    """Whether this is the count of so many anchors in each cell of two or more levels. YOLOv5 has three."""
     cells = [(shape[2] // stride) * (shape[3] // stride) for stride in (4, 8, 16, 32, 64, 128)]
-    return any(rows == 3 * sum(cells[first : last + 1]) for first in (0, 1) for last in range(first + 1, len(cells)))
+    return any(
+        rows == anchors * sum(cells[first : last + 1]) for first in (0, 1) for last in range(first + 1, len(cells))
+    )
 
 
 def _literal(text: str | None) -> Any:

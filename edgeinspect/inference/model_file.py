@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from edgeinspect.errors import ModelError
+from edgeinspect.inference.coarse_scores import coarse_step
 from edgeinspect.inference.engine_file import (
     ONNX_FILE,
     PLAN_FILE,
@@ -24,6 +25,7 @@ from edgeinspect.inference.engine_file import (
     read_plan_record,
 )
 from edgeinspect.inference.hidden_faults import broken_weights, expose_dropped_values
+from edgeinspect.manifest import MANIFEST_KEY
 
 MAX_MODEL_MB = 2048
 """ONNX's own limit."""
@@ -48,6 +50,12 @@ class ModelFile:
     def built_for(self) -> str | None:
         """The only back end that can run it, if it is an engine."""
         return self.record.backend if self.record else "tensorrt" if PLAN_FILE in self.files else None
+
+    @property
+    def quantised_elsewhere(self) -> bool:
+        """True for an ONNX file that another tool quantised. ONNX Runtime's quantiser leaves `onnx.infer` in ours."""
+        foreign = MANIFEST_KEY not in self.metadata or "onnx.infer" in self.metadata
+        return foreign and self.precision == "int8" and not self.built_for
 
     def engine_record(
         self,
@@ -161,16 +169,23 @@ def _onnx(path: Path, sha256: str, content: bytes) -> ModelFile:
     kind = inputs[0].type.tensor_type
     dtype = onnx.TensorProto.DataType.Name(kind.elem_type).lower()
     dtype = "float32" if dtype == "float" else dtype
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
     precision = "fp32"
     if any(node.op_type in _QUANTISED_OPERATORS for node in graph.node):
         precision = "int8"
+        # Our own models give logits, which a coarse step does not harm.
+        if MANIFEST_KEY not in metadata and (step := coarse_step(graph)):
+            raise ModelError(
+                f"{path} rounds its scores to steps of {step:.2g}, so it would miss defects. Quantise it again with "
+                "its last layers left in float, or give the FP32 model to `edgeinspect build`."
+            )
     elif any(n.op_type == "Conv" and weight_types.get(n.input[1]) == onnx.TensorProto.FLOAT16 for n in graph.node):
         precision = "fp16"
     return ModelFile(
         path,
         sha256,
         {ONNX_FILE: content},
-        {entry.key: entry.value for entry in model.metadata_props},
+        metadata,
         precision,
         Tensor(name=inputs[0].name, dtype=dtype, shape=tuple(side.dim_value or -1 for side in kind.shape.dim)),
         tuple(output.name for output in graph.output),
