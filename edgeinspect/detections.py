@@ -20,6 +20,8 @@ class Detections:
     classes: tuple[str, ...]
     capped: bool = False
     """There was more than the limit allows. These are the best, and their absence elsewhere proves nothing."""
+    unfamiliar: str | None = None
+    """Why the model cannot vouch for this picture. What it found stands, but finding nothing proves nothing."""
 
     @classmethod
     def empty(cls, classes: Sequence[str] = ()) -> "Detections":

@@ -6,6 +6,8 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +17,12 @@ from edgeinspect.config.regions import RegionConfig, TileConfig
 from edgeinspect.detections import Detections
 from edgeinspect.errors import ConfigError, EdgeInspectError, ImageError, InferenceError, ModelError, did_you_mean
 from edgeinspect.frames import Picture
+from edgeinspect.inference.appearance import stored_appearance, why_unfamiliar
 from edgeinspect.inference.decode import Layout, Thresholds, check_units
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.nms import suppress
+from edgeinspect.inference.patches import patch_features
 from edgeinspect.inference.runner import Job, Runner, open_runner
 from edgeinspect.inference.seams import merge_tiles
 from edgeinspect.inference.self_test import run_self_test
@@ -45,6 +49,9 @@ class Detector:
         if threads is not None and threads < 1:
             raise ConfigError(f"threads must be at least 1, not {threads}.")
         file = open_model(Path(model))
+        stored = stored_appearance(file.path, file.metadata)
+        self.appearances = (stored,) if stored else ()
+        """What the parts look like. A picture that none of these knows is marked `unfamiliar`."""
         runner = open_runner(file, backend, threads)
         check_freshness(file)
         self._runner: Runner | None = runner
@@ -62,7 +69,7 @@ class Detector:
             tile = bool(self.manifest and self.manifest.input.tiled)
         self.tile = TileConfig() if tile is True else tile or None
         self.stages_ms = {"letterbox": 0.0, "network": 0.0, "decode": 0.0}
-        """The last call's times. Decoding includes NMS and the merging of tiles."""
+        """The last call's times. Decoding includes NMS, the merging of tiles and the check of appearance."""
 
     @property
     def min_scores(self) -> dict[str, float]:
@@ -99,8 +106,18 @@ class Detector:
             jobs = [
                 Job(picture, placement) for picture, view in zip(pictures, views, strict=True) for placement in view
             ]
-            candidates = iter(runner.candidates(jobs, self._thresholds))
-            found = [self._in_frame(view, candidates) for view in views]
+            patches: dict[int, np.ndarray] = {}
+
+            def read_patches(number: int, planes: np.ndarray) -> None:
+                patches[number] = patch_features(planes, jobs[number].placement)
+
+            candidates = iter(runner.candidates(jobs, self._thresholds, read_patches if self.appearances else None))
+            in_order = (patches[number] for number in sorted(patches))
+            found = []
+            for picture, view in zip(pictures, views, strict=True):
+                boxes, features = self._in_frame(view, candidates), list(islice(in_order, len(view)))
+                reason = why_unfamiliar(self.appearances, picture, view, features, boxes.xyxy)
+                found.append(replace(boxes, unfamiliar=reason) if reason else boxes)
             self.stages_ms = {
                 "letterbox": runner.letterbox_s * 1000,
                 "network": runner.network_s * 1000,

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple, Protocol
 
@@ -23,6 +23,10 @@ log = logging.getLogger(__name__)
 
 _MAX_THREADS = 8
 """These networks are too small to gain from more, unless the user asks."""
+
+
+InputReader = Callable[[int, np.ndarray], None]
+"""Gets a job's number and its (channels, height, width) input, valid only during the call, on any thread."""
 
 
 class Job(NamedTuple):
@@ -49,7 +53,9 @@ class Runner(Protocol):
     def stage(self, picture: Picture) -> None:
         """Starts on a picture that a later call will name. Unlike the rest, any thread may call it at any time."""
 
-    def candidates(self, jobs: Sequence[Job], thresholds: Thresholds) -> list[Detections]:
+    def candidates(
+        self, jobs: Sequence[Job], thresholds: Thresholds, read_input: InputReader | None = None
+    ) -> list[Detections]:
         """For each job, what passes the thresholds, in the input's pixels and before NMS."""
 
     def raw_outputs(self, job: Job) -> Mapping[str, np.ndarray]:
@@ -126,21 +132,30 @@ class CpuRunner:
     def stage(self, picture: Picture) -> None:
         """The letterbox reads a frame where it lies."""
 
-    def candidates(self, jobs: Sequence[Job], thresholds: Thresholds) -> list[Detections]:
+    def candidates(
+        self, jobs: Sequence[Job], thresholds: Thresholds, read_input: InputReader | None = None
+    ) -> list[Detections]:
         self.letterbox_s = self.network_s = 0.0
+
+        def run(network: Network, number: int, threads: int) -> Detections:
+            found = self._run(network, jobs[number], thresholds, threads)
+            if read_input:
+                read_input(number, network.input[0])
+            return found
+
         # Jobs that would leave some lanes idle at the end go to the network that uses every core.
         in_lanes = len(jobs) - len(jobs) % self._threads if self._threads > 1 else 0
-        found = self._in_lanes(jobs[:in_lanes], thresholds) if in_lanes else []
-        return found + [self._run(self._network, job, thresholds, self._threads) for job in jobs[in_lanes:]]
+        found = self._in_lanes(in_lanes, run) if in_lanes else []
+        return found + [run(self._network, number, self._threads) for number in range(in_lanes, len(jobs))]
 
-    def _in_lanes(self, jobs: Sequence[Job], thresholds: Thresholds) -> list[Detections]:
+    def _in_lanes(self, count: int, run: Callable[[Network, int, int], Detections]) -> list[Detections]:
         self._lanes = self._lanes or [self._load(1)[0] for _ in range(self._threads)]
         found: dict[int, Detections] = {}
-        queue = iter(list(enumerate(jobs)))
+        queue = iter(list(range(count)))
 
         def work(lane: Network) -> None:
-            for number, job in queue:
-                found[number] = self._run(lane, job, thresholds, 1)
+            for number in queue:
+                found[number] = run(lane, number, 1)
 
         others = [self._helpers.submit(work, lane) for lane in self._lanes[1:]]
         try:
@@ -151,7 +166,7 @@ class CpuRunner:
         self.network_s += time.perf_counter() - finished
         for other in others:
             other.result()
-        return [found[number] for number in range(len(jobs))]
+        return [found[number] for number in range(count)]
 
     def _run(self, network: Network, job: Job, thresholds: Thresholds, threads: int) -> Detections:
         started = time.perf_counter()

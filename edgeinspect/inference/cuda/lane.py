@@ -75,6 +75,9 @@ class Lane:
         self._found = cuda.allocate_pinned(room * _CANDIDATE_FLOATS * 4)
         self._rows = self._found.owner.view(np.float32).reshape(-1, _CANDIDATE_FLOATS)
         self._anchors = [self._uploaded(np.array(head.anchors or [0], np.float32)) for head in self._heads]
+        memory, dtype, shape = network.input
+        self.input_on_host = cuda.allocate_pinned(memory.size).owner.view(dtype).reshape(shape)
+        """The last finished pass's input, for the check of appearance."""
         self._replay: Callable[[], None] | None = None
 
     def start(self, frame: GpuFrame, job: Job, thresholds: Thresholds) -> None:
@@ -141,6 +144,7 @@ class Lane:
         memory, dtype, (_, channels, height, width) = self.network.input
         arguments = (job, memory.address, _ELEMENTS[dtype], channels, width, height)
         cuda.launch(letterbox, (-(-width // _THREADS), height), _THREADS, arguments, stream)
+        cuda.download(self.input_on_host, memory.address, stream)
         self.network.enqueue(cuda.stream_handle(stream))
         first_cell = 0
         for head, anchors in zip(self._heads, self._anchors, strict=True):

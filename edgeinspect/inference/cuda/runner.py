@@ -14,7 +14,7 @@ from edgeinspect.inference.cuda.lane import GpuNetwork, Lane
 from edgeinspect.inference.decode import Thresholds
 from edgeinspect.inference.description import describe
 from edgeinspect.inference.model_file import ModelFile
-from edgeinspect.inference.runner import Job
+from edgeinspect.inference.runner import InputReader, Job
 
 
 class GpuRunner:
@@ -42,11 +42,20 @@ class GpuRunner:
         with self._cuda.current():
             self._frames.stage(picture.pixels)
 
-    def candidates(self, jobs: Sequence[Job], thresholds: Thresholds) -> list[Detections]:
+    def candidates(
+        self, jobs: Sequence[Job], thresholds: Thresholds, read_input: InputReader | None = None
+    ) -> list[Detections]:
         started, self.letterbox_s = time.perf_counter(), 0.0
         found: list[Detections] = []
         running: deque[Lane] = deque()
         frames: list[GpuFrame] = []
+
+        def finish_oldest() -> None:
+            lane = running.popleft()
+            found.append(lane.finish())
+            if read_input:
+                read_input(len(found) - 1, lane.input_on_host[0])
+
         with self._cuda.current():
             while len(self._lanes) < min(len(jobs), self.jobs_at_once):
                 self._lanes.append(Lane(self._cuda, self._new_network(), self.description))
@@ -55,13 +64,13 @@ class GpuRunner:
                     if number == 0 or job.picture is not jobs[number - 1].picture:
                         frames.append(self._take(job.picture))
                     if len(running) == len(self._lanes):
-                        found.append(running.popleft().finish())
+                        finish_oldest()
                     if len(frames) > len(self._lanes):  # No lane can still be reading the oldest.
                         self._frames.release(frames.pop(0))
                     running.append(self._lanes[number % len(self._lanes)])
                     running[-1].start(frames[-1], job, thresholds)
                 while running:
-                    found.append(running.popleft().finish())
+                    finish_oldest()
             finally:
                 for lane in running:
                     lane.wait()
