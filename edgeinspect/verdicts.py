@@ -81,6 +81,8 @@ class RecipeInfo:
     demonstration: bool = False
     endless: bool = False
     """Its parts are the frames of a strip."""
+    knows_its_parts: bool = False
+    """It can tell a picture of one of its parts from a covered lens or another product."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ The first class is a dark blob, the second a red one, the third a blue one and t
 once, with its true box, if it is between about 3 and 30 pixels across in the network's input.
 """
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from edgeinspect.frames import Picture
+from edgeinspect.inference.appearance import APPEARANCE_KEY
+from edgeinspect.inference.learn_appearance import learn_appearance, store_appearance
 from edgeinspect.inference.samples import record_samples
 from edgeinspect.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
 from edgeinspect.pixel_formats import PIXEL_FORMATS
@@ -37,11 +40,15 @@ def noise(width, height, seed=0):
     return np.random.default_rng(seed).integers(0, 256, (height, width, 3), dtype=np.uint8)
 
 
-def blob_model(path, classes=("dent",), *, size=(64, 64), channels=3, samples=True, fault=None, **manifest_fields):
+def blob_model(
+    path, classes=("dent",), *, size=(64, 64), channels=3, samples=True, fault=None, knows="anything", **manifest_fields
+):
     """Writes a detector in our format and returns its path. Blobs score 0.95.
 
     `fault` is "blind" (finds nothing; its samples are those of a sound model), "nan" (always), or "nan_on_white" (only
     when the picture has a pure white pixel, so it passes its self-test).
+
+    `knows` is "anything" (no picture is unfamiliar to it, so it may drive a line), BGR pictures of its parts, or None.
     """
     path = Path(path)
     manifest = Manifest(
@@ -58,7 +65,19 @@ def blob_model(path, classes=("dent",), *, size=(64, 64), channels=3, samples=Tr
         manifest = record_samples(path, [Picture(pixels, PIXEL_FORMATS["BGR8"]) for pixels in pictures])
     if fault:
         _save(path, _blob_graph(manifest, fault), manifest)
+    if isinstance(knows, str):
+        model = onnx.load(path)
+        model.metadata_props.add(key=APPEARANCE_KEY, value=_any_appearance())
+        path.write_bytes(model.SerializeToString())
+    elif knows is not None:
+        store_appearance(path, [Picture(pixels, PIXEL_FORMATS["BGR8"]) for pixels in knows])
     return path
+
+
+@cache
+def _any_appearance():
+    learnt = learn_appearance([(Picture(part(), PIXEL_FORMATS["BGR8"]), None)], (64, 64), 3, None)
+    return learnt.model_copy(update={"limit": 1e6}).model_dump_json()
 
 
 def constant_model(path, outputs, metadata, *, shape=(1, 3, 64, 64), dtype=np.float32):

@@ -45,7 +45,7 @@ def command(
     ] = None,
     seed: int = 0,
     device: Annotated[str | None, Option(help="Train on cpu or cuda. Default: cuda if there is one.")] = None,
-    pictures: PicturesOption = True,
+    pictures: PicturesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Prune a checkpoint to a measured time, recover its accuracy by distillation, and tune it for INT8."""

@@ -13,13 +13,13 @@ PicturesOption = Annotated[
     bool,
     typer.Option(
         "--pictures/--no-pictures",
-        help="Store up to four training pictures in the model for its self-test. Without, a synthetic one alone.",
+        help="Store up to four training pictures in the model for its self-test. Anyone with the model can see them.",
     ),
 ]
 
 
 def command(
-    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, or a run's folder for its best.pt.")],
+    checkpoint: Annotated[Path, typer.Argument(help="A checkpoint, a run's folder for its best.pt, or an ONNX model.")],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: beside the checkpoint.")] = None,
     frame: Annotated[str | None, typer.Option(help="Shape the input like this WIDTHxHEIGHT camera frame.")] = None,
     size: Annotated[str | None, typer.Option(help="The input's WIDTHxHEIGHT. Default: as trained.")] = None,
@@ -28,15 +28,23 @@ def command(
     mirrors: Annotated[
         bool, typer.Option("--mirrors", help="Average over the flips that it was trained with: surer, and slower.")
     ] = False,
-    pictures: PicturesOption = True,
+    pictures: PicturesOption = False,
 ) -> None:
-    """Export a checkpoint as an ONNX model that carries its classes, thresholds and self-test."""
+    """Export a checkpoint as an ONNX model that carries its classes, thresholds and self-test.
+
+    Given an ONNX model and --data, it writes a copy that knows what those parts look like. That needs no PyTorch.
+    """
+    if checkpoint.suffix.lower() == ".onnx":
+        if data is None or output is None or frame or size or iou is not None or mirrors:
+            raise ConfigError(
+                f"{checkpoint} is exported already. To add what its parts look like, give only --data DIR and -o FILE."
+            )
+        _write_with_appearance(checkpoint, _onnx_name(output), data, pictures)
+        return
     if frame and size:
         raise ConfigError("Give --frame or --size, not both.")
     checkpoint = import_extra("edgeinspect.training.checkpoints", "train").checkpoint_file(checkpoint)
-    output = output or checkpoint.with_suffix(".onnx")
-    if output.suffix.lower() != ".onnx":
-        raise ConfigError(f"The model's name must end in .onnx, and {output} does not.")
+    output = _onnx_name(output or checkpoint.with_suffix(".onnx"))
     write_model(
         checkpoint, output, frame=_pair(frame), size=_pair(size), data=data, iou=iou, mirrors=mirrors, pictures=pictures
     )
@@ -51,7 +59,7 @@ def write_model(
     data: Path | None = None,
     iou: float | None = None,
     mirrors: bool = False,
-    pictures: bool = True,
+    pictures: bool = False,
 ) -> None:
     exporting = import_extra("edgeinspect.training.export", "train")
     from edgeinspect.evaluation.datasets import load_dataset
@@ -65,7 +73,10 @@ def write_model(
     if data is None and checkpoint.data and checkpoint.data.exists():
         data = checkpoint.data
     if data is None:
-        console.print("The training data is not where it was. Name it with --data to choose thresholds on it.")
+        console.print(
+            "The training data is not where it was, so the model cannot learn its thresholds or what its parts look "
+            "like, which it needs to drive a line. Name the data with --data."
+        )
     dataset = data and load_dataset(data).for_classes(checkpoint.network.classes)
     samples = dataset.splits["train"] if dataset and pictures else ()
     manifest = exporting.export(
@@ -76,6 +87,33 @@ def write_model(
         f"Its self-test holds a synthetic picture and {len(manifest.picture_samples)} of the training pictures.\n"
         f"Next: edgeinspect run PICTURES --model {output}"
     )
+
+
+def _onnx_name(output: Path) -> Path:
+    if output.suffix.lower() != ".onnx":
+        raise ConfigError(f"The model's name must end in .onnx, and {output} does not.")
+    return output
+
+
+def _write_with_appearance(model: Path, output: Path, data: Path, keep_pictures: bool) -> None:
+    import onnx
+
+    from edgeinspect.atomic_files import replacing
+    from edgeinspect.evaluation.datasets import load_dataset
+    from edgeinspect.evaluation.runs import read_pictures
+    from edgeinspect.inference.description import manifest_of
+    from edgeinspect.inference.learn_appearance import evenly_chosen, store_appearance
+    from edgeinspect.inference.model_file import open_model
+    from edgeinspect.inference.samples import record_samples
+
+    manifest, dataset = manifest_of(open_model(model)), load_dataset(data)
+    images = dataset.splits["train"] if "train" in dataset.given else dataset.images
+    with replacing(output) as scratch:
+        scratch.write_bytes(onnx.load(model).SerializeToString())
+        appearance = store_appearance(scratch, read_pictures(evenly_chosen(images)))
+        if manifest and manifest.picture_samples and not keep_pictures:
+            record_samples(scratch)
+    console.print(f"Wrote {output}, which knows what its parts look like from {appearance.pictures} pictures.")
 
 
 def parse_size(text: str) -> tuple[int, int] | int:

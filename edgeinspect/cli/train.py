@@ -55,7 +55,7 @@ def command(
     device: Annotated[str | None, Option(help="cpu or cuda. Default: cuda if there is one.")] = None,
     resume: Annotated[Path | None, Option(help="Continue the run in this folder.")] = None,
     export: Annotated[bool, Option(help="End by writing model.onnx.")] = True,
-    pictures: PicturesOption = True,
+    pictures: PicturesOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Train a detector on labelled pictures, and export it."""

@@ -20,6 +20,9 @@ _WHITE = 250
 _MOST_SATURATED = 0.9
 _LEAST_CONTRAST = 0.75
 _MOST_SENSOR_NOISE = 4.0
+_DIM = 70
+_UNLIT = 32
+_SHADING_TERMS = 6
 
 
 def sample_grey(picture: Picture, grid: int) -> np.ndarray:
@@ -105,6 +108,36 @@ def _blank(grey: np.ndarray, stats: PictureStats) -> str | None:
     if stats.contrast < _MOST_SENSOR_NOISE and scene < max(_LEAST_CONTRAST, stats.contrast / 3):
         return "the picture is blank. Check that the lens is not covered"
     return None
+
+
+def featureless(picture: Picture) -> str | None:
+    """Why a picture shows no part, for a model that does not know what its parts look like.
+
+    This is stricter than `PictureCheck`, so it is asked only after the detector has found nothing.
+    """
+    return _featureless(sample_grey(picture, _GRID)) and _featureless(sample_grey(picture, _CLOSER_GRID))
+
+
+def _featureless(grey: np.ndarray) -> str | None:
+    rare = grey[0].size // 2000
+    if np.count_nonzero(grey[0] > _UNLIT) <= rare:
+        return "the picture is too dark. Check the lamp and the lens cap"
+    stats, curves = _stats_of(grey), _shading_curves(grey.shape[1])
+    noise = stats.sharpness / math.sqrt(2)
+    # High gain makes a dark picture noisy. In a bright one, so much grain is the part's own texture.
+    if noise > _MOST_SENSOR_NOISE + 1 and stats.brightness > _DIM:
+        return None
+    unshaded = grey[0] - curves @ (curves.T @ grey[0] @ curves) @ curves.T
+    scene = math.sqrt(max(0.0, float(unshaded.var()) - noise**2))
+    if scene < max(_LEAST_CONTRAST, noise / 3) and np.count_nonzero(np.abs(unshaded) > 6 * noise + 3) <= rare:
+        return "no part in view: the picture has only shading and sensor noise. Check that the lens is not covered"
+    return None
+
+
+@lru_cache(maxsize=2)
+def _shading_curves(grid: int) -> np.ndarray:
+    """Orthonormal polynomials, which follow uneven light and not a part's edges."""
+    return np.linalg.qr(np.vander(np.linspace(-1, 1, grid), _SHADING_TERMS))[0].astype(np.float32)
 
 
 def _beyond(stats: PictureStats, limits: PictureLimits) -> str | None:

@@ -4,24 +4,14 @@ import numpy as np
 
 from edgeinspect.errors import ImageError
 from edgeinspect.frames import Picture
+from edgeinspect.pixel_encoding import encoded_as
 from edgeinspect.pixel_formats import PixelFormat, pixel_format_named
 
 
 def as_sent(bgr: np.ndarray, format_name: str) -> Picture:
     """An 8-bit BGR picture in any pixel format. Mono takes the green channel."""
     pixel_format = pixel_format_named(format_name)
-    planes = {"B": bgr[..., 0], "G": bgr[..., 1], "R": bgr[..., 2], "Y": bgr[..., 1], "A": bgr[..., 0] * 0}
-    samples: np.ndarray
-    if pixel_format.is_bayer:
-        samples = np.empty(bgr.shape[:2], np.uint8)
-        for place, colour in enumerate(pixel_format.colours):
-            sites = np.s_[place // 2 :: 2, place % 2 :: 2]
-            samples[sites] = planes[colour][sites]
-    else:
-        samples = np.stack([planes[colour] for colour in pixel_format.colours], axis=-1)
-        samples = samples[..., 0] if pixel_format.channels == 1 else samples
-    if pixel_format.bits > 8:
-        samples = np.round(np.linspace(0, 2**pixel_format.bits - 1, 256)).astype(np.uint16)[samples]
+    samples = encoded_as(bgr, pixel_format).pixels
     return Picture(_packed(samples, pixel_format) if pixel_format.packing else samples, pixel_format)
 
 

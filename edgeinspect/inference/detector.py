@@ -149,6 +149,19 @@ class Detector:
             remedy = f" Rebuild it: {self.record.rebuild_command(self.path)}" if self.record else ""
             raise ModelError(f"{self.path} failed its self-test. {error}{remedy}") from error
 
+    def needs_colour(self) -> bool:
+        """Whether it learnt from colour pictures or, where it does not say, misjudges its stored samples in grey."""
+        if any(appearance.colour for appearance in self.appearances):
+            return True
+        if self.input_channels == 1 or not (self.manifest and self.manifest.picture_samples):
+            return False
+        with self._running() as runner:
+            try:
+                run_self_test(runner, many=False, grey=True)
+            except InferenceError:
+                return True
+        return False
+
     def time_network_ms(self) -> float:
         """Runs the bare network once: the floor under a frame's time."""
         with self._running() as runner:

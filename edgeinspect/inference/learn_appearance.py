@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -29,6 +29,9 @@ _SHRINKAGE = 20
 _FOLDS = 10
 _LEAST_LIMIT = 5.0
 _LEAST_CHROMA, _LEAST_COLOURED_SHARE = 0.3, 0.05
+_MOST_PICTURES = 1500
+
+_Item = TypeVar("_Item")
 
 
 class _Clusters(NamedTuple):
@@ -38,6 +41,11 @@ class _Clusters(NamedTuple):
     def squared_distances(self, summaries: np.ndarray) -> np.ndarray:
         """(clusters, summaries)"""
         return np.square((summaries - self.means[:, None]) @ self.whitening).sum(axis=2)
+
+
+def evenly_chosen(pictures: Sequence[_Item]) -> Sequence[_Item]:
+    """As many of a large data set's pictures as are worth reading."""
+    return pictures[:: max(-(-len(pictures) // _MOST_PICTURES), 1)]
 
 
 def store_appearance(path: Path, pictures: Iterable[Picture]) -> Appearance:
@@ -72,8 +80,8 @@ def learn_appearance(
             negatives.append([summarise(patches) for patches in features[len(_CHANGES) :]])
             coloured.append(np.abs(features[0][:, -2:]).max() > _LEAST_CHROMA)
             fills.append(fill_of(view[0]))
-    if len(summaries) < 2:
-        raise DataError("At least two usable pictures are needed to learn what the parts look like. Add more.")
+    if not summaries:
+        raise DataError("No picture shows enough to learn what the parts look like. Check the crop and the masks.")
     parts, opposites = np.array(summaries, float), np.array(negatives, float)
     count = int(np.clip(len(parts) // _PICTURES_A_CLUSTER, 1, _MOST_CLUSTERS))
     # Among parts that vary widely, one's negative can pass for another. Then the negatives get clusters too.
@@ -143,8 +151,8 @@ def _k_means(points: np.ndarray, count: int) -> np.ndarray:
 def _held_out_squared_distances(summaries: np.ndarray, probes: np.ndarray, count: int) -> np.ndarray:
     """From each picture's probe to clusters learnt without it or its neighbours, which may show the same part."""
     folds = np.arange(len(summaries)) // np.clip(len(summaries) // 100, 1, 8) % _FOLDS
-    distances = np.empty(len(summaries))
-    for fold in np.unique(folds):
+    distances = np.zeros(len(summaries))
+    for fold in np.unique(folds) if len(summaries) > 1 else ():
         clusters = _fit(summaries[folds != fold], count)
         distances[folds == fold] = clusters.squared_distances(probes[folds == fold]).min(axis=0)
     return distances

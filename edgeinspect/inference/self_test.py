@@ -19,6 +19,7 @@ from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.inference.nms import suppress
 from edgeinspect.inference.runner import Job, Runner
 from edgeinspect.manifest import ExpectedBox, PatternSample, PictureSample
+from edgeinspect.pixel_encoding import encoded_as
 from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 _LEAST_IOU = 0.5
@@ -28,10 +29,10 @@ _MOST_DEVIATION = 0.6
 """Of raw outputs from their record, as a share of how much the record varies. A blind network deviates by 1 or more."""
 
 
-def run_self_test(runner: Runner, many: bool) -> bool:
+def run_self_test(runner: Runner, many: bool, grey: bool = False) -> bool:
     """Returns whether the model has samples, and raises InferenceError on a wrong result.
 
-    `many` also warms up the path that tiles take.
+    `many` also warms up the path that tiles take. With `grey`, the stored pictures lose their colour first.
     """
     manifest = runner.description.manifest
     warm_up = _job(runner, pattern_picture(_input_size(runner)))
@@ -39,7 +40,10 @@ def run_self_test(runner: Runner, many: bool) -> bool:
     if manifest is None:
         return False
     for number, sample in enumerate(manifest.picture_samples, 1):
-        _check_picture(number, sample, _detect(runner, sample_picture(sample.png_base64), _own_thresholds(runner)))
+        picture = sample_picture(sample.png_base64)
+        if grey:
+            picture = encoded_as(picture.pixels, PIXEL_FORMATS["Mono8"])
+        _check_picture(number, sample, _detect(runner, picture, _own_thresholds(runner)))
     for number, pattern in enumerate(manifest.pattern_samples, 1):
         _check_pattern(number, pattern, runner)
     # Known-good pictures alone prove nothing: a dead model passes them.

@@ -19,7 +19,7 @@ from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.scale import Calibration, ScaleConfig
 from edgeinspect.decision.geometry import Scale
 from edgeinspect.decision.judge import Judge
-from edgeinspect.decision.picture_checks import PictureCheck
+from edgeinspect.decision.picture_checks import PictureCheck, featureless
 from edgeinspect.decision.presence import PresenceEye
 from edgeinspect.decision.strip import StripGeometry
 from edgeinspect.detections import Detections
@@ -29,7 +29,8 @@ from edgeinspect.images import read_picture
 from edgeinspect.inference.detector import Detector
 from edgeinspect.packaged import packaged_model
 from edgeinspect.pixel_formats import PIXEL_FORMATS
-from edgeinspect.sources.files import read_frame
+from edgeinspect.sources.files import list_files, read_frame
+from edgeinspect.station.golden_set import golden_appearance
 from edgeinspect.verdicts import Decision, RecipeInfo, StripPlace, View
 
 # Settings that cannot change a verdict stay out of the checksum. The model and back end go in as loaded.
@@ -58,6 +59,9 @@ class Recipe:
         self.detector.min_scores = self._judge.min_scores
         self.strip = StripGeometry(config.strip, scales[None]) if config.strip else None
         self._checks = self._picture_checks()
+        self._golden = golden_appearance(config, self.detector, self.from_its_camera, self._region_of)
+        if self._golden:
+            self.detector.appearances += (self._golden,)
         self._nothing = Detections.empty(self.detector.classes)
         self.feed_settings = feed_settings(config)
         manifest = self.detector.manifest
@@ -73,6 +77,7 @@ class Recipe:
             routes=config.route_names,
             demonstration=bool(manifest and manifest.demonstration),
             endless=config.strip is not None,
+            knows_its_parts=bool(self.detector.appearances),
         )
 
     def inspect(self, frames: Sequence[Frame], *, detect_frozen: bool = False) -> list[View]:
@@ -154,7 +159,16 @@ class Recipe:
                 return [alone for view in views for alone in self._detected([view])]
             return [replace(views[0], fault=str(error))]
         self.stages_ms.update(self.detector.stages_ms)
-        return [replace(view, detections=detections) for view, detections in zip(views, found, strict=True)]
+        return [
+            replace(view, detections=detections, fault=self._unfamiliar(picture, detections))
+            for view, picture, detections in zip(views, pictures, found, strict=True)
+        ]
+
+    def _unfamiliar(self, picture: Picture, found: Detections) -> str | None:
+        """Why the model cannot vouch for a picture. The defects that it found there still count."""
+        if found.unfamiliar or self.detector.appearances or len(found):
+            return found.unfamiliar
+        return featureless(picture)
 
     def _region_of(self, camera: str | None) -> RegionConfig | None:
         return self._regions.get(camera or "") or self.config.region
@@ -189,6 +203,8 @@ class Recipe:
 
     def _checksum(self) -> str:
         settings = self.config.model_dump(exclude=_NOT_IN_CHECKSUM, exclude_defaults=True)  # type: ignore[arg-type]
+        if self._golden:  # These pictures now decide which parts can be accepted.
+            settings["known_good"] = sorted(map(_hash, list_files(self.config.self_test.good)))
         detector = self.detector
         text = json.dumps(
             [detector.sha256, detector.backend, detector.precision, settings], sort_keys=True, default=_hash

@@ -22,6 +22,7 @@ from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.frames import Picture
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.geometry import placements
+from edgeinspect.inference.learn_appearance import evenly_chosen, store_appearance
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import Job, open_runner
 from edgeinspect.inference.samples import record_samples
@@ -61,8 +62,8 @@ def export(
 ) -> Manifest:
     """Write the model, or leave `path` as it was. A few of `samples` that it judges rightly are stored inside it.
 
-    Thresholds are chosen on the val split of `dataset`, if that has good parts. A `mirrored` model gives the mean of
-    its outputs over the flips that it was trained with.
+    It learns what its parts look like from the train split of `dataset`. Thresholds are chosen on the val split, if
+    that has good parts. A `mirrored` model gives the mean of its outputs over the flips that it was trained with.
     """
     if size:
         sides = {"width": check_side(size[0]), "height": check_side(size[1])}
@@ -76,6 +77,8 @@ def export(
         _check_against_torch(scratch, network, manifest)
         if dataset and (choice := tune_thresholds(scratch, dataset)):
             log.info("%s", choice)
+        if dataset:
+            store_appearance(scratch, map(read, evenly_chosen(dataset.splits["train"])))
         return record_samples(scratch, _rightly_judged(scratch, samples))
 
 
