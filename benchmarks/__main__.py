@@ -26,6 +26,7 @@ BENCHMARKS = (
     "million_records",
     "drift",
     "decision",
+    "appearance",
     "data_sets",
     "training_speed",
 )

@@ -7,6 +7,7 @@ once, with its true box, if it is between about 3 and 30 pixels across in the ne
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
@@ -34,6 +35,17 @@ def part(*blobs, size=(128, 128), seed=0):
     for left, top, right, bottom, *colour in blobs:
         picture[top:bottom, left:right] = colour[0] if colour else DARK
     return picture
+
+
+def planks(seeds):
+    """BGR pictures of good parts with a colour, a grain and a darker edge, which a model can learn to know."""
+    pictures = []
+    for random in map(np.random.default_rng, seeds):
+        fine, coarse = (cv2.GaussianBlur(random.normal(size=(256, 256)), (0, 0), sigma) for sigma in (1.2, 5))
+        light = (1 + 0.25 * fine + 0.5 * coarse) * random.uniform(0.95, 1.05)
+        light[:, -random.integers(40, 60) :] *= 0.75
+        pictures.append((light[..., None] * (115, 145, 170)).clip(0, 255).astype(np.uint8))
+    return pictures
 
 
 def noise(width, height, seed=0):

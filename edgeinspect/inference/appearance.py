@@ -12,7 +12,8 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 from edgeinspect.errors import ModelError
 from edgeinspect.frames import Picture
 from edgeinspect.inference.geometry import Placement
-from edgeinspect.inference.patches import SIDE, SUMMARY_LENGTH, by_feature, patch_corners, summarise
+from edgeinspect.inference.patch_kernel import SIDE
+from edgeinspect.inference.patches import SUMMARY_LENGTH, by_feature, patch_corners, summarise
 from edgeinspect.lazy_model import LazyModel
 
 APPEARANCE_KEY = "edgeinspect.appearance"
@@ -21,7 +22,7 @@ UNFAMILIAR = "the picture is not like the parts this model learnt"
 GREY_SOURCE = "the picture is grey, and this model learnt from colour. Set a colour pixel format"
 _SLIVER_FILL, _SLIVER_SCALE = 1 / 8, 1 / 2
 _NEARLY_WHITE = 2 * np.log(245)
-_LEAST_OUTSIDE_BOXES = 0.4
+_LEAST_OUTSIDE_BOXES = 0.7
 """The share of a picture that must be left to judge by, once its defects are set aside."""
 
 

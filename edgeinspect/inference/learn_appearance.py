@@ -18,6 +18,8 @@ from edgeinspect.inference.geometry import Placement, Size, placements
 from edgeinspect.inference.letterbox import letterbox_into
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.patches import patch_corners, patch_features, summarise
+from edgeinspect.pixel_encoding import encoded_as
+from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 _CHANGES = ((1.0, 0, 0), (0.9, 3, 2), (1.1, -2, -3))
 """Gains, and shifts in pixels, that must not matter. The first leaves the picture as it is."""
@@ -68,16 +70,27 @@ def store_appearance(path: Path, pictures: Iterable[Picture]) -> Appearance:
 
 
 def learn_appearance(
-    pictures: Iterable[tuple[Picture, RegionConfig | None]], input_size: Size, channels: int, tile: TileConfig | None
+    pictures: Iterable[tuple[Picture, RegionConfig | None]],
+    input_size: Size,
+    channels: int,
+    tile: TileConfig | None,
+    *,
+    mosaic: bool = False,
 ) -> Appearance:
-    """Each picture comes with the region of it that the model is shown."""
+    """Each picture comes with the region of it that the model is shown.
+
+    A colour model, or any with `mosaic`, also learns the pictures as a Bayer camera sends them, with softer detail.
+    """
     summaries, negatives, coloured, fills = [], [], [], []
     for picture, region in pictures:
         view = placements(picture.size, input_size, region, tile)
         if any(len(patch_corners(placement)) for placement in view):
-            features = _features_with_changes(picture, view, channels)
-            summaries.append([summarise(patches) for patches in features[: len(_CHANGES)]])
-            negatives.append([summarise(patches) for patches in features[len(_CHANGES) :]])
+            features = _features_with_changes(picture, view, channels, _CHANGES)
+            if mosaic or channels == 3:
+                as_bayer = encoded_as(picture.to_bgr(), PIXEL_FORMATS["BayerRG8"])
+                features += _features_with_changes(as_bayer, view, channels, _CHANGES[:1])
+            summaries.append([summarise(patches) for patches in features[::2]])
+            negatives.append([summarise(patches) for patches in features[1::2]])
             coloured.append(np.abs(features[0][:, -2:]).max() > _LEAST_CHROMA)
             fills.append(fill_of(view[0]))
     if not summaries:
@@ -100,14 +113,16 @@ def learn_appearance(
     )
 
 
-def _features_with_changes(picture: Picture, view: Sequence[Placement], channels: int) -> list[np.ndarray]:
-    """The picture's patches after each of the harmless changes, and then those of the negatives."""
+def _features_with_changes(
+    picture: Picture, view: Sequence[Placement], channels: int, changes: Sequence[tuple[float, int, int]]
+) -> list[np.ndarray]:
+    """For each change in turn, the picture's patches and then its negative's."""
     planes = np.empty((channels, *view[0].input_size[::-1]), np.uint8)
     by_placement = []
     for placement in view:
         letterbox_into(planes, picture, placement)
-        changed = [_changed(planes, placement, *change) for change in _CHANGES]
-        by_placement.append([patch_features(each, placement) for each in (*changed, *(~each for each in changed))])
+        changed = [_changed(planes, placement, *change) for change in changes]
+        by_placement.append([patch_features(each, placement) for one in changed for each in (one, ~one)])
     return [np.concatenate(patches) for patches in zip(*by_placement, strict=True)]
 
 
@@ -129,7 +144,7 @@ def _fit(summaries: np.ndarray, count: int) -> _Clusters:
         means = np.array([group.mean(axis=0) for group in groups])
         scatters = np.array([(group - mean).T @ (group - mean) for group, mean in zip(groups, means, strict=True)])
         sizes = np.array([len(group) for group in groups])[:, None, None]
-        shared, weight = scatters.sum(axis=0) / sizes.sum(), _SHRINKAGE * len(_CHANGES)
+        shared, weight = scatters.sum(axis=0) / sizes.sum(), _SHRINKAGE * summaries.shape[1]
         # Few pictures show too few of the directions in which parts differ, so each feature gets room of its own.
         room = np.diag(_FLOOR**2 + np.diag(shared) * 2 / len(summaries))
         factors = np.linalg.cholesky((scatters + weight * shared) / (sizes + weight) + room)

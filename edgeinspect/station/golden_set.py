@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.regions import RegionConfig
-from edgeinspect.errors import ImageError
+from edgeinspect.errors import ModelError
 from edgeinspect.frames import Frame, Picture
 from edgeinspect.inference.appearance import Appearance
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.learn_appearance import learn_appearance
 from edgeinspect.pixel_encoding import encoded_as
-from edgeinspect.pixel_formats import PIXEL_FORMATS, PixelFormat
+from edgeinspect.pixel_formats import PixelFormat
 from edgeinspect.sources.files import list_files, read_frame
 
 FEWEST_GOOD_PICTURES = 10
@@ -20,9 +20,9 @@ FEWEST_GOOD_PICTURES = 10
 def as_its_camera_sends(frame: Frame, formats: Mapping[str, PixelFormat]) -> Frame:
     """A file's frame in its camera's pixel format. `formats` is by camera."""
     pixel_format = formats.get(frame.camera or "")
-    if frame.picture is None or pixel_format in (None, frame.picture.pixel_format):
+    if frame.picture is None or pixel_format is None or pixel_format == frame.picture.pixel_format:
         return frame
-    return replace(frame, picture=encoded_as(frame.picture.to_bgr(), formats[frame.camera or ""]))
+    return replace(frame, picture=encoded_as(frame.picture.to_bgr(), pixel_format))
 
 
 def golden_appearance(
@@ -35,21 +35,17 @@ def golden_appearance(
     files = list(list_files(path for path in config.self_test.good if path.exists()))
     if len(files) < FEWEST_GOOD_PICTURES:
         return None
-    named = {camera.label: PIXEL_FORMATS[camera.pixel_format] for camera in config.cameras if camera.pixel_format}
-    # A mosaic softens fine detail, which is no reason to doubt a picture.
-    mosaics = {camera: pixel_format for camera, pixel_format in named.items() if pixel_format.is_bayer}
 
     def pictures() -> Iterator[tuple[Picture, RegionConfig | None]]:
         for path in files:
             frame = from_its_camera(read_frame(path, config.files.pixel_format))
-            sent = as_its_camera_sends(frame, mosaics)
-            for each in (frame,) if sent is frame else (frame, sent):
-                if each.picture is None:
-                    raise ImageError(f"The known-good {path} cannot be used: {each.fault}")
-                yield each.picture, region_of(each.camera)
+            if frame.picture is None:
+                raise ModelError(f"The known-good {path} cannot be used: {frame.fault}. Replace it, or take it out.")
+            yield frame.picture, region_of(frame.camera)
 
     if detector.appearances and not any(
         detector.detect_many([picture], [region])[0].unfamiliar for picture, region in pictures()
     ):
         return None
-    return learn_appearance(pictures(), detector.input_size, detector.input_channels, detector.tile)
+    mosaic = any((camera.pixel_format or "").startswith("Bayer") for camera in config.cameras)
+    return learn_appearance(pictures(), detector.input_size, detector.input_channels, detector.tile, mosaic=mosaic)

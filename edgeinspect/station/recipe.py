@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -28,9 +28,9 @@ from edgeinspect.frames import Frame, Picture
 from edgeinspect.images import read_picture
 from edgeinspect.inference.detector import Detector
 from edgeinspect.packaged import packaged_model
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.pixel_formats import PIXEL_FORMATS, PixelFormat
 from edgeinspect.sources.files import list_files, read_frame
-from edgeinspect.station.golden_set import golden_appearance
+from edgeinspect.station.golden_set import as_its_camera_sends, golden_appearance
 from edgeinspect.verdicts import Decision, RecipeInfo, StripPlace, View
 
 # Settings that cannot change a verdict stay out of the checksum. The model and back end go in as loaded.
@@ -120,9 +120,12 @@ class Recipe:
                 return frames, f"{count} of its {wanted} pictures are from {camera}, so another camera's is missing"
         return frames, None
 
-    def judge_files(self, files: Sequence[Path]) -> tuple[list[View], Decision]:
+    def judge_files(
+        self, files: Sequence[Path], formats: Mapping[str, PixelFormat] | None = None
+    ) -> tuple[list[View], Decision]:
+        """With `formats`, which is by camera, the pictures are first put into their cameras' pixel formats."""
         frames, fault = self.read_part(files)
-        views = self.inspect(frames)
+        views = self.inspect([as_its_camera_sends(frame, formats or {}) for frame in frames])
         return views, self.decide(views, fault)
 
     def from_its_camera(self, frame: Frame) -> Frame:

@@ -15,10 +15,12 @@ from edgeinspect.building.pictures import gather_evidence
 from edgeinspect.building.timing import time_as_int8_ms, time_ms
 from edgeinspect.building.workshop import Candidate
 from edgeinspect.errors import DataError, EdgeInspectError, ModelError
+from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.images import read_picture
 from edgeinspect.inference.backends import is_installed
 from edgeinspect.inference.engine_file import ONNX_FILE
+from edgeinspect.inference.learn_appearance import store_appearance
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.inference.model_file import open_model
 from tests.building.networks import layered_blob_model, write_parts
@@ -67,6 +69,13 @@ def test_the_command_keeps_the_fastest_that_holds_and_other_commands_take_it(cli
     assert (detector.backend, detector.precision) == (result["backend"], result["precision"])
     assert detector.manifest.demonstration and detector.min_scores["rust"] == 0.6
     assert json.loads(cli("eval", result["engine"], "--data", parts, "--no-charts", "--json").stdout)["map50"] == 1
+
+
+def test_an_int8_engine_knows_the_pictures_that_its_model_knows(model, parts):
+    store_appearance(model, [as_sent(part(seed=seed), "BGR8") for seed in range(10)])
+    with Detector(build_int8(model, data=parts).engine) as engine:
+        assert engine.precision == "int8" and engine.detect(part(seed=50)).unfamiliar is None
+        assert "too dark" in engine.detect(part(seed=50) // 3).unfamiliar
 
 
 def test_building_needs_no_torch(model, parts):

@@ -74,13 +74,12 @@ def jobs_for(picture, region=None, tile=None):
     return [Job(picture, placement) for placement in placements(picture.size, SIZE, region, tile)]
 
 
-def assert_inputs_match_the_cpu(cuda, runner, jobs):
-    """Each lane's input is left holding the last job that it ran."""
-    runner.candidates(jobs, ANY_SCORE)
-    for number, job in list(enumerate(jobs))[-runner.jobs_at_once :]:
-        lane = runner._lanes[number % runner.jobs_at_once]
-        with cuda.current():
-            on_gpu = lane.read(lane.network.input)[0]
+def assert_inputs_match_the_cpu(runner, jobs):
+    """The inputs are those that the check of appearance is given."""
+    inputs = {}
+    runner.candidates(jobs, ANY_SCORE, lambda number, planes: inputs.update({number: planes.copy()}))
+    for number, job in enumerate(jobs):
+        on_gpu = inputs[number]
         on_cpu = np.empty_like(on_gpu)
         letterbox_into(on_cpu, *job)
         # The CPU leaves small 8-bit pictures to OpenCV, which rounds its own way.
@@ -100,7 +99,7 @@ def test_nvrtc_compiles_the_kernels(capability):
 def test_letterbox_is_the_cpus_bit_for_bit_in_every_pixel_format(cuda):
     with runner_for(cuda) as runner:
         for name in {pixel_format.name for pixel_format in PIXEL_FORMATS.values()}:
-            assert_inputs_match_the_cpu(cuda, runner, jobs_for(as_sent(noise(348, 131), name)))
+            assert_inputs_match_the_cpu(runner, jobs_for(as_sent(noise(348, 131), name)))
 
 
 @pytest.mark.usefixtures("either_memory")
@@ -110,8 +109,8 @@ def test_letterbox_matches_at_any_size_crop_and_mask(cuda, dtype, channels):
     with runner_for(cuda, dtype=dtype, channels=channels) as runner:
         for name in ("BayerGB8", "BGR8", "Mono12"):
             for size in [(1, 1), (37, 21), (2593, 300), (9000, 100)]:
-                assert_inputs_match_the_cpu(cuda, runner, jobs_for(as_sent(noise(*size), name)))
-            assert_inputs_match_the_cpu(cuda, runner, jobs_for(as_sent(noise(301, 131), name), region))
+                assert_inputs_match_the_cpu(runner, jobs_for(as_sent(noise(*size), name)))
+            assert_inputs_match_the_cpu(runner, jobs_for(as_sent(noise(301, 131), name), region))
 
 
 @pytest.mark.usefixtures("either_memory")
@@ -119,8 +118,8 @@ def test_tiles_and_views_in_flight_keep_their_own_frames(cuda):
     views = [as_sent(noise(300 + seed, 130, seed), "BayerRG8") for seed in range(8)]
     mirrored = Picture(views[0].pixels[::-1, ::-1], views[0].pixel_format)
     with runner_for(cuda) as runner:
-        assert_inputs_match_the_cpu(cuda, runner, jobs_for(views[0], tile=TileConfig()))
-        assert_inputs_match_the_cpu(cuda, runner, [jobs_for(view)[0] for view in [*views, mirrored]])
+        assert_inputs_match_the_cpu(runner, jobs_for(views[0], tile=TileConfig()))
+        assert_inputs_match_the_cpu(runner, [jobs_for(view)[0] for view in [*views, mirrored]])
 
 
 @pytest.mark.usefixtures("either_memory")
@@ -132,7 +131,7 @@ def test_a_pinned_or_prefetched_buffer_gives_what_it_holds_now(cuda):
             grabber.submit(runner.stage, as_sent(noise(64, 64), "Mono8")).result()  # Dropped before its turn.
             if seed % 2:
                 grabber.submit(runner.stage, buffer).result()
-            assert_inputs_match_the_cpu(cuda, runner, jobs_for(buffer))
+            assert_inputs_match_the_cpu(runner, jobs_for(buffer))
 
 
 def random_outputs(layout, dtype=np.float32):
