@@ -12,8 +12,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 from edgeinspect.errors import ModelError
 from edgeinspect.frames import Picture
 from edgeinspect.inference.geometry import Placement
-from edgeinspect.inference.patch_kernel import SIDE
-from edgeinspect.inference.patches import SUMMARY_LENGTH, by_feature, patch_corners, summarise
+from edgeinspect.inference.patches import SIDE, SUMMARY_LENGTH, by_feature, patch_corners, summarise
 from edgeinspect.lazy_model import LazyModel
 
 APPEARANCE_KEY = "edgeinspect.appearance"

@@ -22,7 +22,6 @@ from edgeinspect.inference.decode import Layout, Thresholds, check_units
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.nms import suppress
-from edgeinspect.inference.patch_kernel import patch_kernel
 from edgeinspect.inference.patches import patch_features
 from edgeinspect.inference.runner import Job, Runner, open_runner
 from edgeinspect.inference.seams import merge_tiles
@@ -145,9 +144,7 @@ class Detector:
         """Warms up, and runs the model's stored samples. Returns whether it has any; raises ModelError if it fails."""
         try:
             with self._running() as runner:
-                return run_self_test(
-                    runner, self.tile is not None, read_input=_warm_up_patches if self.appearances else None
-                )
+                return run_self_test(runner, many=self.tile is not None)
         except (InferenceError, ImageError) as error:
             remedy = f" Rebuild it: {self.record.rebuild_command(self.path)}" if self.record else ""
             raise ModelError(f"{self.path} failed its self-test. {error}{remedy}") from error
@@ -203,10 +200,6 @@ class Detector:
             check_units(found)
         tiles = [placement.place(found) for placement, found in zip(view, kept, strict=True)]
         return tiles[0] if len(tiles) == 1 else merge_tiles(tiles, [placement.window for placement in view])
-
-
-def _warm_up_patches(_: int, planes: np.ndarray) -> None:
-    patch_kernel(planes.dtype != np.uint8)
 
 
 def _picture(frame: np.ndarray, pixel_format: str | PixelFormat | None) -> Picture:

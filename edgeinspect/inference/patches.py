@@ -13,8 +13,10 @@ from itertools import pairwise
 import numpy as np
 
 from edgeinspect.inference.geometry import Placement
-from edgeinspect.inference.patch_kernel import BATCH, LANES, RESPONSES, ROWS, SCRATCH_ROWS, SIDE, patch_kernel
 
+SIDE = 8
+BLOCK = 32
+"""Patches are multiplied this many at a time. A larger product would wake BLAS's threads, which then spin."""
 _FEWEST, _MOST, _SHARE = 192, 768, 1 / 6
 _MIDDLE_ROW = 3
 _DARK = 8.0
@@ -33,7 +35,7 @@ _RELATED = 4
 SUMMARY_LENGTH = QUANTILES * len(FEATURES) + _RELATED - 1
 
 
-def _tables() -> np.ndarray:
+def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A patch's features are log((patch @ filters) ** 2 @ bands + floors) @ mix."""
     steps = np.arange(SIDE)
     cosines = np.cos(np.pi * steps[:, None] * (steps + 0.5) / SIDE)
@@ -49,7 +51,7 @@ def _tables() -> np.ndarray:
                 names.append(f"{size} {way}")
     means = {"mean": np.s_[:SIDE], "centre": np.s_[3:5, 3:5], "g": _MIDDLE_ROW, "r": SIDE, "b": SIDE + 1}
     for name, place in means.items():
-        weights = np.zeros((ROWS, SIDE))
+        weights = np.zeros((SIDE + 2, SIDE))
         weights[place] = 1
         filters.append(weights / weights.sum())
         names.append(name)
@@ -71,25 +73,11 @@ def _tables() -> np.ndarray:
         4 * (log_of("centre") - log_of("mean")),
         *(3 * (log_of(colour) - log_of("g")) for colour in "rb"),
     ]
-    padded = [
-        _padded(np.reshape(filters, (len(names), -1)).T, ROWS * SIDE, RESPONSES),
-        _padded(bands / bands.sum(axis=0), RESPONSES, LANES),
-        np.pad(floors, (0, LANES - len(floors)), constant_values=1),
-        _padded(np.transpose(mix), LANES, LANES),
-    ]
-    flat = np.concatenate([table.ravel() for table in padded])
-    room = np.empty(len(flat) + LANES, np.float32)
-    aligned = room[-room.ctypes.data % 64 // 4 :][: len(flat)]  # A load across two cache lines takes twice as long.
-    aligned[:] = flat
-    return aligned
+    tables = np.reshape(filters, (len(names), -1)).T, bands / bands.sum(axis=0), floors, np.transpose(mix)
+    return tuple(np.ascontiguousarray(table, np.float32) for table in tables)  # type: ignore[return-value]
 
 
-def _padded(table: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    return np.pad(table, ((0, rows - table.shape[0]), (0, columns - table.shape[1])))
-
-
-_TABLES = _tables()
-_TABLES_ADDRESS = _TABLES.ctypes.data
+_FILTERS, _BANDS, _FLOORS, _MIX = _filters()
 
 
 @lru_cache(maxsize=512)
@@ -98,37 +86,38 @@ def patch_corners(placement: Placement) -> np.ndarray:
     columns, rows = (side // SIDE for side in placement.input_size)
     shown = placement.visible[: rows * SIDE, : columns * SIDE].reshape(rows, SIDE, columns, SIDE).all(axis=(1, 3))
     corners = np.argwhere(shown)[:, ::-1] * SIDE
-    count = int(np.clip(rows * columns * _SHARE, _FEWEST, _MOST)) // 32 * 32
+    if not len(corners):
+        return corners
+    wanted = min(max(rows * columns * _SHARE, _FEWEST), _MOST, len(corners) + BLOCK - 1)
+    count = int(wanted) // BLOCK * BLOCK
     # Steps of two irrational sizes cover a plane evenly, and never fall into step with a pattern on the part.
     order = np.argsort(corners // SIDE @ (0.7548776662, 0.5698402910) % 1, kind="stable")
-    return corners[np.sort(order[:count])]
+    return corners[np.sort(np.resize(order, count))]
 
 
 @lru_cache(maxsize=512)
-def _row_starts(placement: Placement, channels: int) -> np.ndarray:
-    """Where each patch's rows start in the input, in whole batches: eight of green, and one each of red and blue."""
+def _row_numbers(placement: Placement, channels: int) -> np.ndarray:
+    """A patch is eight rows of green and one each of red and blue, in an input that is cut into rows of eight."""
     width, height = placement.input_size
     left, top = patch_corners(placement).T[..., None]
     planes = np.array([1] * SIDE + [0, 2]) * (channels == 3)
     rows = planes * height + top + [*range(SIDE), _MIDDLE_ROW, _MIDDLE_ROW]
-    return np.pad(rows * width + left, ((0, -len(rows) % BATCH), (0, 0))).astype(np.int64, order="C")
+    return (rows * (width // SIDE) + left // SIDE).ravel()
 
 
 def patch_features(planes: np.ndarray, placement: Placement) -> np.ndarray:
     """(patches, features) of a (channels, height, width) input: uint8, or floats of 0 to 1."""
-    if planes.shape[:0:-1] != placement.input_size:
-        raise ValueError("The placement was made for another input.")
-    floats = planes.dtype != np.uint8
-    planes = np.ascontiguousarray(planes, np.float32 if floats else None)
-    starts = _row_starts(placement, len(planes))
-    count = len(patch_corners(placement))
-    # After the last patch's row comes room for the rest of its batch, and the kernel's working memory.
-    features = np.empty((count + BATCH + SCRATCH_ROWS, LANES), np.float32)
-    if count:
-        first = features.ctypes.data
-        scratch = first + (count + BATCH) * features.strides[0]
-        patch_kernel(floats)(planes.ctypes.data, starts.ctypes.data, count, _TABLES_ADDRESS, first, scratch)
-    return features[:count, : len(FEATURES)]
+    channels, _, width = planes.shape
+    if width % SIDE:
+        planes = planes[..., : -(width % SIDE)]
+    pixels = planes.reshape(-1, SIDE).take(_row_numbers(placement, channels), axis=0).astype(np.float32)
+    if planes.dtype.kind == "f":
+        pixels *= 255
+    responses = pixels.reshape(-1, BLOCK, len(_FILTERS)) @ _FILTERS
+    responses *= responses
+    energies = responses @ _BANDS
+    energies += _FLOORS
+    return (np.log(energies, out=energies) @ _MIX).reshape(-1, len(FEATURES))
 
 
 def summarise(features: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from edgeinspect.inference.decode import Head, Layout, Thresholds
 from edgeinspect.inference.geometry import Size, placements
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.inference.nms import suppress
-from edgeinspect.inference.runner import InputReader, Job, Runner
+from edgeinspect.inference.runner import Job, Runner
 from edgeinspect.manifest import ExpectedBox, PatternSample, PictureSample
 from edgeinspect.pixel_encoding import encoded_as
 from edgeinspect.pixel_formats import PIXEL_FORMATS
@@ -29,15 +29,14 @@ _MOST_DEVIATION = 0.6
 """Of raw outputs from their record, as a share of how much the record varies. A blind network deviates by 1 or more."""
 
 
-def run_self_test(runner: Runner, many: bool, *, grey: bool = False, read_input: InputReader | None = None) -> bool:
+def run_self_test(runner: Runner, many: bool, *, grey: bool = False) -> bool:
     """Returns whether the model has samples, and raises InferenceError on a wrong result.
 
-    `many` also warms up the path that tiles take, and `read_input` is called on that pass.
-    With `grey`, the stored pictures lose their colour first.
+    `many` also warms up the path that tiles take. With `grey`, the stored pictures lose their colour first.
     """
     manifest = runner.description.manifest
     warm_up = _job(runner, pattern_picture(_input_size(runner)))
-    runner.candidates([warm_up] * (runner.jobs_at_once + 1 if many else 1), _own_thresholds(runner), read_input)
+    runner.candidates([warm_up] * (runner.jobs_at_once + 1 if many else 1), _own_thresholds(runner))
     if manifest is None:
         return False
     for number, sample in enumerate(manifest.picture_samples, 1):

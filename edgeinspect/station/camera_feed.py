@@ -18,6 +18,7 @@ from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
+from edgeinspect.station.self_test import check_pixel_formats
 from edgeinspect.status import Fault
 
 _POLL_S = 0.05
@@ -57,6 +58,9 @@ class CameraFeed(Feed):
         return "; ".join(map(str, self.cameras))
 
     def warm_up(self, recipe: Recipe) -> None:
+        check_pixel_formats(
+            recipe, {name: blank.pixel_format for name, blank in self._blanks}, self._health.note_progress
+        )
         if not self.waits:
             recipe.warm_up(self._blanks * min(recipe.config.part.views, recipe.config.threads or _MOST_LANES))
 

@@ -37,3 +37,8 @@ def check_fit_for_line(recipe: RecipeInfo, line: LineConfig, *, self_tested: boo
             f"{recipe.model} has no self-test samples, so a broken model would pass every part. To drive line outputs, "
             "add known-bad and known-good pictures to the config: `self_test: {bad: FOLDER, good: FOLDER}`."
         )
+    if not recipe.knows_its_parts:
+        raise ConfigError(
+            f"{recipe.model} does not know what its parts look like, so it would accept a covered lens or an empty "
+            "belt. To drive line outputs, put 10 or more pictures of good parts in `self_test: {good: FOLDER}`."
+        )

@@ -1,8 +1,9 @@
 """Proves that a recipe still tells good from bad before it judges a part."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
-from edgeinspect.errors import ModelError, SettingError
+from edgeinspect.errors import ConfigError, ModelError, SettingError
+from edgeinspect.pixel_formats import PixelFormat
 from edgeinspect.sources.files import group_files, list_files
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.verdicts import Verdict
@@ -13,7 +14,27 @@ _RIGHT_VERDICTS = {"good": (Verdict.ACCEPT,), "bad": (Verdict.REWORK, Verdict.SC
 def self_test(recipe: Recipe, progress: Callable[[], None] = lambda: None) -> bool:
     """Warms the model up, and runs its own samples and the golden set. Returns whether any of them can fail it."""
     has_samples = recipe.detector.self_test()
+    _judge_golden_set(recipe, {}, progress)
+    return has_samples or bool(recipe.config.self_test.bad)
+
+
+def check_pixel_formats(recipe: Recipe, formats: Mapping[str, PixelFormat], progress: Callable[[], None]) -> None:
+    """Raises unless the recipe still works in the formats that its cameras really send. `formats` is by camera."""
+    for camera, pixel_format in formats.items():
+        if pixel_format.colours == "Y" and recipe.detector.needs_colour():
+            raise ConfigError(
+                f"{recipe.info.model} learnt from colour, and the camera '{camera}' sends {pixel_format.name}. "
+                "Set a colour pixel_format, such as BayerRG8, or train on grey pictures."
+            )
+    _judge_golden_set(recipe, formats, progress)
+
+
+def _judge_golden_set(recipe: Recipe, formats: Mapping[str, PixelFormat], progress: Callable[[], None]) -> None:
     config = recipe.config
+    names = " and ".join(sorted({pixel_format.name for pixel_format in formats.values()}))
+    remedy = (
+        f"That is in {names}: check the camera's pixel_format." if formats else "Check the model, thresholds and rules."
+    )
     for kind, right in _RIGHT_VERDICTS.items():
         for index, path in enumerate(getattr(config.self_test, kind)):
             parts = list(group_files(list_files([path]), config.files)) if path.exists() else []
@@ -21,10 +42,9 @@ def self_test(recipe: Recipe, progress: Callable[[], None] = lambda: None) -> bo
                 raise SettingError(("self_test", kind, index), f"there is no picture at {path}")
             for files in parts:
                 progress()
-                decision = recipe.judge_files(files)[1]
+                decision = recipe.judge_files(files, formats)[1]
                 if decision.verdict not in right:
                     raise ModelError(
                         f"Recipe {config.number} ({config.name}) fails its self-test: the known-{kind} {files[0]} is "
-                        f"judged {decision.verdict} ({decision.reason}). Check the model, thresholds and rules."
+                        f"judged {decision.verdict} ({decision.reason}). {remedy}"
                     )
-    return has_samples or bool(config.self_test.bad)

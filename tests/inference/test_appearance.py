@@ -95,7 +95,7 @@ def test_a_patchs_features_follow_their_definition_in_any_input_type_and_width(d
     planes[:] = np.reshape([200, 100, 50], (3, 1, 1))
     planes[1, :, 8:16] += 40 * np.cos(np.pi * (np.arange(8) + 0.5) / 8)
     planes = planes.round().astype(dtype) if dtype is np.uint8 else (planes / 255).astype(dtype)
-    flat, wavy = (dict(zip(FEATURES, row, strict=True)) for row in patch_features(planes, placement))
+    flat, wavy = (dict(zip(FEATURES, row, strict=True)) for row in patch_features(planes, placement)[[0, -1]])
     assert flat["brightness"] == pytest.approx(np.log(100**2 + 8**2), abs=2e-3)
     assert flat["red"] == pytest.approx(1.5 * np.log((200**2 + 8**2) / (100**2 + 8**2)), abs=3e-3)
     assert flat["fine detail"] == flat["coarse detail"] == pytest.approx(np.log(0.5), abs=1e-3)

@@ -14,7 +14,6 @@ from functools import cache
 from llvmlite import binding, ir
 
 U8, U16, U32, INDEX, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
-_MAY_FUSE = ("contract",)
 _compiling = threading.Lock()
 
 
@@ -31,29 +30,15 @@ class Value:
     def _like(self, other: "Operand") -> ir.Value:
         return other.value if isinstance(other, Value) else ir.Constant(self.value.type, other)
 
-    @property
-    def _is_float(self) -> bool:
-        return getattr(self.value.type, "element", self.value.type) == F32
-
-    def constant(self, element: ir.Type, number: float) -> "Value":
-        return self._new(element(number))
-
-    def bits_as(self, element: ir.Type) -> "Value":
-        """This vector's bits, read as elements of another type of the same width."""
-        return self._new(self.builder.bitcast(self.value, ir.VectorType(element, self.value.type.count)))
-
     def __add__(self, other: "Operand") -> "Value":
-        if self._is_float:
-            return self._new(self.builder.fadd(self.value, self._like(other), flags=_MAY_FUSE))
         return self._new(self.builder.add(self.value, self._like(other)))
 
     def __sub__(self, other: "Operand") -> "Value":
         return self._new(self.builder.sub(self.value, self._like(other)))
 
     def __mul__(self, other: "Operand") -> "Value":
-        if self._is_float:
-            return self._new(self.builder.fmul(self.value, self._like(other), flags=_MAY_FUSE))
-        return self._new(self.builder.mul(self.value, self._like(other)))
+        multiply = self.builder.fmul if isinstance(other, float) else self.builder.mul
+        return self._new(multiply(self.value, self._like(other)))
 
     def __lshift__(self, other: "Operand") -> "Value":
         return self._new(self.builder.shl(self.value, self._like(other)))
@@ -127,18 +112,13 @@ class Value:
 
     def sum(self, term: Callable[["Value"], "Value"], start: "Value") -> "Value":
         """`start` plus `term(0)`, `term(1)`, ... up to this count."""
-        return self.fold(lambda index, totals: [totals[0] + term(index)], [start])[0]
-
-    def fold(self, step: Callable[["Value", list["Value"]], list["Value"]], starts: list["Value"]) -> list["Value"]:
-        """A run-time loop up to this count, in which `step(index, values)` gives the next values."""
         before = self.builder.block
         for index in self.steps():
-            carried = [self.builder.phi(start.value.type) for start in starts]
-            results = step(index, [self._new(phi) for phi in carried])
-            for phi, start, result in zip(carried, starts, results, strict=True):
-                phi.add_incoming(start.value, before)
-                phi.add_incoming(result.value, self.builder.block)
-        return results
+            so_far = self.builder.phi(start.value.type)
+            so_far.add_incoming(start.value, before)
+            total = self._new(so_far) + term(index)
+            so_far.add_incoming(total.value, self.builder.block)
+        return total
 
 
 Operand = Value | int | float | list[int]
