@@ -9,6 +9,7 @@ import numpy as np
 
 from edgeinspect.config.picture import PictureLimits
 from edgeinspect.frames import Picture
+from edgeinspect.pixel_formats import PixelFormat
 from edgeinspect.verdicts import PictureStats
 
 FROZEN = "the picture is frozen: it equals the last one, sensor noise included. Restart the camera"
@@ -27,6 +28,11 @@ _SHADING_TERMS = 6
 
 def sample_grey(picture: Picture, grid: int) -> np.ndarray:
     """(3, grid, grid) float32 grey levels of 0 to 255: on a grid, and just right of and just below each point."""
+    return np.add.reduce(_shares_of_grey(picture, grid))
+
+
+def _shares_of_grey(picture: Picture, grid: int) -> np.ndarray:
+    """The samples that add up to `sample_grey`: one for each channel, or for each place in a Bayer tile."""
     pixels, kind = picture.pixels, picture.pixel_format
     if kind.packing:
         # One byte in each group of packed samples holds the top eight bits of one of them.
@@ -38,7 +44,7 @@ def sample_grey(picture: Picture, grid: int) -> np.ndarray:
     places = _places(pixels.shape, stride, first, kind.is_bayer, channels, grid)
     weight = (1 if kind.packing else 255 / (2**kind.bits - 1)) / len(places)
     samples = pixels.take(places) if pixels.flags.c_contiguous else pixels.flat[places]
-    return np.add.reduce(samples, dtype=np.float32) * np.float32(weight)
+    return np.multiply(samples, weight, dtype=np.float32)
 
 
 @lru_cache(maxsize=8)
@@ -81,13 +87,16 @@ class PictureCheck:
 
     def __call__(self, picture: Picture, *, detect_frozen: bool = False) -> tuple[PictureStats, str | None]:
         """The picture's measures, and why it is unusable if it is."""
-        grey = sample_grey(picture, _GRID)
+        shares = _shares_of_grey(picture, _GRID)
+        grey = np.add.reduce(shares)
         stats = _stats_of(grey)
         fault = None
         # A small part on a plain ground can slip between the points of the coarse grid.
         if _blank(grey, stats):
             closer = sample_grey(picture, _CLOSER_GRID)
             fault = _blank(closer, _stats_of(closer))
+        if fault is None and picture.pixel_format.is_bayer:
+            fault = _misplaced_greens(shares, picture.pixel_format)
         if fault is None and self._limits:
             fault = _beyond(stats, self._limits)
         if detect_frozen:
@@ -107,6 +116,17 @@ def _blank(grey: np.ndarray, stats: PictureStats) -> str | None:
     scene = math.sqrt(max(0.0, stats.contrast**2 - stats.sharpness**2 / 2))
     if stats.contrast < _MOST_SENSOR_NOISE and scene < max(_LEAST_CONTRAST, stats.contrast / 3):
         return "the picture is blank. Check that the lens is not covered"
+    return None
+
+
+def _misplaced_greens(shares: np.ndarray, pixel_format: PixelFormat) -> str | None:
+    """A tile's two greens see the same light. If the other two agree and they do not, the order is wrong."""
+    first, second, third, fourth = (4 * cv2.mean(place[0])[0] for place in shares)
+    greens, others = abs(second - third), abs(first - fourth)
+    if pixel_format.colours[0] == "G":
+        greens, others = others, greens
+    if greens > 3 + 4 * others:
+        return f"the picture's colours are not in the order of {pixel_format.name}. Check the pixel format"
     return None
 
 

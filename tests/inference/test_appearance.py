@@ -174,5 +174,4 @@ def test_the_demonstration_models_know_their_own_product_only(kind, other):
     with Detector(ENGINES / f"{kind}-fast.onnx", threads=1) as detector:
         mosaic = as_sent(render_part(kind, 7, bad=False).bgr, "BayerRG8").pixels
         assert detector.detect(mosaic, "BayerRG8").unfamiliar is None
-        assert detector.detect(mosaic, "BayerGR8").unfamiliar
         assert detector.detect(render_part(other, 7, bad=False).bgr).unfamiliar

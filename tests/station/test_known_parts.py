@@ -5,7 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks import spoiling
+from edgeinspect.decision.picture_checks import PictureCheck
 from edgeinspect.errors import ConfigError, ModelError
+from edgeinspect.evaluation.bench_frames import as_sent
+from edgeinspect.frames import Picture
+from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.station import Station
 from tests.ports import free_port
@@ -86,6 +90,14 @@ def test_the_golden_set_goes_through_the_cameras_pixel_format(configure, tmp_pat
     assert run_to_the_end(configure("g", {"pixel_format": "BayerRG8"}, **keys), max_parts=1).verdicts == "a"
     with pytest.raises(ModelError, match=r"known-bad .*00\.png.* Mono8"):
         Station(configure("g", {"pixel_format": "Mono8"}, **keys))
+
+
+@pytest.mark.parametrize("order", ["RG", "BG", "GR", "GB"])
+def test_a_mosaic_read_with_its_greens_in_the_wrong_places_is_refused_whatever_the_model(order):
+    mosaic = as_sent(planks([0])[0], f"Bayer{order}12").pixels
+    for read_as in ("RG", "BG", "GR", "GB"):
+        fault = PictureCheck()(Picture(mosaic, PIXEL_FORMATS[f"Bayer{read_as}12"]))[1]
+        assert bool(fault) == ((order[0] == "G") != (read_as[0] == "G"))
 
 
 def test_a_line_scan_strip_of_bad_steel_is_not_accepted(shared, cli, request):
