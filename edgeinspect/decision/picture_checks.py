@@ -24,6 +24,8 @@ _MOST_SENSOR_NOISE = 4.0
 _DIM = 70
 _UNLIT = 32
 _SHADING_TERMS = 6
+_PAIRS = np.array([[0, 0, 0, 2, 0, 2, -2, -2, 0, 0, 0, 0], [0, 2, 2, 0, 0, 0, 0, 0, 0, -4, 0, 0]], np.float32)
+"""From a Bayer tile's shares of grey: its second place less its third, and its first less its fourth."""
 
 
 def sample_grey(picture: Picture, grid: int) -> np.ndarray:
@@ -53,6 +55,8 @@ def _places(shape: tuple[int, ...], stride: int, first: int, bayer: bool, channe
     height, width, depth = shape[0], shape[1] // stride, math.prod(shape[2:])
     rows = ((np.arange(grid) + 0.5) * max(height - 3, 0) / grid).astype(np.intp)[:, None]
     columns = ((np.arange(grid) + 0.5) * max(width - 3, 0) / grid).astype(np.intp)
+    if bayer:  # Each point starts a whole tile, so that its colours are always in the same order.
+        rows, columns = rows & ~1, columns & ~1
     cell = [(0, 0, 0), (0, 1, 0), (1, 0, 0), (1, 1, 0)] if bayer else [(0, 0, channel) for channel in range(channels)]
     return np.array(
         [
@@ -95,7 +99,8 @@ class PictureCheck:
         if _blank(grey, stats):
             closer = sample_grey(picture, _CLOSER_GRID)
             fault = _blank(closer, _stats_of(closer))
-        if fault is None and picture.pixel_format.is_bayer:
+        # Of packed samples, the grid holds only every other column.
+        if fault is None and picture.pixel_format.is_bayer and not picture.pixel_format.packing:
             fault = _misplaced_greens(shares, picture.pixel_format)
         if fault is None and self._limits:
             fault = _beyond(stats, self._limits)
@@ -121,11 +126,13 @@ def _blank(grey: np.ndarray, stats: PictureStats) -> str | None:
 
 def _misplaced_greens(shares: np.ndarray, pixel_format: PixelFormat) -> str | None:
     """A tile's two greens see the same light. If the other two agree and they do not, the order is wrong."""
-    first, second, third, fourth = (4 * cv2.mean(place[0])[0] for place in shares)
-    greens, others = abs(second - third), abs(first - fourth)
+    # Each difference is between means that are centred on the same pixel, so shading cancels. Blocks cancel texture.
+    differences = _PAIRS @ shares.reshape(_PAIRS.shape[1], -1)
+    blocks = cv2.resize(differences.reshape(-1, _GRID), (4, 8), interpolation=cv2.INTER_AREA)
+    greens, others = cv2.norm(blocks[:4], cv2.NORM_L1) / 16, cv2.norm(blocks[4:], cv2.NORM_L1) / 16
     if pixel_format.colours[0] == "G":
         greens, others = others, greens
-    if greens > 3 + 4 * others:
+    if greens > 2 + 3 * others:
         return f"the picture's colours are not in the order of {pixel_format.name}. Check the pixel format"
     return None
 

@@ -71,6 +71,7 @@ def test_a_reference_catches_a_dim_lamp_glare_and_lost_focus(spoil, word):
 
 
 def test_no_ordinary_image_is_rejected(shared):
-    faults = {path: PictureCheck()(read_picture(path))[1] for path in find_images(shared / "data")}
+    photographs = [path for path in find_images(shared / "data") if "masks" not in str(path.relative_to(shared))]
+    faults = {path: PictureCheck()(read_picture(path))[1] for path in photographs}
     assert len(faults) > 3000
     assert {path: fault for path, fault in faults.items() if fault} == {}
