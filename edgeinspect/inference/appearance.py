@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 from edgeinspect.errors import ModelError
 from edgeinspect.frames import Picture
 from edgeinspect.inference.geometry import Placement
-from edgeinspect.inference.patches import SIDE, SUMMARY_LENGTH, by_feature, patch_corners, summarise
+from edgeinspect.inference.patches import SIDE, SUMMARY_LENGTH, by_feature, is_grey, patch_corners, summarise
 from edgeinspect.lazy_model import LazyModel
 
 APPEARANCE_KEY = "edgeinspect.appearance"
@@ -34,6 +34,9 @@ class Appearance(LazyModel):
     pictures: int
     """How many it was learnt from."""
     colour: bool
+    """Colour shows in its parts or their defects, so it needs a colour source."""
+    some_grey: bool = False
+    """Some of the pictures had no colour at all."""
     least_fill: float
     """The least share of the input's width or height that one of those pictures filled."""
     clusters: int = Field(gt=0)
@@ -108,6 +111,9 @@ def why_unfamiliar(
     patches = features[0] if len(features) == 1 else np.concatenate(features)
     if not len(patches):
         return "too little of the picture shows to tell whether it is a part. Check the crop and the masks"
+    # Grey pictures are often stored or sent as three equal channels.
+    if all(appearance.colour and not appearance.some_grey for appearance in appearances) and is_grey(patches):
+        return GREY_SOURCE
     summary = summarise(patches)
     if any(appearance.knows(summary) for appearance in appearances):
         return None

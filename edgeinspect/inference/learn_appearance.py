@@ -17,7 +17,7 @@ from edgeinspect.inference.description import input_shape, manifest_of
 from edgeinspect.inference.geometry import Placement, Size, placements
 from edgeinspect.inference.letterbox import letterbox_into
 from edgeinspect.inference.model_file import open_model
-from edgeinspect.inference.patches import patch_corners, patch_features, summarise
+from edgeinspect.inference.patches import is_grey, patch_corners, patch_features, summarise
 from edgeinspect.pixel_encoding import encoded_as
 from edgeinspect.pixel_formats import PIXEL_FORMATS
 
@@ -81,7 +81,7 @@ def learn_appearance(
 
     A colour model, or any with `mosaic`, also learns the pictures as a Bayer camera sends them, with softer detail.
     """
-    summaries, negatives, coloured, fills = [], [], [], []
+    summaries, negatives, coloured, grey, fills = [], [], [], [], []
     for picture, region in pictures:
         view = placements(picture.size, input_size, region, tile)
         if any(len(patch_corners(placement)) for placement in view):
@@ -92,6 +92,7 @@ def learn_appearance(
             summaries.append([summarise(patches) for patches in features[::2]])
             negatives.append([summarise(patches) for patches in features[1::2]])
             coloured.append(np.abs(features[0][:, -2:]).max() > _LEAST_CHROMA)
+            grey.append(is_grey(features[0]))
             fills.append(fill_of(view[0]))
     if not summaries:
         raise DataError("No picture shows enough to learn what the parts look like. Check the crop and the masks.")
@@ -104,6 +105,7 @@ def learn_appearance(
     return Appearance(
         pictures=len(parts),
         colour=bool(np.mean(coloured) >= _LEAST_COLOURED_SHARE),
+        some_grey=any(grey),
         least_fill=min(fills),
         clusters=len(fitted[0].means),
         limit=round(_limit(np.sqrt(held_out[0])), 2),

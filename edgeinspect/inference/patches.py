@@ -120,6 +120,10 @@ def patch_features(planes: np.ndarray, placement: Placement) -> np.ndarray:
     return (np.log(energies, out=energies) @ _MIX).reshape(-1, len(FEATURES))
 
 
+def is_grey(features: np.ndarray) -> bool:
+    return bool(np.abs(features[:, -2:]).max() < 1e-4)
+
+
 def summarise(features: np.ndarray) -> np.ndarray:
     """The mean of each feature in each quantile range, and then how each size of detail goes with brightness."""
     count = len(features)

@@ -72,6 +72,7 @@ def test_the_right_pixel_format_is_known_and_a_wrong_order_depth_or_grey_is_not(
     for wrong in ("BayerBG12", "BayerGR12", "BayerGB12", "BayerRG16", "BayerRG10"):
         assert detector.detect(mosaic, wrong).unfamiliar, wrong
     assert "learnt from colour" in detector.detect(pixels[..., 1].copy()).unfamiliar
+    assert "learnt from colour" in detector.detect(pixels[..., [1, 1, 1]].copy()).unfamiliar
     assert detector.needs_colour()
 
 
