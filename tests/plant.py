@@ -55,11 +55,22 @@ class Belt:
 
     def __init__(self, station, folder, mishap_every, monkeypatch, stall_s=DEADLINE_MS * 1.3 / 1000):
         self.right_verdicts, self.mishaps = {}, {}
-        self._station, self._folder, self._mishap_every = station, folder, mishap_every
+        self.harmed = set()
+        """The parts that met a mishap, or were triggered while the station was still stalled by one."""
+        self._folder, self._mishap_every = folder, mishap_every
+        self.serve(station)
         self._random = random.Random(6)
         self._stalls, self._stall_s = set(), stall_s
         monkeypatch.setattr(BaslerCamera, "capture", self._stalling("camera stalls", BaslerCamera.capture))
         monkeypatch.setattr(Detector, "detect_many", self._stalling("network stalls", Detector.detect_many))
+
+    def serve(self, station, parts_before=0):
+        """Goes on with this station, whose next part is the belt's number `parts_before` + 1."""
+        self._station, self._uncounted = station, parts_before - sum(station.status().counts.values())
+
+    def show(self, picture):
+        cv2.imwrite(str(self._folder / "next.bmp"), picture)
+        (self._folder / "next.bmp").replace(self._folder / "in-view.bmp")
 
     def place(self, number):
         kind = self._random.choice(list(PICTURES))
@@ -67,12 +78,12 @@ class Belt:
             # A good part, so that only the station's own caution keeps it from being accepted.
             kind, self.mishaps[number] = "good", MISHAPS[len(self.mishaps) % len(MISHAPS)]
             # Nothing that is still under way may meet the mishap in this part's place.
-            wait_until(lambda: sum(self._station.status().counts.values()) == number - 1)
+            wait_until(lambda: sum(self._station.status().counts.values()) + self._uncounted == number - 1)
             self._cause(self.mishaps[number])
         self.right_verdicts[number] = RIGHT_VERDICTS[self._station.status().recipe.number][kind]
-        picture = WHITE_SPOT if self.mishaps.get(number) == "output is NaN" else PICTURES[kind]
-        cv2.imwrite(str(self._folder / "next.bmp"), picture)
-        (self._folder / "next.bmp").replace(self._folder / "in-view.bmp")
+        if number in self.mishaps or self._stalls:
+            self.harmed.add(number)
+        self.show(WHITE_SPOT if self.mishaps.get(number) == "output is NaN" else PICTURES[kind])
 
     def _cause(self, mishap):
         if mishap == "failed buffer":
@@ -85,8 +96,8 @@ class Belt:
     def _stalling(self, mishap, method):
         def stalling(*args):
             if mishap in self._stalls:
-                self._stalls.remove(mishap)
                 time.sleep(self._stall_s)
+                self._stalls.discard(mishap)
             return method(*args)
 
         return stalling

@@ -3,6 +3,7 @@
 python -m tests.soak FOLDER PARTS. tests/test_soak.py gives it a small disk.
 """
 
+import gc
 import itertools
 import json
 import os
@@ -15,7 +16,7 @@ import time
 import urllib.request
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
@@ -26,16 +27,21 @@ import yaml
 from edgeinspect.cli import serving
 from edgeinspect.config.loading import load_config
 from edgeinspect.outputs.plc.modbus_client import ModbusClient
-from edgeinspect.outputs.plc.simulator import Plan, SimulatedPlc
+from edgeinspect.outputs.plc.signals import Controls
+from edgeinspect.outputs.plc.simulator import VERDICTS, Plan, SimulatedPlc
 from edgeinspect.records.reading import Records
 from edgeinspect.station.station import Station
+from edgeinspect.verdicts import Verdict
 from tests.disks import fill
-from tests.plant import MISHAPS, Belt, write_config
+from tests.plant import MISHAPS, PICTURES, Belt, write_config
 from tests.ports import free_port
 from tests.stations import wait_until
 
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
 DEADLINE_MS, STALL_S = 400, 0.8
+SHIFTS = 10
+# After every other shift the PLC restarts. Memory is compared from the fifth on, within one station's life.
+STATION_RESTARTS_AFTER = (1, 3)
 
 
 def configure(folder):
@@ -60,7 +66,7 @@ class Surroundings:
     """Breaks, and at its next turn mends, the broker, the disk and the clock; and keeps a browser's eye on the page."""
 
     def __init__(self, folder, config):
-        self.done = Counter()
+        self.done, self.page_is_up = Counter(), threading.Lock()
         self._folder, self._config = folder, config
         self._broker = None
         self._hours = itertools.cycle([-30, 9000, -8970])
@@ -100,8 +106,9 @@ class Surroundings:
 
     def browse(self, stop):
         while not stop.wait(0.2):
-            for path in ("/api/live", "/api/trends?span=1h", "/metrics"):
-                self.page(path)
+            with self.page_is_up:
+                for path in ("/api/live", "/api/trends?span=1h", "/metrics"):
+                    self.page(path)
 
     def close(self):
         if self._broker:
@@ -121,41 +128,118 @@ def usage():
     }
 
 
-def play(station, folder, parts):
-    every = min(max(parts // 12, 20), 997)
-    belt = Belt(station, folder, every, pytest.MonkeyPatch(), stall_s=STALL_S * 1.5)
-    surroundings, stop, usages = Surroundings(folder, station.config), threading.Event(), []
+class Soak:
+    """Plays the line in shifts. Each has a freshly started PLC, which numbers its parts from 1."""
 
-    def place(number):
-        if number % every == every // 2:
-            surroundings.take_turn()
-        if number % (parts // 10) == 0:
-            usages.append(usage())
-        belt.place(number)
+    def __init__(self, stations, folder, parts):
+        self.stations, self.folder, self.parts = stations, folder, parts
+        self.every = min(max(parts // 12, 20), 997)
+        self.config = stations[0].config
+        self.belt = Belt(stations[0], folder, self.every, pytest.MonkeyPatch(), stall_s=STALL_S * 1.5)
+        self.surroundings = Surroundings(folder, self.config)
+        self.counts, self.troubles, self.usages, self.unharmed = Counter(), Counter(), [], Counter()
 
-    plan = Plan(parts, scan_ms=0.3, recipes=(2, 1), change_every=3 * every + 1, drop_every=every - 7, reset_faults=True)
-    plc = SimulatedPlc(ModbusClient(station.config.line.modbus), plan, place)
-    counts, started = Counter(), time.monotonic()
-    with ThreadPoolExecutor() as pool:
-        browsing = pool.submit(surroundings.browse, stop)
-        try:
-            for number, outcome in enumerate(plc.run(), 1):
-                right = "uninspected" if number in belt.mishaps else belt.right_verdicts[number]
-                assert (outcome.part, outcome.problem) == (number, None)
-                assert outcome.verdict in (right, "uninspected"), (outcome, right)
-                del belt.right_verdicts[number]
-                counts[outcome.verdict.value] += 1
-            wait_until(lambda: json.loads(surroundings.page("/api/status"))["counts"] == counts)
-        finally:
-            stop.set()
-            surroundings.close()
-            (folder / "disk/filler").unlink(missing_ok=True)
-    browsing.result()
-    assert set(belt.mishaps.values()) == set(MISHAPS)
-    assert counts == Counter(station.status().counts)
-    troubles = Counter(belt.mishaps.values()) + surroundings.done
-    troubles.update({"change-over": plc.change_overs, "dropped connection": plc.reconnections})
-    return {"counts": counts, "troubles": troubles, "usage": usages, "seconds": round(time.monotonic() - started)}
+    @property
+    def station(self):
+        return self.stations[-1]
+
+    def play(self):
+        stop, started = threading.Event(), time.monotonic()
+        with ThreadPoolExecutor() as pool:
+            browsing = pool.submit(self.surroundings.browse, stop)
+            try:
+                for shift in range(SHIFTS):
+                    self.shift(shift)
+                    self.usages.append(usage())
+                    if shift in STATION_RESTARTS_AFTER:
+                        self.restart_the_station()
+                    elif shift < SHIFTS - 1:
+                        self.restart_the_plc()
+                own_counts = Counter(self.station.status().counts)
+                wait_until(lambda: Counter(json.loads(self.surroundings.page("/api/status"))["counts"]) == own_counts)
+            finally:
+                stop.set()
+                self.surroundings.close()
+                (self.folder / "disk/filler").unlink(missing_ok=True)
+        browsing.result()
+        assert set(self.belt.mishaps.values()) == set(MISHAPS)
+        return {
+            "counts": self.counts,
+            "unharmed": self.unharmed,
+            "troubles": Counter(self.belt.mishaps.values()) + self.surroundings.done + self.troubles,
+            "usage": self.usages,
+            "seconds": round(time.monotonic() - started),
+        }
+
+    def shift(self, shift):
+        belt, parts = self.belt, self.parts // SHIFTS
+        before = shift * parts
+
+        def place(number):
+            if (before + number) % self.every == self.every // 2:
+                self.surroundings.take_turn()
+            belt.place(before + number)
+
+        belt.serve(self.station, before)
+        recipes = (2, 1) if shift % 2 else (1, 2)
+        every = {"change_every": 3 * self.every + 1, "drop_every": self.every - 7}
+        plan = Plan(parts, scan_ms=0.3, recipes=recipes, reset_faults=True, **every)
+        plc = SimulatedPlc(ModbusClient(self.config.line.modbus), plan, place)
+        for number, outcome in enumerate(plc.run(), 1):
+            right = belt.right_verdicts.pop(before + number)
+            assert (outcome.part, outcome.problem) == (number, None)
+            assert outcome.verdict == "uninspected" or (
+                outcome.verdict == right and before + number not in belt.mishaps
+            )
+            self.counts[outcome.verdict.value] += 1
+            if before + number not in belt.harmed:
+                self.unharmed[outcome.verdict.value] += 1
+        self.troubles.update({"change-over": plc.change_overs, "dropped connection": plc.reconnections})
+
+    def restart_the_plc(self):
+        """It goes down before it has acknowledged a good part 1, and then triggers a bad part 1."""
+        self.trigger("good")
+        self.trigger("dent")
+        assert Verdict.ACCEPT not in self.results()
+        self.troubles["PLC restart"] += 1
+
+    def restart_the_station(self):
+        """The Trigger of a bad part stands, and the PLC writes it again when a good part is in view."""
+        old = self.station
+        self.trigger("dent")
+        with self.surroundings.page_is_up:
+            old.stop()
+            wait_until(lambda: self.station is not old and self.station.status().heartbeat, 120)
+            wait_until(self.page_answers, 120)
+        assert self.station.recipe.info == old.recipe.info
+        self.trigger("good", clear_first=False)
+        assert self.results() == [Verdict.UNINSPECTED]
+        self.troubles["station restart"] += 1
+
+    def page_answers(self):
+        with suppress(OSError):
+            return self.surroundings.page("/api/status")
+
+    def trigger(self, kind, clear_first=True):
+        """Triggers part 1 on a connection of its own, waits for the verdict, and leaves Trigger set."""
+        before = Counter(self.station.status().counts)
+        self.belt.show(PICTURES[kind])
+        with closing(ModbusClient(self.config.line.modbus)) as plc:
+            if clear_first:
+                plc.write(Controls())
+            plc.write(Controls(trigger=True, part_number=1))
+        (verdict,) = wait_until(lambda: Counter(self.station.status().counts) - before)
+        self.counts[verdict.value] += 1
+
+    def results(self):
+        verdicts = []
+        with closing(ModbusClient(self.config.line.modbus)) as plc:
+            wait_until(lambda: plc.read().status.result_valid)
+            while (signals := plc.read()).status.result_valid:
+                verdicts.append(VERDICTS[signals.result.verdict])
+                plc.write(Controls(result_ack=True))
+                plc.write(Controls())
+        return verdicts
 
 
 def main(folder, parts):
@@ -164,22 +248,24 @@ def main(folder, parts):
     class WatchedStation(Station):
         def __init__(self, *args, **options):
             super().__init__(*args, **options)
-            stations.append(self)
+            stations[:] = [self]
 
     def drive():
-        try:
-            wait_until(lambda: stations and stations[0].status().ready, 120)
-            return play(stations[0], folder, parts)
-        finally:
-            os.kill(os.getpid(), signal.SIGTERM)
+        wait_until(lambda: stations and stations[0].status().ready, 120)
+        return Soak(stations, folder, parts).play()
 
     serving.Station = WatchedStation
     with ThreadPoolExecutor() as pool:
         driving = pool.submit(drive)
-        assert serving.serve(lambda: config, max_parts=None, as_json=True) == 0
+        driving.add_done_callback(lambda _: os.kill(os.getpid(), signal.SIGTERM))
+        while not driving.done():
+            status = serving.serve(lambda: config, max_parts=None, as_json=True)
+            gc.unfreeze()
+    report = driving.result()
+    assert status == 0
     with Records(config.records.folder) as records:
         newest = next(iter(records.find(newest_first=True, limit=1)))
-    (folder / "report.json").write_text(json.dumps({**driving.result(), "newest_record": newest.result.plc_part}))
+    (folder / "report.json").write_text(json.dumps({**report, "newest_record": newest.result.part}))
 
 
 if __name__ == "__main__":

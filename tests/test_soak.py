@@ -23,9 +23,13 @@ def test_no_fault_accepts_counts_add_up_and_nothing_grows(tmp_path, parts):
     numbers, verdicts, hours = zip(*lines, strict=True)
     assert list(numbers) == sorted(set(numbers))
     assert Counter(verdicts) == report["counts"]
-    assert len(lines) == parts == report["newest_record"]
+    assert numbers[-1] == report["newest_record"]
+    restarts = report["troubles"]["PLC restart"], report["troubles"]["station restart"]
+    assert min(restarts) > 1 and len(lines) == parts + 2 * sum(restarts)
     assert list(hours) != sorted(hours), "the clock never jumped back"
-    assert report["counts"]["uninspected"] < parts / 2
+    unharmed = Counter(report["unharmed"])
+    assert unharmed.total() > parts / 2
+    assert unharmed["uninspected"] <= 0.02 * unharmed.total()
     # Both recipes are loaded, and every trouble has come once, well before the middle.
     middle, end = report["usage"][4:7], report["usage"][-1]
     for measure, slack in {"memory_mb": 20, "threads": 3, "handles": 8}.items():

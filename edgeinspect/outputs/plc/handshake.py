@@ -141,15 +141,10 @@ class Handshake:
 
     def judged(self, result: PartResult) -> bool:
         """False if there was no room, and the result is lost."""
-        number = result.plc_part or 0
-        part = next((part for part in self._unjudged if part.part_number == number), None)
-        if result.plc_part is None:
-            # It is shown under 0, and so must not pass for the answer to a trigger with that number.
-            void = part is not None or self._last_part == 0
-        else:
-            void = part is not None and part.void
-            if part:
-                self._unjudged.remove(part)
+        part = next((part for part in self._unjudged if part.part_number == result.plc_part), None)
+        if part:
+            self._unjudged.remove(part)
+        void = part.void if part else self._may_pass_for_part_zero(result)
         if not self._config.result_ack:
             self._results.clear()
         if len(self._results) >= MAX_RESULTS:
@@ -183,6 +178,11 @@ class Handshake:
             fault_number=min(faults, default=0),
         )
         return Signals(status, self._results[0] if result_valid else Result())
+
+    def _may_pass_for_part_zero(self, result: PartResult) -> bool:
+        """A result that no trigger asked for is shown under 0, which a PLC may also use as a part's number."""
+        zero_in_use = self._last_part == 0 or any(part.part_number == 0 for part in self._unjudged)
+        return result.plc_part is None and zero_in_use
 
     def _refusal(self) -> str | None:
         if self._recipes_changing:

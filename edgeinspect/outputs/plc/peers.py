@@ -62,6 +62,7 @@ class Peers:
         self._claim = _Claim.NONE
         self._hung_up = self._was_away = False
         self._triggers_from: Peer | None = None
+        self._refused_since: dict[Peer, int] = {}
         self._triggers_may_be_old = restarted
         self._trigger_low: set[Peer] = set()
         self._resetting: set[Peer] = set()
@@ -113,6 +114,8 @@ class Peers:
         was_away, self._was_away = self._was_away, False
         self._claim = strength if takes_over else max(self._claim, strength)
         self.driver, self._hung_up, self._heard_at = peer, False, self._beat
+        if claim or takes_over:
+            self._refused_since.clear()
         self._watchers.discard(peer)
         self._resetting -= own
         if changes.get("trigger"):
@@ -131,6 +134,10 @@ class Peers:
     def _may_take_over(self, peer: Peer, claim: _Claim, strength: _Claim) -> bool:
         if self.driver is None or strength > self._claim:
             return True
+        # A driver that has never triggered, and now only reads, may be a panel that happened to write first.
+        refused_for = self._beat - self._refused_since.get(peer.address, self._beat)
+        if self._claim < _Claim.TRIGGER and refused_for > self._timeout_beats:
+            return True
         if claim is _Claim.TRIGGER and peer.host == self.driver.host:
             return self._hung_up or self._silent_beats >= BEATS_A_SECOND
         gone = self._hung_up or self.driver.connection is None
@@ -138,6 +145,8 @@ class Peers:
 
     def _watch(self, peer: Peer, changes: Mapping[str, Any], *, refused: bool) -> Watch:
         reset_faults = bool(changes.get("fault_reset")) and peer not in self._resetting
+        if refused:
+            self._refused_since.setdefault(peer.address, self._beat)
         if peer.connection is not None:
             self._watchers.add(peer)
         if changes.get("fault_reset"):
