@@ -50,6 +50,7 @@ def process(config):
         with suppress(ConnectionError):
             return plc.read().status.ready
         time.sleep(0.1)
+        return False
 
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as station, closing(plc):
         try:

@@ -21,6 +21,7 @@ from edgeinspect.outputs.plc.server_thread import ServerThread
 log = logging.getLogger(__name__)
 
 BIT_FUNCTIONS = (1, 2, 5, 15)
+SINGLE_WRITES = (5, 6)
 MASK_WRITE = 22
 READ_WRITE_REGISTERS = 23
 REGISTER_COUNT = SIGNALS.address + SIGNALS.count
@@ -59,6 +60,8 @@ class ModbusServer(ServerThread):
         control_words = CONTROLS.encode(controls._asdict(), self._low_first)
         if values:
             return self._write(control_words, function, address, values)
+        if function in SINGLE_WRITES:
+            return None  # pymodbus reads back for its reply, which must echo the request even if a watcher sent it.
         signal_words = SIGNALS.encode(signals.status._asdict() | signals.result._asdict(), self._low_first)
         registers[: CONTROLS.count] = control_words
         registers[SIGNALS.address : SIGNALS.address + SIGNALS.count] = signal_words

@@ -1,6 +1,7 @@
 """An OPC UA server that, given a certificate, serves encrypted sessions alone, and given a login, that user alone."""
 
 import hmac
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from edgeinspect.config.line import OpcUaConfig
 from edgeinspect.errors import ConfigError
 from edgeinspect.outputs.plc.opcua_nodes import NAMESPACE
+
+log = logging.getLogger(__name__)
 
 ENCRYPTED = [
     ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt,
@@ -49,6 +52,11 @@ def load_identity(config: OpcUaConfig) -> Identity:
             f"line.opcua cannot use its certificate and private_key: {error}. "
             "Make two PEM files with the openssl command in docs/plc.md."
         ) from error
+    if any(isinstance(each.value, x509.BasicConstraints) and each.value.ca for each in certificate.extensions):
+        log.warning(
+            "%s is marked as a CA, which strict OPC UA clients refuse. Make a new one as docs/plc.md shows.",
+            config.certificate,
+        )
     return Identity(certificate, key, uris[0])
 
 
