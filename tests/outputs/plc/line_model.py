@@ -29,6 +29,14 @@ BROKEN_RECIPE = 3
 # A marginal part is good as product 1, and bad as any other.
 KINDS = ("bad", "marginal", "good")
 BITS = {name: False for name, value in Controls()._asdict().items() if value is False}
+TROUBLES = (
+    ("the_station_dies", True),
+    ("the_plc_restarts", 2),
+    ("the_plc_reconnects",),
+    ("the_second_master_resets_faults",),
+    ("the_second_master_writes", {"result_ack": True}),
+    ("time_passes", 0.75),
+)
 
 
 def is_bad(kind, product):
@@ -188,7 +196,8 @@ class Plc(Master):
         self.scan()
 
     def _follow(self, status, shown):
-        controls = self.controls._replace(result_ack=status.result_valid)
+        looks = self.line.always_reads or bool(self.awaited) or not status.ready
+        controls = self.controls._replace(result_ack=status.result_valid and looks)
         part = self.awaited.pop(shown.result_part_number, None) if status.result_valid else None
         if part and shown.verdict == VERDICT_CODES[Verdict.ACCEPT]:
             assert not is_bad(*part), "a bad part was let through"
@@ -213,8 +222,10 @@ class Line(RuleBasedStateMachine):
     )
     plc = None
 
-    @initialize(places=st.sampled_from(PLACES), first_number=st.sampled_from([1, 0]))
-    def start(self, places, first_number):
+    @initialize(places=st.sampled_from(PLACES), first_number=st.sampled_from([1, 0]), always_reads=st.booleans())
+    def start(self, places, first_number, always_reads):
+        """Unless it `always_reads`, the PLC takes results only while it awaits one or Ready is low."""
+        self.always_reads = always_reads
         self.now_s, self.in_view, self.disk, self.ports = 0, "good", Disk(), itertools.count()
         self.first_number, self.shares_address = first_number, places[0] == places[1]
         self.station = ModelStation(self)
@@ -233,10 +244,24 @@ class Line(RuleBasedStateMachine):
         for _ in range(scans):
             self.plc.scan()
 
-    @rule(kind=st.sampled_from(KINDS), scans_before=st.sampled_from([8, 0]))
-    def a_part_comes(self, kind, scans_before):
+    @rule(kind=st.sampled_from(KINDS), scans_before=st.sampled_from([8, 0]), scans_after=st.sampled_from([0, 1, 8]))
+    def a_part_comes(self, kind, scans_before, scans_after):
         self.run(scans_before)
         self.plc.trigger(kind)
+        self.run(scans_after)
+
+    @rule(kind=st.sampled_from(KINDS), stalled=st.booleans(), troubles=st.lists(st.sampled_from(TROUBLES), max_size=3))
+    def a_part_meets_trouble(self, kind, stalled, troubles):
+        """Trouble comes at any step, but matters most just before and after a trigger, so this rule aims there."""
+        self.the_station_starts()
+        self.run(8)
+        self.station.stalled |= stalled
+        self.plc.trigger(kind)
+        for name, *arguments in troubles:
+            getattr(self, name)(*arguments)
+        self.the_station_resumes(0.75)
+        self.plc.trigger("bad")
+        self.run(4)
 
     @rule(product=st.sampled_from([2, 1, BROKEN_RECIPE]), scans=st.sampled_from([8, 2, 0]))
     def the_product_changes(self, product, scans):

@@ -25,7 +25,7 @@ def as_the_driver(access):
     return access if isinstance(access, Drive) else Drive()
 
 
-@pytest.mark.parametrize("lines", [150, pytest.param(10_000, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])])
+@pytest.mark.parametrize("lines", [100, pytest.param(10_000, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])])
 def test_no_bad_part_is_let_through_and_good_ones_flow_again(lines):
     run_state_machine_as_test(Line, settings=settings(max_examples=lines, stateful_step_count=40))
 
@@ -34,7 +34,7 @@ def test_no_bad_part_is_let_through_and_good_ones_flow_again(lines):
 @pytest.mark.parametrize("fault", WITHOUT_ITS_FIX)
 def test_the_model_finds_each_fault_when_its_fix_is_taken_out(fault, monkeypatch):
     monkeypatch.setattr(*WITHOUT_ITS_FIX[fault])
-    monkeypatch.setattr(Line, "teardown", lambda self: None)
+    monkeypatch.setattr(Line, "teardown", lambda self: self.plc and self.run(8))
     searching = settings(
         max_examples=10_000, stateful_step_count=40, phases=[Phase.generate], report_multiple_bugs=False
     )
