@@ -33,6 +33,7 @@ TROUBLES = (
     ("the_station_dies", True),
     ("the_plc_restarts", 2),
     ("the_plc_reconnects",),
+    ("the_camera_sees_a_good_part_by_itself",),
     ("the_second_master_resets_faults",),
     ("the_second_master_writes", {"result_ack": True}),
     ("time_passes", 0.75),

@@ -30,7 +30,6 @@ def test_no_bad_part_is_let_through_and_good_ones_flow_again(lines):
     run_state_machine_as_test(Line, settings=settings(max_examples=lines, stateful_step_count=40))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("fault", WITHOUT_ITS_FIX)
 def test_the_model_finds_each_fault_when_its_fix_is_taken_out(fault, monkeypatch):
     monkeypatch.setattr(*WITHOUT_ITS_FIX[fault])
