@@ -12,6 +12,7 @@ from edgeinspect.detections import Detections
 from edgeinspect.errors import EdgeInspectError, ModelError
 from edgeinspect.frames import Picture
 from edgeinspect.inference.backends import ONNX_BACKENDS, Network, backend_module, is_installed, usable_cores
+from edgeinspect.inference.cross_check import disagreement
 from edgeinspect.inference.decode import Thresholds, decode
 from edgeinspect.inference.description import Description, Shape, describe, input_shape
 from edgeinspect.inference.geometry import Placement
@@ -21,6 +22,7 @@ from edgeinspect.inference.model_file import ModelFile
 
 log = logging.getLogger(__name__)
 
+_REFERENCE = "onnxruntime"
 _MAX_THREADS = 8
 """These networks are too small to gain from more, unless the user asks."""
 
@@ -82,7 +84,8 @@ def open_runner(model: ModelFile, backend: str | None, threads: int | None) -> R
     if chosen := backend or model.built_for:
         return CpuRunner(model, chosen, threads)
     fastest, fallback = ONNX_BACKENDS
-    if not is_installed(fastest):
+    # OpenVINO misreads some quantised graphs, and rounding hides the milder cases from any quick check.
+    if not is_installed(fastest) or model.quantised_elsewhere:
         return CpuRunner(model, fallback, threads)
     try:
         return CpuRunner(model, fastest, threads)
@@ -106,25 +109,36 @@ class CpuRunner:
         self.jobs_at_once = threads
         self._model, self._threads = model, threads
         self._helpers = ThreadPoolExecutor(max(threads - 1, 1), "inference")
-        self._module = backend_module(backend)
         # Most frames and inputs are 8-bit. That kernel can compile while the network loads, which frees the GIL.
         compiling = self._helpers.submit(letterbox_kernel, 8, "", False)
         self._network, outputs = self._load(threads)
         compiling.result()
         self.description = describe(model, self.input_shape, outputs)
         self._lanes: list[Network] = []
+        # An engine was checked when it was built, and a model with samples is checked by its self-test.
+        manifest = self.description.manifest
+        if backend != _REFERENCE and not model.record and not (manifest and manifest.pattern_samples):
+            self._check_against_reference()
 
-    def _load(self, threads: int) -> tuple[Network, dict[str, Shape]]:
-        model = self._model
+    def _check_against_reference(self) -> None:
+        reference = self._load(self._threads, _REFERENCE)[0]
+        if cause := disagreement(self._network, reference, self.description.heads, self._model.precision):
+            self.close()
+            raise _Unloadable(
+                f"{self.backend} cannot run {self._model.path} rightly: {cause}. Use the {_REFERENCE} back end."
+            )
+
+    def _load(self, threads: int, backend: str | None = None) -> tuple[Network, dict[str, Shape]]:
+        model, backend = self._model, backend or self.backend
         try:
-            network = self._module.load(model, self.input_shape, threads)
+            network = backend_module(backend).load(model, self.input_shape, threads)
             return network, {name: output.shape for name, output in network.run().items()}
         except EdgeInspectError:
             raise
         except Exception as error:
             remedy = f"Rebuild it: {model.record.rebuild_command(model.path)}" if model.record else "Export it again."
             cause = " ".join(str(error).split())
-            raise _Unloadable(f"{self.backend} cannot run {model.path} ({cause}). {remedy}") from error
+            raise _Unloadable(f"{backend} cannot run {model.path} ({cause}). {remedy}") from error
 
     def frame_buffer(self, size: int) -> np.ndarray:
         return np.empty(size, np.uint8)
