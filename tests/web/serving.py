@@ -15,7 +15,9 @@ from tests.records.made_parts import started
 def serving(records_folder=None, energy=None, coil_folders=(), **page_settings):
     """Yields the station, with the page's `url` and an `http` client for it."""
     journal = records_folder and Journal(RecordsConfig(folder=records_folder, accepted_every=1))
-    page = OperatorPage(PageConfig(port=0, **page_settings), journal=journal, energy=energy, coil_folders=coil_folders)
+    page = OperatorPage(
+        PageConfig(**{"port": 0, **page_settings}), journal=journal, energy=energy, coil_folders=coil_folders
+    )
     with (
         started(*filter(None, (energy, journal, page))) as station,
         httpx.Client(base_url=page.url, timeout=60, trust_env=False, verify=False) as http,

@@ -5,9 +5,13 @@ import numpy as np
 import psutil
 import pytest
 
+from edgeinspect.config.loading import default_config
+from edgeinspect.errors import ConfigError
+from edgeinspect.outputs.coil_maps import CoilMap
 from edgeinspect.status import Fault
 from edgeinspect.verdicts import StripPlace
 from edgeinspect.web import live_state
+from edgeinspect.web.coils import DEFECTS_PER_REPLY, CoilList
 from edgeinspect.web.messages import PartSummary, Settings, Update
 from edgeinspect.web.trends import Trend
 from tests.outputs.stand_in import STATUS, result
@@ -57,6 +61,8 @@ def test_a_live_picture_comes_in_the_size_that_is_shown():
         ("/api/parts/1/7/picture.jpg", None, 404, "not kept"),
         ("/api/parts/" + "9" * 300 + "/0/raw.png", None, 404, "not kept"),
         ("/api/live/1/9.jpg", None, 404, "not live"),
+        ("/api/parts.csv?time_zone=Mars/Olympus", None, 400, "time_zone"),
+        ("/api/faults/reset?uptime_s=-9", b"{}", 409, "nothing was changed"),
         ("/api/setup?x=nan", None, 400, "x"),
         ("/api/coil?name=none", None, 404, "such a coil"),
         ("/api/recipe", b'{"number": 9}', 409, "no recipe 9"),
@@ -147,6 +153,39 @@ def test_a_coil_keeps_growing_defects_and_unseen_stretches(clock):
     shown.update(update(result("uninspected", 2, strip=StripPlace("C", 1, 1, 500, defects=(whole,)))))
     coil = shown.coils.find(name="C").to_json()
     assert (coil["defects"], coil["defect_count"], coil["uninspected_m"]) == ([{**whole, "part": 1}], 1, [[1, 2]])
+
+
+def frame_of(coil, along_m, *defects_at):
+    found = tuple({"label": "dent", "score": 0.9, "along_m": (at, at), "across_mm": (1, 2)} for at in defects_at)
+    part = PartSummary.of(result("accept", 9, strip=StripPlace(coil, along_m, 1, 500, found)))
+    return part, part.strip
+
+
+def test_a_coil_that_ran_before_a_restart_goes_on_from_its_file_and_what_that_lacks_is_uninspected(tmp_path):
+    saved = CoilMap("C", tmp_path / "C_20270101T080000_part1.json", ("dent",))
+    saved.add(frame_of("C", 0, 0.5)[1], inspected=True)
+    saved.save()
+    (tmp_path / "D_20270101T090000_part5.json").write_text('{"coil": "cut off')
+    coils = CoilList([tmp_path])
+    coils.add(*frame_of("C", 4, 4.5))
+    (coil,) = (coil.to_json() for coil in coils.coils)
+    assert (coil["id"], coil["length_m"], coil["uninspected_m"]) == ("20270101T080000_part1", 5, [[1, 4]])
+    assert [defect["along_m"][0] for defect in coil["defects"]] == [0.5, 4.5]
+
+
+def test_a_map_says_where_it_leaves_defects_out_and_a_zoom_reaches_them():
+    coils = CoilList()
+    coils.add(*frame_of("C", 0, *range(DEFECTS_PER_REPLY + 10)))
+    whole, start = coils.find().to_json(), coils.find().to_json(0, 20)
+    assert (len(whole["defects"]), whole["complete_from_m"]) == (DEFECTS_PER_REPLY, 10)
+    assert (len(start["defects"]), start["complete_from_m"]) == (21, 0)
+
+
+def test_shifts_are_times_of_day_that_differ():
+    assert default_config(page={"shifts": {1: "6:00", "B": "18:00"}}).page.shifts == {"1": "06:00", "B": "18:00"}
+    for shifts in ({"A": "25:00"}, {"A": 6}, {"A": "06:00", "B": "6:00"}, {}):
+        with pytest.raises(ConfigError, match="shift"):
+            default_config(page={"shifts": shifts})
 
 
 def test_a_trend_puts_parts_in_their_steps_and_forgets_old_ones():

@@ -39,7 +39,8 @@ export function onRoute(settings) {
   if (filters && Object.keys(asked).every((name) => asked[name] === filters[name])) return;
   search(asked);
   offerChoices();
-  for (const [name, value] of Object.entries(asked)) form.elements[name].value = value;
+  // Setting a date anew would interrupt its typing.
+  for (const [name, value] of Object.entries(asked)) if (form.elements[name].value !== value) form.elements[name].value = value;
 }
 
 // What the address names is always on offer, so that the form shows the search that was made.
