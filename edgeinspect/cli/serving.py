@@ -123,7 +123,8 @@ def _keepers(
     if config.page:
         from edgeinspect.web.server import OperatorPage
 
-        listeners.append(page := OperatorPage(config.page, journal, energy))
+        coil_folders = [recipe.strip.maps for recipe in config.recipes if recipe.strip]
+        listeners.append(page := OperatorPage(config.page, journal, energy, coil_folders))
         console.print(f"Operator's page: {page.url}", style="bold")
     listeners.append(CoilMaps(lambda: station.recipe.strip and station.recipe.strip.config.maps, source_waits=waits))
     if save:

@@ -46,9 +46,9 @@ class CoilMap:
                 start_m = self.uninspected_m.pop()[0]
             self.uninspected_m.append([start_m, end_m])
         self.length_m, self.width_mm = max(self.length_m, end_m), max(self.width_mm, place.width_mm)
-        began_in = {_key(defect): defect["part"] for defect in self.growing}
-        self.ended += ({"part": began_in.get(_key(defect), part), **defect} for defect in place.defects)
-        self.growing = tuple({"part": began_in.get(_key(defect), part), **defect} for defect in place.growing)
+        began_in = {defect_key(defect): defect["part"] for defect in self.growing}
+        self.ended += ({"part": began_in.get(defect_key(defect), part), **defect} for defect in place.defects)
+        self.growing = tuple({"part": began_in.get(defect_key(defect), part), **defect} for defect in place.growing)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -97,7 +97,7 @@ class CoilMap:
             scratch.write_bytes(cv2.imencode(".png", self.draw())[1].data)
 
 
-def _key(defect: dict[str, Any]) -> tuple[str, float]:
+def defect_key(defect: dict[str, Any]) -> tuple[str, float]:
     """A defect keeps its class and its start while it grows."""
     return defect["label"], defect["along_m"][0]
 

@@ -4,13 +4,12 @@ import json
 import logging
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime, timezone
 from math import inf
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.outputs.coil_maps import CoilMap
+from edgeinspect.outputs.coil_maps import CoilMap, defect_key
 from edgeinspect.verdicts import StripPlace
 from edgeinspect.web.messages import PartSummary
 
@@ -59,13 +58,7 @@ class CoilHistory:
         return strip.coil == self.name and not part.starts_coil
 
     def add(self, part: PartSummary, strip: StripPlace) -> None:
-        """Adds a frame. Each defect gets the number of the part in whose picture it began."""
-        first_parts = {_key(defect): defect["part"] for defect in self._map.growing}
-        ended, growing = (
-            tuple({**defect, "part": first_parts.get(_key(defect), part.part)} for defect in defects)
-            for defects in (strip.defects, strip.growing)
-        )
-        self._map.add(replace(strip, defects=ended, growing=growing), inspected=part.fully_seen)
+        self._map.add(strip, inspected=part.fully_seen, part=part.part)
         self._trim()
 
     def prepend(self, earlier: "CoilHistory | None") -> None:
@@ -74,8 +67,8 @@ class CoilHistory:
         defects, gaps = [], []
         if earlier:
             self.id, known_m = earlier.id, min(earlier._map.length_m, self.first_m)
-            ours = {_key(defect) for defect in (*self._map.ended, *self._map.growing)}
-            defects = [d for d in earlier._map.ended if d["along_m"][0] < self.first_m and _key(d) not in ours]
+            ours = {defect_key(defect) for defect in (*self._map.ended, *self._map.growing)}
+            defects = [d for d in earlier._map.ended if d["along_m"][0] < self.first_m and defect_key(d) not in ours]
             gaps = [[start, min(end, known_m)] for start, end in earlier._map.uninspected_m if start < known_m]
             self._dropped_defects += earlier._dropped_defects
             self._complete_from_m = max(self._complete_from_m, earlier._complete_from_m)
@@ -145,8 +138,3 @@ def _read_latest(folders: Iterable[Path]) -> list[CoilHistory]:
         except (OSError, ValueError, LookupError, TypeError) as error:
             log.warning("The coil map %s cannot be read, so the page leaves it out: %r", path, error)
     return coils
-
-
-def _key(defect: dict[str, Any]) -> tuple[str, float]:
-    """A defect keeps its class and its start while it grows."""
-    return defect["label"], defect["along_m"][0]

@@ -14,12 +14,12 @@ def test_a_refused_camera_setting_is_not_a_lost_camera_and_leaves_no_way_back(tm
         model=blob_model(tmp_path / "blob.onnx"),
         backend="onnxruntime",
         threads=1,
-        camera={"emulator_images": save_parts(tmp_path / "served", "g"), "rate_hz": 5},
+        camera={"emulator_images": save_parts(tmp_path / "served", "g"), "rate_hz": 5, "exposure_us": 100},
         part={"frame_timeout_ms": 20_000},
-        recipes=[{"number": 1}, {"number": 2, "camera": {"features": {"NoSuchFeature": 1}}}, {"number": 3}],
+        recipes=[{"number": 1}, {"number": 2, "camera": {"exposure_us": 1}}, {"number": 3}],
     )
     with running(config) as (station, heard):
-        with pytest.raises(EdgeInspectError, match="NoSuchFeature"):
+        with pytest.raises(EdgeInspectError, match="refuses ExposureTime"):
             station.request_recipe(2).result(60)
         heard.wait_for(len(heard.results) + 2)
         station.request_recipe(1).result(60)

@@ -12,14 +12,16 @@ const element = byId("coil-map");
 let marks = [];
 let metresAt = null;
 let press = null;
+let pressed = false;
 
-// The map is redrawn while the coil runs, so the element itself takes the pointer, and not its marks.
+// Marks are too small for a finger, so the map itself takes the pointer.
 export function listenToMap({ onDefect, onStretch }) {
   const xOf = (event) => event.clientX - element.getBoundingClientRect().left;
   const selection = html("div", { class: "selection" });
   element.onpointerdown = (event) => {
     element.setPointerCapture(event.pointerId);
     const [x, y] = [xOf(event), event.clientY - element.getBoundingClientRect().top];
+    pressed = true;
     press = { x, defect: nearestDefect(x, y), metresAt, dragged: false };
   };
   element.onpointermove = (event) => {
@@ -32,7 +34,10 @@ export function listenToMap({ onDefect, onStretch }) {
   element.onpointerup = (event) => {
     if (press?.dragged && press.metresAt) onStretch(...[press.x, xOf(event)].sort((a, b) => a - b).map(press.metresAt));
   };
-  element.onlostpointercapture = () => selection.remove();
+  element.onlostpointercapture = () => {
+    pressed = false;
+    selection.remove();
+  };
   element.onclick = () => {
     if (press?.defect && !press.dragged) onDefect(press.defect);
   };
@@ -50,7 +55,8 @@ export function showNoMap(why) {
   draw(element, () => svg("text", { x: "50%", y: "50%", "text-anchor": "middle" }, why));
 }
 
-export const showMap = (coil, stretch) => draw(element, () => shapes(coil, stretch));
+// A browser drops a click whose target was replaced, so the map stands still while it is pressed.
+export const showMap = (coil, stretch) => pressed || draw(element, () => shapes(coil, stretch));
 
 function shapes({ length_m: lengthM, width_mm: widthMm, defects, uninspected_m: gaps, complete_from_m: completeFromM }, [fromM, toM]) {
   const plot = plotArea(element);

@@ -15,11 +15,12 @@ const SHORTEST_STRETCH_M = 0.05;
 const choice = byId("coil-choice");
 let shown = null;
 let nextCoil = null;
+let latestId;
 let rowsListed = ROWS_A_PAGE;
 let latestUpdate = 0;
 
 choice.onchange = () => navigate({ id: choice.value, from: null, to: null });
-byId("whole-coil").onclick = () => navigate({ from: null, to: null });
+byId("whole-coil").onclick = showWhole;
 for (const [id, shift, scale] of [["zoom-in", 0, 0.5], ["zoom-out", 0, 2], ["coil-back", -0.5, 1], ["coil-forward", 0.5, 1]]) {
   byId(id).onclick = () => {
     if (!shown) return;
@@ -59,10 +60,14 @@ function openDefect({ part }) {
   else openPart(part);
 }
 
+function showWhole() {
+  navigate({ from: null, to: null, ...(shown?.id === latestId && { id: null }) });
+}
+
 // The address names the coil too, since the latest coil may soon be another.
 function zoomTo(fromM, toM) {
   const length = Math.max(toM - fromM, SHORTEST_STRETCH_M);
-  if (length >= shown.length_m) return navigate({ from: null, to: null });
+  if (length >= shown.length_m) return showWhole();
   const from = Math.max(Math.min(fromM, shown.length_m - length), 0);
   navigate({ id: shown.id, from: from.toFixed(3), to: (from + length).toFixed(3) });
 }
@@ -78,6 +83,7 @@ async function update() {
   const [ours, { id }, [fromM, toM]] = [++latestUpdate, currentRoute().settings, zoomed() ?? []];
   try {
     const { coils } = await get("coils");
+    latestId = coils[0]?.id;
     offer(choice, [["", t("Latest coil")], ...coils.map((coil) => [coil.id, `${coil.coil} · ${dayAndClock(coil.started)}`])]);
     if (document.activeElement !== choice) choice.value = id ?? "";
     if (!id && nextCoil) return showNoCoil(t("Coil {name} is started. No frame of it has come yet.", { name: nextCoil }), nextCoil);
