@@ -130,13 +130,13 @@ def _read_masks(
     sheets: _Sheets,
     defect_class: Callable[[Path], str | None],
     notes: Notes,
-    top: Path | None = None,
+    mask_root: Path | None = None,
 ) -> _Sheets:
     """The labels that masks give to the images for which no label file has boxes."""
     found = {}
     for image, own in mask_files.pair(masks, images, notes).items() if masks else ():
         if image not in sheets or not sheets[image][1].boxes:
-            sheet = mask_files.read(own, image, defect_class(image) or UNNAMED_DEFECT, top)
+            sheet = mask_files.read(own, image, defect_class(image) or UNNAMED_DEFECT, mask_root)
             if sheet.boxes or image not in sheets:
                 found[image] = "mask", sheet
     return found

@@ -87,15 +87,15 @@ def pair(masks: Sequence[Path], images: Sequence[Path], notes: Notes) -> dict[Pa
     return paired
 
 
-def read(masks: Sequence[Path], image: Path, default_class: str, top: Path | None = None) -> Sheet:
-    """A box and an outline for each connected region of one picture's masks. `top` is the folder of all masks."""
+def read(masks: Sequence[Path], image: Path, default_class: str, root: Path | None = None) -> Sheet:
+    """A box and an outline for each connected region of one picture's masks. `root` is the folder of all masks."""
     sheet = Sheet(masks[0], (image.name,), masks=tuple(masks))
     for mask in masks:
         levels = _defect_levels(mask)
         sheet.size = sheet.size or levels.shape[::-1]
         if sheet.size != levels.shape[::-1]:
             raise DataError(f"{masks[0]} and {mask} mask one picture, but differ in size. Export them again.")
-        by_folder = None if mask.parent == top else _folder_class(mask, image)
+        by_folder = None if mask.parent == root else _folder_class(mask, image)
         for label, region in _regions(levels, mask, by_folder or default_class):
             for contour in cv2.findContours(region.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
                 left, top, width, height = cv2.boundingRect(contour)
