@@ -126,7 +126,9 @@ def _keepers(
         coil_folders = [recipe.strip.maps for recipe in config.recipes if recipe.strip]
         listeners.append(page := OperatorPage(config.page, journal, energy, coil_folders))
         console.print(f"Operator's page: {page.url}", style="bold")
-    listeners.append(CoilMaps(lambda: station.recipe.strip and station.recipe.strip.config.maps, source_waits=waits))
+    listeners.append(
+        CoilMaps(lambda: strip.config.maps if (strip := station.recipe.strip) else None, source_waits=waits)
+    )
     if save:
         from edgeinspect.outputs.annotated import AnnotatedPictures
 

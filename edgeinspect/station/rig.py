@@ -81,7 +81,7 @@ class Rig:
 
     @property
     def previous_info(self) -> RecipeInfo | None:
-        return self._previous and self._previous.info
+        return self._previous.info if self._previous else None
 
     def start(self) -> None:
         """Makes the station ready, unless a change was asked for while it started."""

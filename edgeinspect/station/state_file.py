@@ -42,6 +42,7 @@ class StateFile:
     def __init__(self, path: Path, on_write: Callable[[OSError | None], None] = lambda error: None) -> None:
         """`on_write` hears the outcome of each write. One that fails is tried again."""
         self.path = path
+        self.values: dict[str, Any] = {}
         self._on_write = on_write
         self._changed = threading.Condition()
         self._one_write = threading.Lock()
@@ -90,7 +91,7 @@ class StateFile:
         newest = int(copies[1].get("serial", 0) > copies[0].get("serial", 0))
         if copies[newest].get("version", FORMAT_VERSION) != FORMAT_VERSION:
             raise EdgeInspectError(f"{self.path} was written by a later edgeinspect. Upgrade, or delete it.")
-        self.values: dict[str, Any] = copies[newest].get("values", {})
+        self.values = copies[newest].get("values", {})
         # A damaged slot may have been the newer one.
         self.damaged = any(slot.strip(b"\0") and not copy for slot, copy in zip(slots, copies, strict=True))
         self._serial, self._slot = copies[newest].get("serial", 0), 1 - newest

@@ -71,7 +71,8 @@ class OpcUaServer(ServerThread):
             await node.set_writable(name in Controls._fields)
             if isinstance(value, list):
                 await node.write_value_rank(ua.ValueRank.OneDimension)
-                await node.write_array_dimensions([len(value)])
+                length = ua.DataValue(ua.Variant([len(value)], ua.VariantType.UInt32))
+                await node.write_attribute(ua.AttributeIds.ArrayDimensions, length)
 
     def _wake(self) -> None:
         if self._loop and not self._stale.is_set():

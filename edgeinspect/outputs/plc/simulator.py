@@ -125,7 +125,7 @@ class SimulatedPlc:
                 if time.perf_counter() >= give_up_at:
                     raise EdgeInspectError(
                         f"No answer from {self._connection.name}: {error}. "
-                        "Is the station running, with this peer allowed?"
+                        "Is the station running, with this peer allowed and no other PLC driving it?"
                     ) from error
                 self.reconnections += self._written is not None
                 self._written = None
