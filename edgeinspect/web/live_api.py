@@ -64,7 +64,7 @@ class _SetupQuery(Input):
 
 
 class _ChangeQuery(Input):
-    uptime_s: FiniteFloat | None = None
+    uptime_ms: FiniteFloat | None = None
     """The station's uptime when the user asked. A request that was held up on its way is refused."""
 
 
@@ -165,8 +165,8 @@ class LiveApi:
         return Json({"coils": [coil.summary for coil in reversed(self._state.coils.coils)]})
 
     async def _change(self, request: Request, action: Action, argument: Any = None) -> Any:
-        uptime_s = query_of(request, _ChangeQuery).uptime_s
-        asked_at = math.inf if uptime_s is None else self._state.started_at + uptime_s
+        uptime_ms = query_of(request, _ChangeQuery).uptime_ms
+        asked_at = math.inf if uptime_ms is None else self._state.started_at + uptime_ms / 1000
         return await self._station.ask(action, argument, asked_at)
 
     async def _start_coil(self, request: Request) -> Response:

@@ -89,13 +89,15 @@ class LiveState:
 
     def status_json(self) -> dict[str, Any]:
         status = self.status
+        uptime_s = time.monotonic() - self.started_at
         parts = sum(status.counts.values())
         return {
             "name": status.name,
             "state": status.state,
             "responding": self.responding,
             "simulated": status.simulated,
-            "uptime_s": round(time.monotonic() - self.started_at, 2),
+            "uptime_s": round(uptime_s),
+            "uptime_ms": round(uptime_s * 1000),
             "parts": parts,
             "counts": {verdict.value: status.counts.get(verdict, 0) for verdict in Verdict},
             "yield": status.counts.get(Verdict.ACCEPT, 0) / parts if parts else None,

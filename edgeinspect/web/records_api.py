@@ -41,12 +41,14 @@ class _Search(Input):
     recipe: str | None = None
     coil: str | None = None
     review: Literal["right", "wrong", "any"] | None = None
+    origin: Literal["camera", "files", "all"] | None = None
     limit: Annotated[int, Field(ge=1, le=500)] = 24
     after: _Number | None = None
 
     def query(self) -> Query:
         return Query(
             **self.model_dump(include={"part", "plc_part", "number", "label", "text", "recipe", "coil", "review"}),
+            origin=self.origin,
             verdicts=parse_verdicts(self.verdict),
             since=parse_time(self.since),
             until=parse_time(self.until, end=True),

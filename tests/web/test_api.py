@@ -62,7 +62,7 @@ def test_a_live_picture_comes_in_the_size_that_is_shown():
         ("/api/parts/" + "9" * 300 + "/0/raw.png", None, 404, "not kept"),
         ("/api/live/1/9.jpg", None, 404, "not live"),
         ("/api/parts.csv?time_zone=Mars/Olympus", None, 400, "time_zone"),
-        ("/api/faults/reset?uptime_s=-9", b"{}", 409, "nothing was changed"),
+        ("/api/faults/reset?uptime_ms=-9000", b"{}", 409, "nothing was changed"),
         ("/api/setup?x=nan", None, 400, "x"),
         ("/api/coil?name=none", None, 404, "such a coil"),
         ("/api/recipe", b'{"number": 9}', 409, "no recipe 9"),

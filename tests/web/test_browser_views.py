@@ -320,7 +320,7 @@ def test_restarts_of_the_page_and_of_the_station_leave_a_true_picture(browser, t
         page_process(station).kill()
         wait_until(lambda: "page_restarted" in station.faults)
         running_s = time.monotonic() - started_at
-        assert station.http.get("/api/status").json()["uptime_s"] >= running_s - 0.01
+        assert station.http.get("/api/status").json()["uptime_ms"] >= 1000 * running_s - 1
 
         with opened(browser, station.url) as other:
             other.get_by_role("button", name="Hold last reject").click()

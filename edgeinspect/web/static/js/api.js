@@ -25,17 +25,17 @@ export const get = (path, query, timeoutMs = 30000) => request(address(path, que
 export const post = (path, body = {}, query = {}, timeoutMs = 15000) =>
   request(address(path, query), timeoutMs, { method: "POST", body: JSON.stringify(body) });
 
-// The station's uptime minus this browser's clock, in seconds.
-let clockOffsetS = null;
+// The station's uptime minus this browser's clock.
+let clockOffsetMs = null;
 
-export function noteUptime(uptimeS) {
-  clockOffsetS = uptimeS - performance.now() / 1000;
+export function noteUptime(uptimeMs) {
+  clockOffsetMs = uptimeMs - performance.now();
 }
 
 // Asks the station for a change, and says when, so that it is not made long afterwards.
 // Resolves to the answer or, having told the operator why there is none, to null.
 export function askStation(path, body) {
-  const query = { uptime_s: clockOffsetS == null ? null : clockOffsetS + performance.now() / 1000 };
+  const query = { uptime_ms: clockOffsetMs == null ? null : clockOffsetMs + performance.now() };
   return post(path, body, query, 310000).catch((error) => toast(error.message, "scrap") ?? null);
 }
 

@@ -30,7 +30,7 @@ function follow() {
   const update = async () => {
     const answer = await get("live", { rejects_only: live.waitsForReject() }, ANSWER_WITHIN_MS);
     if (signal.aborted) return;
-    noteUptime(answer.status.uptime_s);
+    noteUptime(answer.status.uptime_ms);
     const state = showStatus(answer.status);
     view.onStatus?.(answer.status);
     if (state.name !== "ready") showNoVerdict(state);
