@@ -54,7 +54,7 @@ async def _serve(settings: Settings, messages: Iterator[Any], station: RemoteSta
     give_way()
 
     async def follow_station() -> None:
-        message = first
+        message: Update | Answer | None = first
         while message is not None:
             if isinstance(message, Answer):
                 station.answered(message)

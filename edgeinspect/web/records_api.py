@@ -48,11 +48,15 @@ class _Search(Input):
     def query(self) -> Query:
         return Query(
             **self.model_dump(include={"part", "plc_part", "number", "label", "text", "recipe", "coil", "review"}),
-            origin=self.origin,
+            origin=None if self.origin == "all" else self.origin,
             verdicts=parse_verdicts(self.verdict),
             since=parse_time(self.since),
             until=parse_time(self.until, end=True),
         )
+
+    def query_in(self, records: Records) -> Query:
+        """Returns the query, without runs on files unless they are asked for."""
+        return self.query() if self.origin else records.production(self.query())
 
 
 class _Export(_Search):
@@ -113,11 +117,12 @@ class RecordsApi:
 
     def _export(self, request: Request) -> Response:
         search = query_of(request, _Export)
-        query, records = search.query(), Records(self._folder)
+        with Records(self._folder) as records:
+            query = search.query_in(records)
 
         def chunks() -> Iterator[str]:
-            with records:
-                yield from csv_chunks(records.find(records.production(query)), search.time_zone or timezone.utc)
+            with Records(self._folder) as records:
+                yield from csv_chunks(records.find(query), search.time_zone or timezone.utc)
 
         saved_as = {"Content-Disposition": 'attachment; filename="parts.csv"'}
         return StreamingResponse(chunks(), media_type="text/csv", headers=saved_as)
@@ -146,9 +151,7 @@ def _part_json(records: Records, part: StoredPart) -> dict[str, Any]:
 
 def _search(records: Records, request: Request) -> Response:
     search = query_of(request, _Search)
-    found = list(
-        records.find(records.production(search.query()), newest_first=True, limit=search.limit, after=search.after)
-    )
+    found = list(records.find(search.query_in(records), newest_first=True, limit=search.limit, after=search.after))
     after = found[-1].position if len(found) == search.limit else None
     return Json({"parts": [_part_json(records, part) for part in found], "after": after})
 
@@ -189,4 +192,4 @@ def _filters(records: Records, _: Request) -> Response:
 
 
 def _counts(records: Records, request: Request) -> Response:
-    return Json({"counts": records.counts(records.production(query_of(request, _Search).query()))})
+    return Json({"counts": records.counts(query_of(request, _Search).query_in(records))})

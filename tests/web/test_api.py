@@ -36,6 +36,11 @@ def test_the_gallery_pages_newest_first(station):
     assert station.http.get("/api/parts.csv", params={"text": "dent 3"}).text.splitlines()[1].startswith("4,")
 
 
+def test_counts_follow_the_filters_and_the_origin(station):
+    queries = ("", "text=dent 3", "origin=all", "origin=files")
+    assert [station.http.get(f"/api/counts?{query}").json()["counts"]["scrap"] for query in queries] == [5, 1, 5, 0]
+
+
 def test_the_raw_frame_is_served_as_it_was_taken(station):
     raw = np.frombuffer(station.http.get("/api/parts/2/0/raw.png").content, np.uint8)
     np.testing.assert_array_equal(cv2.imdecode(raw, cv2.IMREAD_UNCHANGED), noise(1).pixels)
