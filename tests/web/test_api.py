@@ -1,4 +1,5 @@
 from dataclasses import replace
+from multiprocessing import resource_tracker
 
 import cv2
 import numpy as np
@@ -94,6 +95,7 @@ def test_health_follows_the_state(station):
 
 
 def test_the_page_works_without_a_journal_and_outlives_its_process():
+    resource_tracker.ensure_running()  # The first sidecar would start it, as one more child.
     others = set(psutil.Process().children())
     with serving() as station:
         station.give("scrap", view(0.9))
