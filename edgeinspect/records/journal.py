@@ -52,6 +52,7 @@ class Journal(Listener):
 
     def __init__(self, config: RecordsConfig, *, unhurried: bool = False, from_files: bool = False) -> None:
         self.folder = config.folder
+        self.keeps_pictures = config.pictures_gb > 0
         self.losses = Losses()
         self.shortfall: str | None = None
         """Once it is closed, this says how many parts were not recorded, and why."""

@@ -75,12 +75,6 @@ class Records:
         with closing(rows):
             return list(islice((part for part in map(self._stored, rows) if part.pictured), limit))
 
-    def expects_pictures(self, part: StoredPart) -> bool:
-        """True if the part's pictures were sent to the disk, whether or not they have arrived there yet."""
-        return bool(
-            self._database.execute("SELECT 1 FROM parts WHERE id = ? AND pictured", (part.position,)).fetchone()
-        )
-
     def classes(self) -> list[str]:
         """The classes of every recipe that has judged a part here."""
         rows = self._database.execute("SELECT info FROM recipes").fetchall()

@@ -23,6 +23,7 @@ class Settings:
     names: tuple[str, ...]
     tls_files: tuple[Path, Path] | None
     records_folder: Path | None
+    keeps_pictures: bool
     coil_folders: tuple[Path, ...]
     shifts: dict[str, str]
     started_at: float

@@ -44,7 +44,7 @@ async def _serve(settings: Settings, messages: Iterator[Any], station: RemoteSta
     metrics = Metrics(state, settings.records_folder)
     routes = [
         *LiveApi(state, station).routes,
-        *RecordsApi(settings.records_folder).routes,
+        *RecordsApi(settings.records_folder, settings.keeps_pictures).routes,
         *metrics.routes,
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]

@@ -20,6 +20,7 @@ from edgeinspect.records.picture_files import encode_jpeg, raw_path, thumbnail_p
 from edgeinspect.records.query import LARGEST_NUMBER, Query, parse_time, parse_verdicts
 from edgeinspect.records.reading import Records, set_review
 from edgeinspect.records.rows import Review, StoredPart
+from edgeinspect.verdicts import Verdict
 from edgeinspect.web.replies import Input, Json, body_of, query_of
 
 DETAIL_SIDE = 2800
@@ -70,15 +71,15 @@ class _Mark(Input):
 
 
 class RecordsApi:
-    def __init__(self, folder: Path | None) -> None:
-        self._kept_in = folder
+    def __init__(self, folder: Path | None, keeps_pictures: bool) -> None:
+        self._kept_in, self._keeps_pictures = folder, keeps_pictures
         # Few threads, so that many searches at once take turns and not the cores.
         self._readers = ThreadPoolExecutor(2)
         self._marking = threading.Lock()
         self.routes = [
-            Route("/api/parts", self._reading(_search)),
+            Route("/api/parts", self._reading(self._search)),
             Route("/api/parts.csv", self._export),
-            Route("/api/parts/{part:int}", self._reading(_part)),
+            Route("/api/parts/{part:int}", self._reading(self._part)),
             Route("/api/parts/{part:int}/{view:int}/picture.jpg", self._reading(_picture)),
             Route("/api/parts/{part:int}/{view:int}/thumbnail.jpg", self._file(thumbnail_path, "image/jpeg")),
             Route("/api/parts/{part:int}/{view:int}/raw.png", self._file(raw_path, "image/png")),
@@ -142,18 +143,20 @@ class RecordsApi:
             if not set_review(self._folder, part, mark.review):
                 raise HTTPException(404, f"There is no inspected part {part} in the records.")
 
+    def _search(self, records: Records, request: Request) -> Response:
+        search = query_of(request, _Search)
+        found = list(records.find(search.query_in(records), newest_first=True, limit=search.limit, after=search.after))
+        after = found[-1].position if len(found) == search.limit else None
+        return Json({"parts": [self._part_json(part) for part in found], "after": after})
 
-def _part_json(records: Records, part: StoredPart) -> dict[str, Any]:
-    """A part's row reaches the journal before its pictures reach the disk."""
-    recent = datetime.now(timezone.utc) - part.result.time < PICTURES_SAVED_WITHIN
-    return {**part.to_json(), "pictures_pending": recent and not part.pictured and records.expects_pictures(part)}
+    def _part(self, records: Records, request: Request) -> Response:
+        return Json(self._part_json(_stored_part(records, request)))
 
-
-def _search(records: Records, request: Request) -> Response:
-    search = query_of(request, _Search)
-    found = list(records.find(search.query_in(records), newest_first=True, limit=search.limit, after=search.after))
-    after = found[-1].position if len(found) == search.limit else None
-    return Json({"parts": [_part_json(records, part) for part in found], "after": after})
+    def _part_json(self, part: StoredPart) -> dict[str, Any]:
+        """Every reject's pictures are kept, but its row reaches the journal before they reach the disk."""
+        expected = self._keeps_pictures and part.result.verdict is not Verdict.ACCEPT and any(part.pixel_formats)
+        recent = abs(datetime.now(timezone.utc) - part.result.time) < PICTURES_SAVED_WITHIN
+        return {**part.to_json(), "pictures_pending": expected and recent and not part.pictured}
 
 
 def _stored_part(records: Records, request: Request) -> StoredPart:
@@ -161,10 +164,6 @@ def _stored_part(records: Records, request: Request) -> StoredPart:
     if part is None:
         raise HTTPException(404, f"There is no part {request.path_params['part']} in the records.")
     return part
-
-
-def _part(records: Records, request: Request) -> Response:
-    return Json(_part_json(records, _stored_part(records, request)))
 
 
 def _picture(records: Records, request: Request) -> Response:

@@ -50,9 +50,18 @@ class OperatorPage(Listener):
         tls_files = _checked_tls_files(config)
         self._socket = _listen(config)
         folder = journal.folder.absolute() if journal else None
+        keeps_pictures = journal is not None and journal.keeps_pictures
         maps = tuple(path.absolute() for path in coil_folders)
         self._settings = Settings(
-            self._socket.fileno(), login, config.names, tls_files, folder, maps, config.shifts, time.monotonic()
+            self._socket.fileno(),
+            login,
+            config.names,
+            tls_files,
+            folder,
+            keeps_pictures,
+            maps,
+            config.shifts,
+            time.monotonic(),
         )
         self.url = f"{'https' if tls_files else 'http'}://{_shown_host(config)}:{self._socket.getsockname()[1]}/"
         self._journal, self._energy = journal, energy

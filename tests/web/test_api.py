@@ -126,7 +126,7 @@ def update(latest=None, **status):
 
 
 def new_state():
-    return live_state.LiveState(Settings(0, None, (), None, None, (), {}, 0), update())
+    return live_state.LiveState(Settings(0, None, (), None, None, False, (), {}, 0), update())
 
 
 def test_a_station_whose_heartbeat_stands_is_not_responding(clock):

@@ -208,13 +208,17 @@ def test_review_outlasts_a_lost_connection_and_another_reviewer(station, page):
 
 
 def test_a_picture_on_its_way_to_the_disk_is_awaited(station, page):
-    number = stored(station)
-    raw = raw_path(station.journal.folder, number, 0)
-    late = raw.rename(raw.with_suffix(".late"))
-    page.goto(f"{station.url}#rejects?text={number}&part={number}")
-    for place in (".tile", "#part-dialog"):
-        expect(page.locator(place)).to_contain_text("being saved")
-    late.rename(raw)
+    stored(station)
+    writer = psutil.Process(station.journal._pictures._child.pid)
+    writer.suspend()
+    try:
+        number = station.give("scrap", view(0.9)).part
+        wait_until(lambda: station.http.get(f"/api/parts/{number}").is_success)
+        page.goto(f"{station.url}#rejects?text={number}&part={number}")
+        for place in (".tile", "#part-dialog"):
+            expect(page.locator(place)).to_contain_text("being saved")
+    finally:
+        writer.resume()
     for place in (".tile", "#part-dialog"):
         expect(page.locator(f"{place} img")).to_have_js_property("naturalWidth", 48)
 
