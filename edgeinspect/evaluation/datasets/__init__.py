@@ -5,6 +5,7 @@ from edgeinspect.evaluation.datasets.findings import Finding
 from edgeinspect.evaluation.datasets.formats.masks import defect_pixels
 from edgeinspect.evaluation.datasets.labels import LabelledImage
 from edgeinspect.evaluation.datasets.loading import load_dataset, load_folders, load_together
+from edgeinspect.evaluation.datasets.splitting import part_groups
 from edgeinspect.evaluation.datasets.writing import YoloWriter
 
 __all__ = [
@@ -16,4 +17,5 @@ __all__ = [
     "load_dataset",
     "load_folders",
     "load_together",
+    "part_groups",
 ]

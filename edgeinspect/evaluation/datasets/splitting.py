@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgeinspect.evaluation.datasets.labels import LabelledImage
+from edgeinspect.evaluation.datasets.likeness import part_numbers
 
 VAL_SHARE = 0.2
 SPLIT_NAMES = {
@@ -45,6 +46,14 @@ def duplicate_groups(images: Sequence[LabelledImage]) -> list[list[LabelledImage
     return groups
 
 
+def part_groups(images: Sequence[LabelledImage]) -> list[list[LabelledImage]]:
+    """Each image in one group, with its copies and the other shots of the same part."""
+    copies, parts = duplicate_groups(images), defaultdict(list)
+    for group, number in zip(copies, part_numbers([group[0].path for group in copies]), strict=True):
+        parts[number] += group
+    return list(parts.values())
+
+
 def _length(path: Path) -> int:
     return path.stat().st_size
 
@@ -60,8 +69,8 @@ def _digest(path: Path) -> bytes:
 
 
 def hold_out(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:
-    """Train and val. Each file's name decides, so images stay where they are when the set grows or moves."""
-    groups = sorted(duplicate_groups(images), key=_lot)
+    """Train and val, by whole parts. File names decide, so images stay where they are when the set grows or moves."""
+    groups = sorted(part_groups(images), key=_lot)
     in_val = [_lot(group) < VAL_SHARE for group in groups]
     groups_of_class = defaultdict(list)
     for index, group in enumerate(groups):
