@@ -14,16 +14,16 @@ import numpy as np
 from benchmarks import spoiling
 from benchmarks.harness import ROOT, arguments, print_table
 from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.evaluation.bench_frames import as_sent
-from edgeinspect.frames import Frame, Picture
 from edgeinspect.inference.appearance import why_unfamiliar
 from edgeinspect.inference.learn_appearance import learn_appearance
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.inference.patches import patch_features
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.sources.rendered.parts import render_part
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.verdicts import Verdict
 
 JOBS = ("bottle", "casting", "commutator", "screw", "wood")
 JOB_INPUT = (336, 336)

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.harness import arguments, print_table
-from edgeinspect.detections import Detections
+from edgeinspect.core.detections import Detections
 from edgeinspect.evaluation.datasets import YoloWriter, load_dataset
 from edgeinspect.evaluation.metrics import score
 

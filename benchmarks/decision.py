@@ -9,14 +9,14 @@ import numpy as np
 
 from edgeinspect.config.loading import load_config
 from edgeinspect.config.picture import PictureLimits
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.verdicts import View
 from edgeinspect.decision.geometry import Scale
 from edgeinspect.decision.judge import Judge
 from edgeinspect.decision.picture_checks import PictureCheck
-from edgeinspect.detections import Detections
-from edgeinspect.frames import Picture
 from edgeinspect.packaged import packaged_config
-from edgeinspect.pixel_formats import PIXEL_FORMATS
-from edgeinspect.verdicts import View
 
 CLASSES = ("dent", "gouge", "lost_paint")
 FRAMES = [

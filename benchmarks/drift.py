@@ -13,14 +13,14 @@ import numpy as np
 from benchmarks.harness import arguments
 from edgeinspect.config.acceptance import Baseline
 from edgeinspect.config.picture import ANY_CAMERA
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.verdicts import Verdict, View
 from edgeinspect.decision.drift import DriftTest, picture_ranges, reject_rate_range
 from edgeinspect.decision.picture_checks import measure
-from edgeinspect.detections import Detections
-from edgeinspect.frames import Picture
-from edgeinspect.images import find_images, read_picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.sources.rendered import render_part
-from edgeinspect.verdicts import Verdict, View
+from edgeinspect.system.images import find_images, read_picture
 
 RUNS, STEADY_PARTS, PATIENCE_PARTS = 20, 10_000, 2000
 CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {

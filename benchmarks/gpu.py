@@ -19,9 +19,9 @@ import numpy as np
 from benchmarks.frames import bayer_frame
 from benchmarks.harness import Peer, Times, arguments, print_table, take_turns, timed
 from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.bench import arrivals
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.station.recipe import Recipe
 
 PACE_HZ = 60

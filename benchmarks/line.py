@@ -27,13 +27,13 @@ from edgeinspect.cli.serving import SWITCH_INTERVAL_S
 from edgeinspect.config.line import LineConfig
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.wires import OutputWires
-from edgeinspect.outputs.plc.handshake import Handshake
-from edgeinspect.outputs.plc.modbus_client import ModbusClient
-from edgeinspect.outputs.plc.opcua_client import OpcUaClient
-from edgeinspect.outputs.plc.simulator import Plan, SimulatedPlc
-from edgeinspect.outputs.wires.driver import WireDriver
-from edgeinspect.status import Listener, StationControl
-from edgeinspect.verdicts import PartResult
+from edgeinspect.core.status import Listener, StationControl
+from edgeinspect.core.verdicts import PartResult
+from edgeinspect.line.plc.handshake import Handshake
+from edgeinspect.line.plc.modbus_client import ModbusClient
+from edgeinspect.line.plc.opcua_client import OpcUaClient
+from edgeinspect.line.plc.simulator import Plan, SimulatedPlc
+from edgeinspect.line.wires.driver import WireDriver
 from tests.ports import free_port
 from tests.stations import running, save_parts
 from tests.tiny_models import blob_model

@@ -21,13 +21,13 @@ import numpy as np
 from benchmarks.harness import arguments, print_table
 from edgeinspect.config.page import PageConfig
 from edgeinspect.config.records import RecordsConfig
-from edgeinspect.detections import Detections
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.status import StationStatus
+from edgeinspect.core.verdicts import PartResult, PictureStats, RecipeInfo, Verdict, View
 from edgeinspect.records.database import FILE_NAME, open_for_writing
 from edgeinspect.records.journal import Journal
 from edgeinspect.records.row_writer import insert_parts
 from edgeinspect.records.rows import to_ms, to_row
-from edgeinspect.status import StationStatus
-from edgeinspect.verdicts import PartResult, PictureStats, RecipeInfo, Verdict, View
 from edgeinspect.web.server import OperatorPage
 
 FIRST_DAY = datetime(2027, 1, 1, tzinfo=timezone.utc)

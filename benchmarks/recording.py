@@ -37,14 +37,14 @@ from edgeinspect.cli.serving import SWITCH_INTERVAL_S
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.page import PageConfig
 from edgeinspect.config.records import RecordsConfig
+from edgeinspect.core.status import Listener, StationControl, StationStatus
+from edgeinspect.core.verdicts import PartResult, Verdict
 from edgeinspect.records.journal import Journal
-from edgeinspect.records.priority import extend_niceness_to_session
 from edgeinspect.records.query import Query
 from edgeinspect.records.reading import Records
 from edgeinspect.sources.rendered import render_part
 from edgeinspect.station.station import Station
-from edgeinspect.status import Listener, StationControl, StationStatus
-from edgeinspect.verdicts import PartResult, Verdict
+from edgeinspect.system.priority import extend_niceness_to_session
 from edgeinspect.web.server import OperatorPage
 
 FRAME = (2592, 2048)

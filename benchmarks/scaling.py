@@ -17,9 +17,9 @@ import numpy as np
 from benchmarks.harness import Peer, arguments, peer_command, print_table, take_turns, timed
 from benchmarks.start_up import ULTRALYTICS, run
 from edgeinspect import Detections, Detector
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.inference.nms import suppress
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 SIZES = ((200, 200), (640, 480), (1920, 1080), (2592, 2048), (5472, 3648))
 # The other Bayer orders, and BGR above 8 bits, run the same code as BayerRG and RGB.

@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from edgeinspect.detections import Detections
-    from edgeinspect.errors import EdgeInspectError
+    from edgeinspect.core.detections import Detections
+    from edgeinspect.core.errors import EdgeInspectError
     from edgeinspect.inference.detector import Detector
 
 __all__ = ["Detections", "Detector", "EdgeInspectError"]
 
 # Imported on first use, so that `import edgeinspect` loads no back end.
-_HOMES = {"Detections": "detections", "Detector": "inference.detector", "EdgeInspectError": "errors"}
+_HOMES = {"Detections": "core.detections", "Detector": "inference.detector", "EdgeInspectError": "core.errors"}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module
 from edgeinspect.inference.cuda import nvrtc, open_cuda
 from edgeinspect.inference.description import input_shape

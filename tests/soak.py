@@ -26,12 +26,12 @@ import yaml
 
 from edgeinspect.cli import serving
 from edgeinspect.config.loading import load_config
-from edgeinspect.outputs.plc.modbus_client import ModbusClient
-from edgeinspect.outputs.plc.signals import Controls
-from edgeinspect.outputs.plc.simulator import VERDICTS, Plan, SimulatedPlc
+from edgeinspect.core.verdicts import Verdict
+from edgeinspect.line.plc.modbus_client import ModbusClient
+from edgeinspect.line.plc.signals import Controls
+from edgeinspect.line.plc.simulator import VERDICTS, Plan, SimulatedPlc
 from edgeinspect.records.reading import Records
 from edgeinspect.station.station import Station
-from edgeinspect.verdicts import Verdict
 from tests.disks import fill
 from tests.plant import MISHAPS, PICTURES, Belt, write_config
 from tests.ports import free_port

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import cv2
 
+from edgeinspect.core.status import Listener
 from edgeinspect.station.station import Station
-from edgeinspect.status import Listener
 from tests.tiny_models import part
 
 BAD = (40, 40, 70, 66)

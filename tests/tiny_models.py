@@ -12,12 +12,12 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edgeinspect.frames import Picture
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.inference.appearance import APPEARANCE_KEY
 from edgeinspect.inference.learn_appearance import learn_appearance, store_appearance
 from edgeinspect.inference.samples import record_samples
-from edgeinspect.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 DARK, RED, BLUE, GREEN = (20, 20, 20), (30, 30, 220), (220, 30, 30), (30, 220, 30)
 """BGR colours of the first four classes."""

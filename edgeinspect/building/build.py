@@ -11,7 +11,7 @@ from edgeinspect.building.guard import Guard, PatternGuard, PictureGuard
 from edgeinspect.building.pictures import gather_evidence
 from edgeinspect.building.search import Search, Trial
 from edgeinspect.building.workshop import Candidate, Workshop, precisions_of
-from edgeinspect.errors import ConfigError, DataError, ModelError, did_you_mean
+from edgeinspect.core.errors import ConfigError, DataError, ModelError, did_you_mean
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.inference.backends import BACKENDS, is_installed
 from edgeinspect.inference.detector import Detector

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from edgeinspect.building.pictures import Evidence
-from edgeinspect.detections import Detections
+from edgeinspect.core.detections import Detections
 from edgeinspect.evaluation.metrics import same_class_ious
 from edgeinspect.evaluation.runs import run_detector
 from edgeinspect.inference.decode import Layout

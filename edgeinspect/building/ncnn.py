@@ -12,7 +12,7 @@ import onnx
 from onnx import ModelProto, TensorProto
 
 from edgeinspect.building.graphs import Graph, pixel_tensors
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends.ncnn import GRAPH_FILE, WEIGHTS_FILE
 
 TIME_LIMIT_S = 600

@@ -8,15 +8,15 @@ from itertools import chain, zip_longest
 import cv2
 import numpy as np
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.evaluation.datasets.splitting import duplicate_groups
 from edgeinspect.evaluation.runs import read_pictures
-from edgeinspect.frames import Picture
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.letterbox import letterbox, letterbox_into
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 # Budgets in the network's own input pixels bound both the time and the memory.
 CALIBRATION_PIXELS, MOST_FOR_CALIBRATION = 25e6, 128

@@ -12,7 +12,7 @@ from edgeinspect.building.guard import Guard, Judgement
 from edgeinspect.building.sensitivity import most_sensitive_first
 from edgeinspect.building.timing import time_ms
 from edgeinspect.building.workshop import Candidate, Workshop
-from edgeinspect.frames import Picture
+from edgeinspect.core.frames import Picture
 from edgeinspect.inference.backends import usable_cores
 from edgeinspect.inference.detector import Detector
 

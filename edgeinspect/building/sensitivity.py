@@ -10,8 +10,8 @@ from edgeinspect.building.guard import score_gaps
 from edgeinspect.building.int8 import quantisable_layers
 from edgeinspect.building.pictures import as_picture
 from edgeinspect.building.workshop import Workshop
-from edgeinspect.detections import Detections
-from edgeinspect.errors import InferenceError
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import InferenceError
 from edgeinspect.inference.detector import Detector
 
 MOST_BLOCKS = 32

@@ -5,11 +5,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module
 from edgeinspect.inference.backends.tensorrt_log import logger_for
 from edgeinspect.inference.cuda import open_cuda
+from edgeinspect.system.atomic_files import replacing
 
 
 def build_plan(

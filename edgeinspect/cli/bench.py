@@ -16,7 +16,7 @@ from edgeinspect.cli.options import (
     TileOption,
 )
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.evaluation.bench import BenchResult
@@ -45,8 +45,8 @@ def command(
     from edgeinspect.cli.overrides import config_with
     from edgeinspect.cli.plans import prepare_plans
     from edgeinspect.config.recipe import RecipeConfig
+    from edgeinspect.core.pixel_formats import pixel_format_named
     from edgeinspect.evaluation.bench import Workload, bench_each
-    from edgeinspect.pixel_formats import pixel_format_named
 
     pixel_format_named(pixel_format)
     deadline_ms = deadline_ms or (1000 / rate if rate else None)
@@ -74,7 +74,7 @@ def command(
 
 
 def _frame_size(text: str) -> tuple[int, int]:
-    from edgeinspect.images import MAX_MEGAPIXELS
+    from edgeinspect.system.images import MAX_MEGAPIXELS
 
     size = parse_size(text)
     if isinstance(size, int) or size[0] * size[1] > MAX_MEGAPIXELS * 1e6:

@@ -8,7 +8,7 @@ import typer
 
 from edgeinspect.cli.options import JsonOption, TileOption
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 
 if TYPE_CHECKING:
     from edgeinspect.building.build import Build

@@ -7,7 +7,7 @@ import typer
 
 from edgeinspect.cli.options import CameraOption, ConfigOption, RecipeOption
 from edgeinspect.cli.terminal import console
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 
 
 def command(
@@ -22,11 +22,11 @@ def command(
     """Measure millimetres a pixel from a picture of a printed chessboard."""
     import numpy as np
 
+    from edgeinspect.app.calibration import calibrate, target_svg
+    from edgeinspect.app.snapshots import take_pictures
     from edgeinspect.cli.overrides import config_with
     from edgeinspect.config.parsing import write_section
     from edgeinspect.decision.geometry import Scale
-    from edgeinspect.station.calibration import calibrate, target_svg
-    from edgeinspect.station.snapshots import take_pictures
 
     if target:
         target.write_text(target_svg(square_mm), encoding="utf-8")

@@ -10,7 +10,7 @@ from edgeinspect.cli.export import PicturesOption, write_model
 from edgeinspect.cli.options import JsonOption
 from edgeinspect.cli.terminal import console, print_json
 from edgeinspect.cli.train import parse_duration_s, progress_display, unused_folder
-from edgeinspect.errors import ConfigError, import_extra
+from edgeinspect.core.errors import ConfigError, import_extra
 
 if TYPE_CHECKING:
     from edgeinspect.training.compression.report import Report

@@ -59,7 +59,7 @@ def _config(kind: str, model: Path | None, folder: Path, rate_hz: float | None, 
     from edgeinspect.config.loading import default_config
     from edgeinspect.packaged import packaged_config, packaged_model
     from edgeinspect.sources.rendered import KINDS
-    from edgeinspect.yaml_files import read_yaml
+    from edgeinspect.system.yaml_files import read_yaml
 
     keys: dict[str, Any] = {}
     if model is None:  # Another model may have other classes.

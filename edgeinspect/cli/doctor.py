@@ -13,7 +13,7 @@ import typer
 
 from edgeinspect.cli.options import ConfigOption, JsonOption
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 
 STYLES = {"ok": "green", "warning": "yellow", "error": "bold red"}
 
@@ -41,7 +41,7 @@ def command(
     if sum(map(bool, (force, watch, safe_outputs, as_json or report))) > 1:
         raise ConfigError("Give only one of --force, --watch, --safe-outputs and --json or --report.")
     if safe_outputs:
-        from edgeinspect.station.diagnosis.safe_outputs import make_outputs_safe
+        from edgeinspect.app.doctor.safe_outputs import make_outputs_safe
 
         make_outputs_safe(config)
     elif force:
@@ -64,7 +64,7 @@ def _report(path: Path, config: Path | None, as_json: bool) -> bool:
 
 
 def _examine(config: Path | None, as_json: bool, write: Callable[[str], None] = lambda line: None) -> bool:
-    from edgeinspect.station.diagnosis.examination import examine
+    from edgeinspect.app.doctor.examination import examine
 
     checks = []
     for topic, finding in examine(config):
@@ -83,8 +83,8 @@ def _examine(config: Path | None, as_json: bool, write: Callable[[str], None] = 
 
 
 def _force(config_path: Path | None, wanted: list[str], seconds: float) -> None:
+    from edgeinspect.app.doctor.wiring import forced_on, output_names
     from edgeinspect.config.loading import load_config
-    from edgeinspect.station.diagnosis.wiring import forced_on, output_names
 
     # A line keeps its level when its process dies, so a dropped SSH connection must unwind as Ctrl-C does.
     for stop in (signal.SIGTERM, signal.SIGHUP):
@@ -98,8 +98,8 @@ def _force(config_path: Path | None, wanted: list[str], seconds: float) -> None:
 
 
 def _watch(config_path: Path | None, seconds: float) -> None:
+    from edgeinspect.app.doctor.wiring import count_input_edges
     from edgeinspect.config.loading import load_config
-    from edgeinspect.station.diagnosis.wiring import count_input_edges
 
     config = load_config(config_path)
     console.print(f"Watching for {seconds:g} s.")

@@ -12,15 +12,15 @@ from datetime import datetime
 from importlib import metadata
 from pathlib import Path
 
+from edgeinspect.app.doctor.examination import service_is_running
 from edgeinspect.config.loading import USUAL_PLACES, Config, default_config, load_config
 from edgeinspect.config.recipe import RecipeConfig
-from edgeinspect.errors import CameraError, ConfigError, EdgeInspectError
+from edgeinspect.core.errors import CameraError, ConfigError, EdgeInspectError
 from edgeinspect.evaluation.bench import Workload, bench
 from edgeinspect.inference.backends import processor_name
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.sources.basler.discovery import list_cameras
-from edgeinspect.station.diagnosis.examination import service_is_running
-from edgeinspect.sysfs import read_value
+from edgeinspect.system.sysfs import read_value
 
 TITLE = "edgeinspect doctor report"
 LOG_LINES = 300

@@ -7,7 +7,7 @@ import typer
 
 from edgeinspect.cli.options import BackendOption, JsonOption, TileOption
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 
 if TYPE_CHECKING:
     from edgeinspect.evaluation.model_report import ModelReport

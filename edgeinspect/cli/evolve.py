@@ -10,7 +10,7 @@ from typer import Option
 from edgeinspect.cli.export import parse_size
 from edgeinspect.cli.options import JsonOption
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import import_extra
+from edgeinspect.core.errors import import_extra
 
 
 def command(

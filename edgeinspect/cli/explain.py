@@ -7,7 +7,7 @@ import typer
 
 from edgeinspect.cli.options import MinScoreOption
 from edgeinspect.cli.terminal import console
-from edgeinspect.errors import ConfigError, ImageError, import_extra
+from edgeinspect.core.errors import ConfigError, ImageError, import_extra
 
 if TYPE_CHECKING:
     from edgeinspect.evaluation.heat_maps import Explainer
@@ -28,7 +28,7 @@ def command(
     from edgeinspect.cli.train import unused_folder
     from edgeinspect.evaluation.datasets.files import make_report_folder
     from edgeinspect.evaluation.score_maps import ScoreMaps
-    from edgeinspect.images import find_images
+    from edgeinspect.system.images import find_images
 
     files = [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
     if not files:
@@ -50,7 +50,7 @@ def _draw(file: Path, explainer: "Explainer", target: Path) -> bool:
     import cv2
 
     from edgeinspect.evaluation.heat_maps import explain, side_by_side
-    from edgeinspect.images import read_picture
+    from edgeinspect.system.images import read_picture
 
     try:
         picture = read_picture(file)

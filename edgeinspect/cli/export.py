@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from edgeinspect.cli.terminal import console
-from edgeinspect.errors import ConfigError, import_extra
+from edgeinspect.core.errors import ConfigError, import_extra
 
 PicturesOption = Annotated[
     bool,
@@ -62,8 +62,8 @@ def write_model(
     pictures: bool = False,
 ) -> None:
     exporting = import_extra("edgeinspect.training.export", "train")
+    from edgeinspect.core.manifest import DEFAULT_IOU
     from edgeinspect.evaluation.datasets import load_dataset
-    from edgeinspect.manifest import DEFAULT_IOU
     from edgeinspect.training.checkpoints import load_checkpoint
     from edgeinspect.training.starting_point import shaped_like
 
@@ -98,13 +98,13 @@ def _onnx_name(output: Path) -> Path:
 def _write_with_appearance(model: Path, output: Path, data: Path, keep_pictures: bool) -> None:
     import onnx
 
-    from edgeinspect.atomic_files import replacing
     from edgeinspect.evaluation.datasets import load_dataset
     from edgeinspect.evaluation.runs import read_pictures
     from edgeinspect.inference.description import manifest_of
     from edgeinspect.inference.learn_appearance import evenly_chosen, store_appearance
     from edgeinspect.inference.model_file import open_model
     from edgeinspect.inference.samples import record_samples
+    from edgeinspect.system.atomic_files import replacing
 
     manifest, dataset = manifest_of(open_model(model)), load_dataset(data)
     images = dataset.splits["train"] if "train" in dataset.given else dataset.images

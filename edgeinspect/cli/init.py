@@ -12,7 +12,7 @@ import typer
 
 from edgeinspect.cli.options import CameraOption, ModelOption
 from edgeinspect.cli.terminal import console
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 
 
 def command(

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.evaluation.acceptance.known_parts import KnownPart

@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from edgeinspect.errors import EdgeInspectError
+from edgeinspect.core.errors import EdgeInspectError
 
 # Each is a module of this package with a function, or a Typer group, named `command`.
 COMMANDS = (

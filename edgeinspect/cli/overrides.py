@@ -8,7 +8,7 @@ from typing import Any
 from edgeinspect.config.loading import Config, load_config
 from edgeinspect.config.parsing import parse_section
 from edgeinspect.config.recipe import RecipeConfig
-from edgeinspect.errors import ConfigError, SettingError
+from edgeinspect.core.errors import ConfigError, SettingError
 
 _FILE_OPTIONS = {"views": "part__views", "group_by": "files__group_by", "pixel_format": "files__pixel_format"}
 

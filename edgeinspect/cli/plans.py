@@ -11,7 +11,7 @@ from pathlib import Path
 
 from edgeinspect.cli.terminal import console
 from edgeinspect.config.recipe import RecipeConfig
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module
 from edgeinspect.inference.engine_file import is_plan_name, plan_targets, source_of_plan
 from edgeinspect.inference.model_file import open_model

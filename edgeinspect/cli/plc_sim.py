@@ -7,11 +7,11 @@ import typer
 
 from edgeinspect.cli.options import ConfigOption, JsonOption
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import ConfigError, import_extra
+from edgeinspect.core.errors import ConfigError, import_extra
 
 if TYPE_CHECKING:
     from edgeinspect.config.line import LineConfig
-    from edgeinspect.outputs.plc.simulator import Connection, SimulatedPlc
+    from edgeinspect.line.plc.simulator import Connection, SimulatedPlc
 
 MAX_PROBLEMS_LISTED = 20
 
@@ -35,7 +35,7 @@ def command(
 ) -> None:
     """Play the PLC against a running station, and check that each trigger gets its own result."""
     from edgeinspect.config.loading import load_config
-    from edgeinspect.outputs.plc.simulator import Plan, SimulatedPlc
+    from edgeinspect.line.plc.simulator import Plan, SimulatedPlc
 
     connection = _connection(load_config(config).line, over)
     plan = Plan(
@@ -61,9 +61,9 @@ def _connection(line: "LineConfig", over: str | None) -> "Connection":
     if not line.handshake.result_ack:
         raise ConfigError("plc-sim acknowledges each result. Remove line.handshake.result_ack from the config.")
     if over in (None, "modbus") and line.modbus:
-        return import_extra("edgeinspect.outputs.plc.modbus_client", "modbus").ModbusClient(line.modbus)
+        return import_extra("edgeinspect.line.plc.modbus_client", "modbus").ModbusClient(line.modbus)
     if over in (None, "opcua") and line.opcua:
-        return import_extra("edgeinspect.outputs.plc.opcua_client", "opcua").OpcUaClient(line.opcua)
+        return import_extra("edgeinspect.line.plc.opcua_client", "opcua").OpcUaClient(line.opcua)
     raise ConfigError(
         f"The config has no server under line.{over or 'modbus or line.opcua'}. "
         "Give the station's own config with --config; plc-sim speaks modbus and opcua."
@@ -73,8 +73,8 @@ def _connection(line: "LineConfig", over: str | None) -> "Connection":
 def _play(plc: "SimulatedPlc", parts: int) -> dict[str, Any]:
     from rich.progress import track
 
+    from edgeinspect.core.verdicts import Verdict
     from edgeinspect.records.latency import LatencyStats
-    from edgeinspect.verdicts import Verdict
 
     verdicts: Counter[Verdict | None] = Counter()
     latency, problems, problem_count = LatencyStats(), [], 0

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgeinspect.cli.options import ConfigOption, JsonOption
-from edgeinspect.errors import ConfigError, EdgeInspectError
+from edgeinspect.core.errors import ConfigError, EdgeInspectError
 
 if TYPE_CHECKING:
     from edgeinspect.records.query import Query

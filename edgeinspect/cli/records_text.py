@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.outputs.console import printable
+from edgeinspect.records.console import printable
 from edgeinspect.records.picture_files import raw_path
 from edgeinspect.records.rows import StoredPart
 

@@ -8,7 +8,7 @@ import typer
 
 from edgeinspect.cli.options import CameraOption, ConfigOption, RecipeOption
 from edgeinspect.cli.terminal import console
-from edgeinspect.errors import ImageError
+from edgeinspect.core.errors import ImageError
 
 
 def command(
@@ -25,11 +25,11 @@ def command(
     """Record what usable pictures look like, so that a dim lamp, glare or lost focus is noticed."""
     from PIL import Image
 
+    from edgeinspect.app.snapshots import take_pictures
     from edgeinspect.cli.overrides import config_with
     from edgeinspect.config.parsing import write_section
     from edgeinspect.config.picture import ANY_CAMERA, PictureReference
     from edgeinspect.decision.picture_checks import PictureCheck, limits_around
-    from edgeinspect.station.snapshots import take_pictures
 
     pictures = take_pictures(config_with(config, recipe, camera=camera).recipe(), paths or [], count)
     if empty:

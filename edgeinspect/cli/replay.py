@@ -17,11 +17,11 @@ from edgeinspect.cli.options import (
 )
 from edgeinspect.cli.progress import progress_bar
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import ConfigError, DataError
+from edgeinspect.core.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
+    from edgeinspect.core.verdicts import Decision, PartResult
     from edgeinspect.evaluation.acceptance.replay import Replayed, Tally
-    from edgeinspect.verdicts import Decision, PartResult
 
 
 def command(
@@ -87,7 +87,7 @@ def command(
 
 
 def _in_words(part: "Replayed") -> str:
-    from edgeinspect.outputs.console import printable
+    from edgeinspect.records.console import printable
 
     def outcome(judged: "Decision | PartResult") -> str:
         return f"{judged.verdict}{f' [{judged.route}]' if judged.route else ''} ({judged.reason})"

@@ -23,7 +23,7 @@ from edgeinspect.cli.options import (
     TileOption,
     ViewsOption,
 )
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.config.loading import Config

@@ -11,18 +11,18 @@ from types import FrameType
 
 from edgeinspect.cli.terminal import console
 from edgeinspect.config.loading import Config
-from edgeinspect.errors import EdgeInspectError
-from edgeinspect.outputs.coil_maps import CoilMaps
-from edgeinspect.outputs.console import VERDICT_STYLES, ConsoleOutput, printable
+from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.core.status import Listener
+from edgeinspect.core.verdicts import Verdict
+from edgeinspect.records.coil_maps import CoilMaps
+from edgeinspect.records.console import VERDICT_STYLES, ConsoleOutput, printable
 from edgeinspect.records.energy import EnergyMeter
-from edgeinspect.records.priority import extend_niceness_to_session
 from edgeinspect.records.summary import RunSummary
 from edgeinspect.station.drift import DriftWatch
 from edgeinspect.station.file_feed import FileFeed
 from edgeinspect.station.station import Station
 from edgeinspect.station.watchdog import systemd_watchdog
-from edgeinspect.status import Listener
-from edgeinspect.verdicts import Verdict
+from edgeinspect.system.priority import extend_niceness_to_session
 
 # Python hands its lock from thread to thread every 5 ms by default, which is a third of a frame at 60 Hz.
 SWITCH_INTERVAL_S = 0.0003
@@ -130,7 +130,7 @@ def _keepers(
         CoilMaps(lambda: strip.config.maps if (strip := station.recipe.strip) else None, source_waits=waits)
     )
     if save:
-        from edgeinspect.outputs.annotated import AnnotatedPictures
+        from edgeinspect.records.annotated import AnnotatedPictures
 
         listeners.append(AnnotatedPictures(save, source_waits=waits))
     if watchdog := systemd_watchdog():

@@ -27,7 +27,7 @@ from edgeinspect.cli.options import (
 )
 from edgeinspect.cli.progress import progress_bar
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import ConfigError, DataError
+from edgeinspect.core.errors import ConfigError, DataError
 
 if TYPE_CHECKING:
     from edgeinspect.evaluation.acceptance.thresholds import Choice
@@ -61,7 +61,7 @@ def command(
     from edgeinspect.evaluation import charts
     from edgeinspect.evaluation.acceptance import thresholds
     from edgeinspect.evaluation.acceptance.known_parts import sample_sha256
-    from edgeinspect.outputs.console import printable
+    from edgeinspect.records.console import printable
     from edgeinspect.station.recipe import Recipe
 
     check_sources(good, bad, data, split)

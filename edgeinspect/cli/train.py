@@ -15,7 +15,7 @@ from typer import Option
 from edgeinspect.cli.export import PicturesOption, parse_size, write_model
 from edgeinspect.cli.options import JsonOption
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import ConfigError, import_extra
+from edgeinspect.core.errors import ConfigError, import_extra
 
 if TYPE_CHECKING:
     from edgeinspect.training.history import Epoch

@@ -31,7 +31,7 @@ from edgeinspect.cli.options import (
 )
 from edgeinspect.cli.progress import progress_bar
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.config.acceptance import Baseline
@@ -122,7 +122,7 @@ def command(
 
 
 def _show(results: "Results", cautions: list[str]) -> None:
-    from edgeinspect.outputs.console import printable
+    from edgeinspect.records.console import printable
 
     info = results.recipe.info
     console.print(printable(f"Recipe {info.number} ({info.name}), {info.checksum[:8]}: {info.model} on {info.backend}"))

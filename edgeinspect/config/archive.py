@@ -6,7 +6,7 @@ from pathlib import Path
 from edgeinspect.config.parsing import read_section
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.records import RecordsConfig
-from edgeinspect.errors import SettingError
+from edgeinspect.core.errors import SettingError
 
 FOLDER_NAME = "recipes"
 _CHOICES_SHOWN = 8

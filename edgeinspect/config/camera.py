@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_v
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.scale import ScaleConfig
 from edgeinspect.config.section import ConfigPath, Positive, Section, mistake_at
-from edgeinspect.errors import did_you_mean
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.errors import did_you_mean
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 
 DEVICE_NAME = re.compile(r"basler(?:(?P<index>[0-9]{1,3})|:(?P<serial>\S+))")
 

@@ -9,7 +9,7 @@ from pydantic import Field, IPvAnyAddress, IPvAnyNetwork, SecretStr, field_valid
 
 from edgeinspect.config.section import ConfigPath, OneOrMore, Section, mistake_at
 from edgeinspect.config.wires import CameraOutputConfig, GpioConfig, OutputWires
-from edgeinspect.errors import SettingError, did_you_mean
+from edgeinspect.core.errors import SettingError, did_you_mean
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Server = TypeVar("Server", bound="ServerConfig")

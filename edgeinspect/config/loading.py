@@ -17,8 +17,8 @@ from edgeinspect.config.parsing import located, parse_section, typed_values
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.records import RecordsConfig
 from edgeinspect.config.section import BLANK, Positive, Section
-from edgeinspect.errors import ConfigError, SettingError, SettingPath, did_you_mean
-from edgeinspect.yaml_files import YamlFile, load_yaml
+from edgeinspect.core.errors import ConfigError, SettingError, SettingPath, did_you_mean
+from edgeinspect.system.yaml_files import YamlFile, load_yaml
 
 FORMAT_VERSION = 1
 USUAL_PLACES = (Path("edgeinspect.yaml"), Path("/etc/edgeinspect/edgeinspect.yaml"))

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import ValidationError
 
-from edgeinspect.atomic_files import replacing
 from edgeinspect.config.section import BLANK, Section
-from edgeinspect.errors import ConfigError, SettingError, SettingPath
-from edgeinspect.yaml_files import YamlFile, load_yaml
+from edgeinspect.core.errors import ConfigError, SettingError, SettingPath
+from edgeinspect.system.atomic_files import replacing
+from edgeinspect.system.yaml_files import YamlFile, load_yaml
 
 _Section = TypeVar("_Section", bound=Section)
 

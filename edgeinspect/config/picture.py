@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from edgeinspect.config.section import ConfigPath, Section
-from edgeinspect.lazy_model import Fraction
+from edgeinspect.core.lazy_model import Fraction
 
 ANY_CAMERA = "any"
 

@@ -12,8 +12,8 @@ from edgeinspect.config.regions import RegionConfig, TileConfig
 from edgeinspect.config.rules import JudgingSettings
 from edgeinspect.config.section import BLANK, ConfigPath, OneOrMore, Positive, Section, mistake_at
 from edgeinspect.config.strip import StripConfig
-from edgeinspect.errors import did_you_mean
-from edgeinspect.lazy_model import Fraction
+from edgeinspect.core.errors import did_you_mean
+from edgeinspect.core.lazy_model import Fraction
 
 
 class PartConfig(Section):

@@ -7,8 +7,8 @@ from pydantic import Field, NonNegativeInt, model_validator
 from edgeinspect.config.regions import Polygon
 from edgeinspect.config.scale import ScaleConfig
 from edgeinspect.config.section import OneOrMore, Positive, Section, mistake_at
-from edgeinspect.errors import did_you_mean
-from edgeinspect.lazy_model import Fraction
+from edgeinspect.core.errors import did_you_mean
+from edgeinspect.core.lazy_model import Fraction
 
 MEASURES = ("length_mm", "width_mm", "area_mm2")
 

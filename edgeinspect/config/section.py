@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 from pydantic_core import PydanticCustomError
 
-from edgeinspect.errors import did_you_mean
-from edgeinspect.lazy_model import LazyModel
+from edgeinspect.core.errors import did_you_mean
+from edgeinspect.core.lazy_model import LazyModel
 
 BLANK = object()
 """Stands for the value of a key with nothing after its colon."""

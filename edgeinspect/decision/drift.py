@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from edgeinspect.config.acceptance import Baseline, PictureRanges, Range
 from edgeinspect.config.picture import ANY_CAMERA
-from edgeinspect.verdicts import PictureStats, Verdict, View
+from edgeinspect.core.verdicts import PictureStats, Verdict, View
 
 # Smaller changes are no drift, however steady the sample was. The first two are shares of the usual value.
 BRIGHTNESS_TOLERANCE, SHARPNESS_TOLERANCE, SCORE_TOLERANCE = 0.1, 0.2, 0.1

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edgeinspect.boxes import overlaps
+from edgeinspect.core.boxes import overlaps
 
 Point = tuple[float, float]
 

@@ -5,11 +5,11 @@ from functools import lru_cache
 
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.rules import JudgingSettings, RuleConfig
+from edgeinspect.core.errors import SettingError, did_you_mean
+from edgeinspect.core.verdicts import Decision, Verdict, View
 from edgeinspect.decision.geometry import Scale
 from edgeinspect.decision.reach import FieldOfView, Problem
 from edgeinspect.decision.rules import Defect, Rule
-from edgeinspect.errors import SettingError, did_you_mean
-from edgeinspect.verdicts import Decision, Verdict, View
 
 _Sources = frozenset[tuple[str | None, tuple[int, int] | None]]
 """The camera and the frame size of each view."""

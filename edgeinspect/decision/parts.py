@@ -5,10 +5,10 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import LOST_FRAME, Frame
+from edgeinspect.core.verdicts import View
 from edgeinspect.decision.picture_timing import PictureTiming
-from edgeinspect.detections import Detections
-from edgeinspect.frames import LOST_FRAME, Frame
-from edgeinspect.verdicts import View
 
 _NOTHING = Detections.empty()
 _MOST_OWED = 65_536

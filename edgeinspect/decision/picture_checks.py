@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from edgeinspect.config.picture import PictureLimits
-from edgeinspect.frames import Picture
-from edgeinspect.pixel_formats import PixelFormat
-from edgeinspect.verdicts import PictureStats
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PixelFormat
+from edgeinspect.core.verdicts import PictureStats
 
 FROZEN = "the picture is frozen: it equals the last one, sensor noise included. Restart the camera"
 

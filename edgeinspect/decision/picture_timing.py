@@ -4,7 +4,7 @@ from collections import deque
 from statistics import median
 from typing import NamedTuple
 
-from edgeinspect.frames import Frame
+from edgeinspect.core.frames import Frame
 
 _PARTS_KEPT = 8
 _CLOCK_DRIFT = 2e-4

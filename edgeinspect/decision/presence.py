@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from edgeinspect.config.picture import PresenceConfig
+from edgeinspect.core.errors import SettingError
+from edgeinspect.core.frames import Picture
 from edgeinspect.decision.picture_checks import sample_grey
-from edgeinspect.errors import SettingError
-from edgeinspect.frames import Picture
 
 _GRID = 64
 _DIMMEST_BELT = 16

@@ -9,8 +9,8 @@ import numpy as np
 
 from edgeinspect.config.regions import Polygon
 from edgeinspect.config.rules import MEASURES, RuleConfig
+from edgeinspect.core.verdicts import View
 from edgeinspect.decision.geometry import largest_sizes, share_inside, touches_another
-from edgeinspect.verdicts import View
 
 _SLIVER = 1e-6
 # Scores are float32, so one that equals its threshold can lie a hair below it.

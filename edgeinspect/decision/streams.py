@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from edgeinspect.core.frames import Frame
 from edgeinspect.decision.presence import PresenceEye
-from edgeinspect.frames import Frame
 
 FramesAndFault = tuple[list[Frame], str | None]
 

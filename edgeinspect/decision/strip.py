@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from edgeinspect.boxes import overlaps
 from edgeinspect.config.strip import StripConfig
+from edgeinspect.core.boxes import overlaps
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.verdicts import StripPlace, View
 from edgeinspect.decision.geometry import Scale
-from edgeinspect.detections import Detections
-from edgeinspect.verdicts import StripPlace, View
 
 _Defect = dict[str, Any]
 

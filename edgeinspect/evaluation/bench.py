@@ -16,14 +16,14 @@ import cv2
 
 from edgeinspect.config.energy import EnergyConfig
 from edgeinspect.config.recipe import RecipeConfig
-from edgeinspect.errors import ImageError, ModelError
+from edgeinspect.core.errors import ImageError, ModelError
+from edgeinspect.core.frames import Frame
 from edgeinspect.evaluation.bench_frames import as_sent
-from edgeinspect.frames import Frame
-from edgeinspect.images import read_picture
 from edgeinspect.inference.self_test import pattern_picture
 from edgeinspect.records.energy import EnergyMeter, EnergyReport
 from edgeinspect.records.latency import LatencyStats
 from edgeinspect.station.recipe import Recipe
+from edgeinspect.system.images import read_picture
 
 _BUFFERS = 4
 """Frames take turns, as a camera's buffers do, so that one frame does not simply stay in the cache."""

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from edgeinspect.errors import ImageError
-from edgeinspect.frames import Picture
-from edgeinspect.pixel_encoding import encoded_as
-from edgeinspect.pixel_formats import PixelFormat, pixel_format_named
+from edgeinspect.core.errors import ImageError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_encoding import encoded_as
+from edgeinspect.core.pixel_formats import PixelFormat, pixel_format_named
 
 
 def as_sent(bgr: np.ndarray, format_name: str) -> Picture:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from edgeinspect.atomic_files import replacing
+from edgeinspect.system.atomic_files import replacing
 
 Values = Sequence[float] | np.ndarray
 PANEL_INCHES = (6.0, 4.2)

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from edgeinspect.config.regions import TileConfig
-from edgeinspect.detections import Detections
-from edgeinspect.drawing import draw_detections
-from edgeinspect.errors import ConfigError, did_you_mean
-from edgeinspect.frames import Picture
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import ConfigError, did_you_mean
+from edgeinspect.core.frames import Picture
 from edgeinspect.inference.geometry import Placement, Size, placements
 from edgeinspect.inference.seams import merge_tiles
+from edgeinspect.records.drawing import draw_detections
 
 # Small pictures are enlarged so that their labels can be read.
 SHOWN_SIDE = (640, 1600)

@@ -6,9 +6,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from edgeinspect.boxes import iou_matrix
-from edgeinspect.detections import Detections
-from edgeinspect.manifest import DEFAULT_MIN_SCORE
+from edgeinspect.core.boxes import iou_matrix
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.manifest import DEFAULT_MIN_SCORE
 
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_POINTS = np.linspace(0, 1, 101)

@@ -9,12 +9,12 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edgeinspect.boxes import iou_matrix
-from edgeinspect.detections import Detections
-from edgeinspect.drawing import draw_label
+from edgeinspect.core.boxes import iou_matrix
+from edgeinspect.core.detections import Detections
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.evaluation.metrics import Truth, match, same_class_ious
 from edgeinspect.evaluation.runs import Run, read_image
+from edgeinspect.records.drawing import draw_label
 
 MISSES_SHOWN, FALSE_ALARMS_SHOWN, SHEET_COLUMNS = 15, 5, 5
 CELL_PX, CAPTION_PX, LEAST_VIEW_PX = 320, 40, 200

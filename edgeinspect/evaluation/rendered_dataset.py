@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets import YoloWriter
 from edgeinspect.sources.rendered import render_part
 from edgeinspect.sources.rendered.parts import kind_named

@@ -9,14 +9,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.evaluation.datasets import YoloWriter
 from edgeinspect.evaluation.datasets.folder_names import TO_LABEL
-from edgeinspect.frames import Picture
-from edgeinspect.images import REPORT_MARK
 from edgeinspect.records.reading import Records
 from edgeinspect.records.rows import StoredPart
-from edgeinspect.verdicts import Verdict
+from edgeinspect.system.images import REPORT_MARK
 
 PROVENANCE = "provenance.csv"
 

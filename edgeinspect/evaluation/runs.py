@@ -7,13 +7,13 @@ from itertools import islice
 
 import numpy as np
 
-from edgeinspect.detections import Detections
-from edgeinspect.errors import DataError, ImageError
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import DataError, ImageError
+from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.evaluation.metrics import CURVE_MIN_SCORE, Scores, Truth, score
-from edgeinspect.frames import Picture
-from edgeinspect.images import read_picture
 from edgeinspect.inference.detector import Detector
+from edgeinspect.system.images import read_picture
 
 PICTURES_AT_ONCE = 8
 

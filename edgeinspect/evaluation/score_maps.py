@@ -6,10 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgeinspect.detections import Detections
-from edgeinspect.errors import ModelError
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.heat_maps import class_numbers
-from edgeinspect.frames import Picture
 from edgeinspect.inference.decode import Head, Layout, Thresholds, decode, sigmoid
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.model_file import open_model

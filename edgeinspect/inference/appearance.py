@@ -9,11 +9,11 @@ from typing import Literal
 import numpy as np
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
-from edgeinspect.errors import ModelError
-from edgeinspect.frames import Picture
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.lazy_model import LazyModel
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.patches import SIDE, SUMMARY_LENGTH, by_feature, is_grey, patch_corners, summarise
-from edgeinspect.lazy_model import LazyModel
 
 APPEARANCE_KEY = "edgeinspect.appearance"
 """Its key in an ONNX file's metadata. It stands apart from the manifest, so that anyone's model can hold it."""

@@ -6,9 +6,9 @@ from enum import IntEnum
 
 import numpy as np
 
-from edgeinspect.detections import Detections
-from edgeinspect.errors import InferenceError
-from edgeinspect.manifest import Manifest
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import InferenceError
+from edgeinspect.core.manifest import Manifest
 
 
 class Layout(IntEnum):

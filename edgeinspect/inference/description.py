@@ -9,11 +9,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.manifest import DEFAULT_IOU, DEFAULT_MIN_SCORE, MANIFEST_KEY, Manifest
 from edgeinspect.inference.decode import Head, Layout, heads_of
 from edgeinspect.inference.engine_file import Tensor
 from edgeinspect.inference.model_file import ModelFile
-from edgeinspect.manifest import DEFAULT_IOU, DEFAULT_MIN_SCORE, MANIFEST_KEY, Manifest
 
 log = logging.getLogger(__name__)
 

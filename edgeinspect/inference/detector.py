@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from edgeinspect.config.regions import RegionConfig, TileConfig
-from edgeinspect.detections import Detections
-from edgeinspect.errors import ConfigError, EdgeInspectError, ImageError, InferenceError, ModelError, did_you_mean
-from edgeinspect.frames import Picture
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import ConfigError, EdgeInspectError, ImageError, InferenceError, ModelError, did_you_mean
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PixelFormat, pixel_format_named
 from edgeinspect.inference.appearance import stored_appearance, why_unfamiliar
 from edgeinspect.inference.decode import Layout, Thresholds, check_units
 from edgeinspect.inference.geometry import Placement, placements
@@ -27,7 +28,6 @@ from edgeinspect.inference.runner import Job, Runner, open_runner
 from edgeinspect.inference.seams import merge_tiles
 from edgeinspect.inference.self_test import run_self_test
 from edgeinspect.inference.staleness import check_freshness
-from edgeinspect.pixel_formats import PixelFormat, pixel_format_named
 
 
 class Detector:

@@ -15,9 +15,9 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, ValidationError
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.errors import ModelError
-from edgeinspect.lazy_model import LazyModel
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.lazy_model import LazyModel
+from edgeinspect.system.atomic_files import replacing
 
 ONNX_FILE = "model.onnx"
 PLAN_FILE = "model.plan"

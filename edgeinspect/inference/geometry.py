@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from edgeinspect.config.regions import Polygon, RegionConfig, TileConfig
-from edgeinspect.detections import Detections
-from edgeinspect.errors import ImageError
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import ImageError
 
 Size = tuple[int, int]
 """(width, height)"""

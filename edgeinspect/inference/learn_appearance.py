@@ -8,18 +8,18 @@ from typing import NamedTuple, TypeVar
 import cv2
 import numpy as np
 
-from edgeinspect.atomic_files import replacing
 from edgeinspect.config.regions import RegionConfig, TileConfig
-from edgeinspect.errors import DataError, ModelError
-from edgeinspect.frames import Picture
+from edgeinspect.core.errors import DataError, ModelError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_encoding import encoded_as
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.inference.appearance import APPEARANCE_KEY, Appearance, fill_of
 from edgeinspect.inference.description import input_shape, manifest_of
 from edgeinspect.inference.geometry import Placement, Size, placements
 from edgeinspect.inference.letterbox import letterbox_into
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.patches import is_grey, patch_corners, patch_features, summarise
-from edgeinspect.pixel_encoding import encoded_as
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.system.atomic_files import replacing
 
 _CHANGES = ((1.0, 0, 0), (0.9, 3, 2), (1.1, -2, -3))
 """Gains, and shifts in pixels, that must not matter. The first leaves the picture as it is."""

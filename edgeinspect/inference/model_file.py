@@ -11,7 +11,8 @@ from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.manifest import MANIFEST_KEY
 from edgeinspect.inference.coarse_scores import coarse_step
 from edgeinspect.inference.engine_file import (
     ONNX_FILE,
@@ -25,7 +26,6 @@ from edgeinspect.inference.engine_file import (
     read_plan_record,
 )
 from edgeinspect.inference.hidden_faults import broken_weights, expose_dropped_values
-from edgeinspect.manifest import MANIFEST_KEY
 
 MAX_MODEL_MB = 2048
 """ONNX's own limit."""

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from edgeinspect.detections import Detections
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.manifest import DEFAULT_MIN_SCORE, Manifest
 from edgeinspect.inference.decode import Thresholds, decode, heads_of
-from edgeinspect.manifest import DEFAULT_MIN_SCORE, Manifest
 
 MAX_CANDIDATES = 4096
 MAX_DETECTIONS = 300

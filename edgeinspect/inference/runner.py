@@ -8,9 +8,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from edgeinspect.detections import Detections
-from edgeinspect.errors import EdgeInspectError, ModelError
-from edgeinspect.frames import Picture
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import EdgeInspectError, ModelError
+from edgeinspect.core.frames import Picture
 from edgeinspect.inference.backends import ONNX_BACKENDS, Network, backend_module, is_installed, usable_cores
 from edgeinspect.inference.cross_check import disagreement
 from edgeinspect.inference.decode import Thresholds, decode

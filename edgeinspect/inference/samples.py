@@ -6,13 +6,13 @@ from pathlib import Path
 
 import onnx
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.errors import ModelError
-from edgeinspect.frames import Picture
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import MANIFEST_KEY, Manifest
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import open_runner
 from edgeinspect.inference.self_test import record_pattern, record_pictures
-from edgeinspect.manifest import MANIFEST_KEY, Manifest
+from edgeinspect.system.atomic_files import replacing
 
 
 def record_samples(path: Path, pictures: Iterable[Picture] = ()) -> Manifest:

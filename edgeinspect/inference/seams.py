@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgeinspect.boxes import areas, overlaps
-from edgeinspect.detections import Detections
+from edgeinspect.core.boxes import areas, overlaps
+from edgeinspect.core.detections import Detections
 from edgeinspect.inference.geometry import Box
 
 MAX_MERGED = 2000

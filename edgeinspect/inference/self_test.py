@@ -9,18 +9,18 @@ from collections.abc import Iterable, Mapping
 import cv2
 import numpy as np
 
-from edgeinspect.boxes import iou_matrix
-from edgeinspect.detections import Detections
-from edgeinspect.errors import InferenceError
-from edgeinspect.frames import Picture
+from edgeinspect.core.boxes import iou_matrix
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import InferenceError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import ExpectedBox, PatternSample, PictureSample
+from edgeinspect.core.pixel_encoding import encoded_as
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.inference.decode import Head, Layout, Thresholds
 from edgeinspect.inference.geometry import Size, placements
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.inference.nms import suppress
 from edgeinspect.inference.runner import Job, Runner
-from edgeinspect.manifest import ExpectedBox, PatternSample, PictureSample
-from edgeinspect.pixel_encoding import encoded_as
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 _LEAST_IOU = 0.5
 _SCORE_MARGIN = 0.15

@@ -4,7 +4,7 @@ import hashlib
 import logging
 from pathlib import Path
 
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module
 from edgeinspect.inference.model_file import ModelFile
 

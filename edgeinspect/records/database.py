@@ -9,7 +9,7 @@ import os
 import sqlite3
 from pathlib import Path
 
-from edgeinspect.errors import EdgeInspectError
+from edgeinspect.core.errors import EdgeInspectError
 
 FILE_NAME = "journal.sqlite"
 SCHEMA_VERSION = 1

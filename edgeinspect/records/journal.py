@@ -7,14 +7,14 @@ from dataclasses import asdict, dataclass, replace
 from itertools import takewhile
 
 from edgeinspect.config.records import RecordsConfig
-from edgeinspect.errors import SettingError
+from edgeinspect.core.errors import SettingError
+from edgeinspect.core.status import Event, Fault, Listener, StationControl, StationStatus
+from edgeinspect.core.verdicts import PartResult, Verdict
 from edgeinspect.records.picture_store import Pace
-from edgeinspect.records.priority import CoreShare
 from edgeinspect.records.row_writer import NEWEST_PARTS_KEPT, RowWriter
 from edgeinspect.records.rows import to_row
-from edgeinspect.records.sidecar import Sidecar
-from edgeinspect.status import Event, Fault, Listener, StationControl, StationStatus
-from edgeinspect.verdicts import PartResult, Verdict
+from edgeinspect.system.priority import CoreShare
+from edgeinspect.system.sidecar import Sidecar
 
 MAX_WAITING_PICTURE_BYTES = 256 * 2**20
 BUSY_ABOVE_CORE_SHARE = 1 / 3

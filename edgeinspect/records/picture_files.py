@@ -5,9 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgeinspect.errors import ImageError
-from edgeinspect.frames import Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS, PixelFormat, unpack
+from edgeinspect.core.errors import ImageError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, PixelFormat, unpack
 from edgeinspect.records.part_numbers import SPARE_STEP
 
 FOLDER_NAME = "pictures"

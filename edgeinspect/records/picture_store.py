@@ -12,10 +12,8 @@ from typing import NamedTuple
 
 import cv2
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.errors import EdgeInspectError
-from edgeinspect.frames import Picture
-from edgeinspect.images import REPORT_MARK
+from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.core.frames import Picture
 from edgeinspect.records.database import RecordsError
 from edgeinspect.records.journal_file import SET_ASIDE_FOLDER
 from edgeinspect.records.part_numbers import SPARE_STEP
@@ -27,9 +25,11 @@ from edgeinspect.records.picture_files import (
     raw_path,
     thumbnail_path,
 )
-from edgeinspect.records.priority import SpareTime, give_way
 from edgeinspect.records.reading import Records
-from edgeinspect.records.sidecar import StationLink
+from edgeinspect.system.atomic_files import replacing
+from edgeinspect.system.images import REPORT_MARK
+from edgeinspect.system.priority import SpareTime, give_way
+from edgeinspect.system.sidecar import StationLink
 
 KEEP_FREE_BYTES = 500e6
 """Pictures leave this much of the disk, or a tenth of a small one, to the journal and the system."""

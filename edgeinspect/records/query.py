@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from edgeinspect.errors import ConfigError, did_you_mean
+from edgeinspect.core.errors import ConfigError, did_you_mean
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.records.rows import Origin, storable, to_ms
-from edgeinspect.verdicts import Verdict
 
 REJECTS = (Verdict.REWORK, Verdict.SCRAP, Verdict.UNINSPECTED)
 LARGEST_NUMBER = 2**63 - 1

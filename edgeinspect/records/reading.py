@@ -10,13 +10,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.frames import Picture
-from edgeinspect.pixel_formats import pixel_format_named
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import pixel_format_named
+from edgeinspect.core.verdicts import PartResult, RecipeInfo, Verdict
 from edgeinspect.records.database import RecordsError, open_for_reading, open_for_writing
 from edgeinspect.records.picture_files import raw_path, read_raw
 from edgeinspect.records.query import LARGEST_NUMBER, Query
 from edgeinspect.records.rows import Review, Row, StoredPart, decoding, from_ms, recipe_from_text
-from edgeinspect.verdicts import PartResult, RecipeInfo, Verdict
 
 _SELECT = f"SELECT {', '.join(Row._fields)}, recipe_id, review, id FROM parts"
 _ROWS_A_READ = 500

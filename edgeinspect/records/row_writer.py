@@ -11,12 +11,12 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.records.database import RecordsError
 from edgeinspect.records.journal_file import JournalFile
 from edgeinspect.records.part_numbers import SPARE_STEP, PartNumbers
-from edgeinspect.records.priority import wait_in_line
 from edgeinspect.records.rows import Row, recipe_text, storable
-from edgeinspect.verdicts import RecipeInfo
+from edgeinspect.system.priority import wait_in_line
 
 WRITE_EVERY_S = 0.25
 MAX_WAITING_BYTES = 64 * 2**20

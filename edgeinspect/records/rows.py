@@ -10,9 +10,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from edgeinspect.detections import Detections
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.verdicts import PartResult, PictureStats, RecipeInfo, StripPlace, Verdict, View
 from edgeinspect.records.database import RecordsError
-from edgeinspect.verdicts import PartResult, PictureStats, RecipeInfo, StripPlace, Verdict, View
 
 Review = Literal["right", "wrong"]
 Origin = Literal["camera", "files"]

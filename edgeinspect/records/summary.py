@@ -3,9 +3,9 @@
 from collections import defaultdict
 from time import perf_counter
 
+from edgeinspect.core.status import Listener, StationControl
+from edgeinspect.core.verdicts import PartResult
 from edgeinspect.records.latency import LatencyStats
-from edgeinspect.status import Listener, StationControl
-from edgeinspect.verdicts import PartResult
 
 
 class RunSummary(Listener):

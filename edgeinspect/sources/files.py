@@ -9,11 +9,11 @@ from time import perf_counter
 import cv2
 
 from edgeinspect.config.recipe import FilesConfig
-from edgeinspect.errors import EdgeInspectError, ImageError
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.images import find_images, is_image, read_picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.errors import EdgeInspectError, ImageError
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.sources.video_containers import is_whole
+from edgeinspect.system.images import find_images, is_image, read_picture
 
 _VIDEO_SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"})
 

@@ -9,9 +9,10 @@ from queue import Empty, SimpleQueue
 from time import perf_counter
 
 from edgeinspect.config.line import LineConfig
+from edgeinspect.core.errors import CameraError
+from edgeinspect.core.frames import Frame
+from edgeinspect.core.status import Fault
 from edgeinspect.decision.parts import Part
-from edgeinspect.errors import CameraError
-from edgeinspect.frames import Frame
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.station.feed import Feed
@@ -19,7 +20,6 @@ from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.self_test import check_pixel_formats
-from edgeinspect.status import Fault
 
 _POLL_S = 0.05
 _RECONNECT_S = 0.5

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from edgeinspect.config.camera import Trigger
 from edgeinspect.config.line import LineConfig
 from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.core.errors import SettingError
 from edgeinspect.decision.parts import PartLayout
-from edgeinspect.errors import SettingError
 from edgeinspect.station.line_guard import line_triggers
 
 # Cameras on one trigger wire deliver within this of each other, unless the config says otherwise.

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from edgeinspect.config.acceptance import BaselineFile
 from edgeinspect.config.parsing import read_section
 from edgeinspect.config.picture import ANY_CAMERA
+from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.core.status import Fault, Listener, StationControl, StationStatus
+from edgeinspect.core.verdicts import PartResult, RecipeInfo
 from edgeinspect.decision.drift import Drift, DriftTest
-from edgeinspect.errors import EdgeInspectError
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.status import Fault, Listener, StationControl, StationStatus
-from edgeinspect.verdicts import PartResult, RecipeInfo
 
 UNWATCHED = "drift_unwatched"
 # By measure: its name for people, the format of its values, and what to do.

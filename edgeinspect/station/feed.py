@@ -3,14 +3,14 @@
 import threading
 from collections.abc import Callable, Iterable
 
+from edgeinspect.core.errors import CameraError
+from edgeinspect.core.frames import Frame
+from edgeinspect.core.status import Fault
 from edgeinspect.decision.parts import Part
 from edgeinspect.decision.streams import FramesAndFault, StreamCutter
-from edgeinspect.errors import CameraError
-from edgeinspect.frames import Frame
 from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.status import Fault
 
 
 class Feed:

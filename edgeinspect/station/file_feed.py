@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, islice
 from pathlib import Path
 
+from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.decision.streams import FramesAndFault
-from edgeinspect.errors import EdgeInspectError
 from edgeinspect.inference.backends import usable_cores
 from edgeinspect.sources.files import check_paths, group_files, is_video, list_files, read_video
 from edgeinspect.station.feed import Feed

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.regions import RegionConfig
-from edgeinspect.errors import ModelError
-from edgeinspect.frames import Frame, Picture
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_encoding import encoded_as
+from edgeinspect.core.pixel_formats import PixelFormat
 from edgeinspect.inference.appearance import Appearance
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.learn_appearance import learn_appearance
-from edgeinspect.pixel_encoding import encoded_as
-from edgeinspect.pixel_formats import PixelFormat
 from edgeinspect.sources.files import list_files, read_frame
 
 FEWEST_GOOD_PICTURES = 10

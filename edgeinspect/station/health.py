@@ -7,7 +7,7 @@ from dataclasses import asdict
 from time import perf_counter
 from typing import Literal
 
-from edgeinspect.status import Event, Fault, State
+from edgeinspect.core.status import Event, Fault, State
 
 Phase = Literal["starting", "running", "changing", "stopped"]
 

@@ -1,8 +1,8 @@
 """Decides whether a station may move gates."""
 
 from edgeinspect.config.line import LineConfig
-from edgeinspect.errors import ConfigError
-from edgeinspect.verdicts import RecipeInfo
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.verdicts import RecipeInfo
 
 LONGEST_WAIT_MS = 500
 """How old a trigger may be, in a recipe that has no deadline."""

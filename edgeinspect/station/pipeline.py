@@ -9,11 +9,11 @@ from dataclasses import replace
 from statistics import median_low
 from time import perf_counter, sleep
 
+from edgeinspect.core.frames import Frame
+from edgeinspect.core.status import Fault
 from edgeinspect.decision.parts import Part, PartLayout, PartLedger
-from edgeinspect.frames import Frame
 from edgeinspect.station.health import Health
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.status import Fault
 
 _log = logging.getLogger(__name__)
 

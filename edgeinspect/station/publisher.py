@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 from time import perf_counter
 
+from edgeinspect.core.status import Fault, Listener
+from edgeinspect.core.verdicts import Decision, PartResult, StripPlace, Verdict
 from edgeinspect.decision.parts import Part
 from edgeinspect.decision.strip import Coil, CoilMark, StripGeometry
 from edgeinspect.station.health import Health
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.saved_state import SavedState
-from edgeinspect.status import Fault, Listener
-from edgeinspect.verdicts import Decision, PartResult, StripPlace, Verdict
 
 _log = logging.getLogger(__name__)
 

@@ -17,21 +17,21 @@ from edgeinspect.config.picture import ANY_CAMERA, PictureReference
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.scale import Calibration, ScaleConfig
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import EdgeInspectError, ImageError, SettingError, did_you_mean
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, PixelFormat
+from edgeinspect.core.verdicts import Decision, RecipeInfo, StripPlace, View
 from edgeinspect.decision.geometry import Scale
 from edgeinspect.decision.judge import Judge
 from edgeinspect.decision.picture_checks import PictureCheck, featureless
 from edgeinspect.decision.presence import PresenceEye
 from edgeinspect.decision.strip import StripGeometry
-from edgeinspect.detections import Detections
-from edgeinspect.errors import EdgeInspectError, ImageError, SettingError, did_you_mean
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.images import read_picture
 from edgeinspect.inference.detector import Detector
 from edgeinspect.packaged import packaged_model
-from edgeinspect.pixel_formats import PIXEL_FORMATS, PixelFormat
 from edgeinspect.sources.files import list_files, read_frame
 from edgeinspect.station.golden_set import as_its_camera_sends, golden_appearance
-from edgeinspect.verdicts import Decision, RecipeInfo, StripPlace, View
+from edgeinspect.system.images import read_picture
 
 # Settings that cannot change a verdict stay out of the checksum. The model and back end go in as loaded.
 _NOT_IN_CHECKSUM = {

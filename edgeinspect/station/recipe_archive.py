@@ -11,17 +11,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.atomic_files import replacing
 from edgeinspect.config.archive import FOLDER_NAME, archived_path, short_checksum
 from edgeinspect.config.parsing import parse_section, read_section, write_section
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.records import RecordsConfig
-from edgeinspect.errors import EdgeInspectError
+from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.core.status import Event, Listener
+from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.inference.engine_file import plan_record_path
 from edgeinspect.records.journal import RECORDS_REPLACED
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.status import Event, Listener
-from edgeinspect.verdicts import RecipeInfo
+from edgeinspect.system.atomic_files import replacing
 
 _CLOSE_TIMEOUT_S = 10
 _COPIES = "files"

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Literal
 
 from edgeinspect.config.loading import Config
-from edgeinspect.errors import ConfigError, EdgeInspectError
+from edgeinspect.core.errors import ConfigError, EdgeInspectError
+from edgeinspect.core.status import Event
+from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.file_feed import FileFeed
 from edgeinspect.station.health import Health
@@ -20,8 +22,6 @@ from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe, feed_settings
 from edgeinspect.station.saved_state import SavedState
 from edgeinspect.station.self_test import self_test
-from edgeinspect.status import Event
-from edgeinspect.verdicts import RecipeInfo
 
 _NEED_A_RESTART = ("name", "fail_safe", "line", "records", "energy", "page")
 _MOST_WAITING = 8

@@ -5,11 +5,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from edgeinspect.core.status import Fault
+from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.decision.strip import CoilMark
 from edgeinspect.station.health import Health
-from edgeinspect.station.state_file import StateFile
-from edgeinspect.status import Fault
-from edgeinspect.verdicts import RecipeInfo
+from edgeinspect.system.state_file import StateFile
 
 RECIPE_NOT_CHOSEN = "recipe_not_chosen"
 _NOT_SAVED = "state_not_saved"

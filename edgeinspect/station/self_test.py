@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Mapping
 
-from edgeinspect.errors import ConfigError, ModelError, SettingError
-from edgeinspect.pixel_formats import PixelFormat
+from edgeinspect.core.errors import ConfigError, ModelError, SettingError
+from edgeinspect.core.pixel_formats import PixelFormat
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.sources.files import group_files, list_files
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.verdicts import Verdict
 
 _RIGHT_VERDICTS = {"good": (Verdict.ACCEPT,), "bad": (Verdict.REWORK, Verdict.SCRAP)}
 

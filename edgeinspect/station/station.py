@@ -8,7 +8,9 @@ from pathlib import Path
 from time import perf_counter
 
 from edgeinspect.config.loading import Config
-from edgeinspect.frames import Frame
+from edgeinspect.core.frames import Frame
+from edgeinspect.core.status import Event, Fault, Listener, StationStatus
+from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
 from edgeinspect.station.line_guard import late_trigger
@@ -16,9 +18,7 @@ from edgeinspect.station.publisher import Publisher
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.rig import Rig
 from edgeinspect.station.saved_state import SavedState
-from edgeinspect.station.state_file import state_path
-from edgeinspect.status import Event, Fault, Listener, StationStatus
-from edgeinspect.verdicts import RecipeInfo
+from edgeinspect.system.state_file import state_path
 
 _BEAT_S = 0.1
 
@@ -167,7 +167,7 @@ class Station:
                 message = "The line's outputs are off, because the frames do not come from a real camera."
                 self.raise_fault(Fault("outputs_off", message, "To rehearse, set line.simulation.", stops_line=False))
             return []
-        from edgeinspect.outputs.line import line_listeners
+        from edgeinspect.line.outputs import line_listeners
 
         self._publisher.latch_after = self.config.fail_safe.latch_after
         if line.gpio and line.gpio.encoder:

@@ -4,7 +4,7 @@ import os
 import socket
 from contextlib import suppress
 
-from edgeinspect.status import Listener, StationControl, StationStatus
+from edgeinspect.core.status import Listener, StationControl, StationStatus
 
 
 class SystemdWatchdog(Listener):

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.errors import ModelError
-from edgeinspect.manifest import Level, Manifest, ModelInput
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.manifest import Level, Manifest, ModelInput
+from edgeinspect.system.atomic_files import replacing
 from edgeinspect.training.networks.heads import AnchorHead
 from edgeinspect.training.networks.network import Network
 from edgeinspect.training.settings import Hyperparameters

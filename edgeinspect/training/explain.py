@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edgeinspect.detections import Detections
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.heat_maps import class_numbers
-from edgeinspect.frames import Picture
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.nms import detections_from
 from edgeinspect.training.checkpoints import load_checkpoint

@@ -14,20 +14,20 @@ import torch
 from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.boxes import iou_matrix
-from edgeinspect.errors import ModelError
+from edgeinspect.core.boxes import iou_matrix
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import DEFAULT_IOU, MANIFEST_KEY, Manifest
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.acceptance.thresholds import tune_thresholds
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
-from edgeinspect.frames import Picture
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.learn_appearance import evenly_chosen, store_appearance
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import Job, open_runner
 from edgeinspect.inference.samples import record_samples
-from edgeinspect.manifest import DEFAULT_IOU, MANIFEST_KEY, Manifest
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.system.atomic_files import replacing
 from edgeinspect.training.checkpoints import Checkpoint
 from edgeinspect.training.networks.mirrors import MeanOfMirrors
 from edgeinspect.training.networks.network import folded

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from edgeinspect.atomic_files import replacing
 from edgeinspect.evaluation import charts
+from edgeinspect.system.atomic_files import replacing
 
 
 @dataclass(frozen=True)

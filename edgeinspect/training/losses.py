@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.training.assignment import Candidates, simota, task_aligned
 from edgeinspect.training.networks.heads import AnchorHead, Head
 from edgeinspect.training.settings import Hyperparameters

@@ -8,14 +8,14 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from edgeinspect.errors import DataError, ImageError
+from edgeinspect.core.errors import DataError, ImageError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import PAD_GREY, ModelInput
 from edgeinspect.evaluation.datasets import LabelledImage
-from edgeinspect.frames import Picture
-from edgeinspect.images import read_picture
 from edgeinspect.inference.backends import usable_cores
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.letterbox import letterbox_into
-from edgeinspect.manifest import PAD_GREY, ModelInput
+from edgeinspect.system.images import read_picture
 
 MEMORY_SHARE = 0.3
 PICTURES_AT_ONCE = 128

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
-from edgeinspect.errors import ConfigError, did_you_mean
+from edgeinspect.core.errors import ConfigError, did_you_mean
 
 DEFAULT_EPOCHS = 300
 

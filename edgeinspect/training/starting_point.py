@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from edgeinspect.errors import ConfigError, DataError
+from edgeinspect.core.errors import ConfigError, DataError
+from edgeinspect.core.manifest import ModelInput
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.evaluation.rendered_dataset import is_rendered
-from edgeinspect.manifest import ModelInput
 from edgeinspect.training.anchors import fit_anchors
 from edgeinspect.training.checkpoints import Checkpoint, load_checkpoint
 from edgeinspect.training.networks.heads import AnchorHead

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from edgeinspect.errors import ConfigError, DataError
+from edgeinspect.core.errors import ConfigError, DataError
 from edgeinspect.evaluation.datasets import Dataset, load_together
 from edgeinspect.training.augmentation.plan import Planner
 from edgeinspect.training.checkpoints import BEST, LAST, Checkpoint, load_checkpoint, save_checkpoint

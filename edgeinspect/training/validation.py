@@ -6,14 +6,14 @@ import numpy as np
 import torch
 
 from edgeinspect.config.regions import TileConfig
-from edgeinspect.detections import Detections
-from edgeinspect.errors import InferenceError
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import InferenceError
+from edgeinspect.core.manifest import ModelInput
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.evaluation.metrics import CURVE_MIN_SCORE, Scores, score
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.nms import detections_from
 from edgeinspect.inference.seams import merge_tiles
-from edgeinspect.manifest import ModelInput
 from edgeinspect.training.checkpoints import Checkpoint
 from edgeinspect.training.networks.network import Network
 from edgeinspect.training.pictures import in_threads, letterboxed, read

@@ -9,8 +9,8 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.outputs.coil_maps import CoilMap, defect_key
-from edgeinspect.verdicts import StripPlace
+from edgeinspect.core.verdicts import StripPlace
+from edgeinspect.records.coil_maps import CoilMap, defect_key
 from edgeinspect.web.messages import PartSummary
 
 COILS_KEPT = 10

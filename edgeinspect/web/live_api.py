@@ -14,9 +14,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from edgeinspect.lazy_model import Fraction
+from edgeinspect.core.lazy_model import Fraction
 from edgeinspect.records.picture_files import SCREEN_SIDE, encode_jpeg
-from edgeinspect.records.priority import SpareTime
+from edgeinspect.system.priority import SpareTime
 from edgeinspect.web.live_state import LiveState
 from edgeinspect.web.messages import Action
 from edgeinspect.web.remote import RemoteStation

@@ -6,8 +6,8 @@ from dataclasses import asdict
 from math import inf
 from typing import Any
 
+from edgeinspect.core.verdicts import PartResult, Verdict
 from edgeinspect.records.latency import LatencyStats
-from edgeinspect.verdicts import PartResult, Verdict
 from edgeinspect.web.coils import CoilList
 from edgeinspect.web.messages import REJECTS_LISTED, History, PartSummary, Settings, Update
 from edgeinspect.web.trends import SPANS_S, Trend

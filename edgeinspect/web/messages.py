@@ -5,9 +5,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from edgeinspect.core.status import StationStatus
+from edgeinspect.core.verdicts import PartResult, StripPlace
 from edgeinspect.records.energy import EnergyReport
-from edgeinspect.status import StationStatus
-from edgeinspect.verdicts import PartResult, StripPlace
 
 if TYPE_CHECKING:
     from edgeinspect.web.coils import CoilHistory

@@ -14,8 +14,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.records.rows import storable
-from edgeinspect.verdicts import Verdict
 from edgeinspect.web.live_state import LiveState
 from edgeinspect.web.messages import Update
 

@@ -1,6 +1,6 @@
 """Chooses the parts whose pictures go to the page. Copying a picture takes the station's time."""
 
-from edgeinspect.verdicts import PartResult, Verdict
+from edgeinspect.core.verdicts import PartResult, Verdict
 
 PICTURE_EVERY_S = 0.2
 PICTURE_BYTES_PER_S = 30e6

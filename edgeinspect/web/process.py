@@ -14,8 +14,8 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from edgeinspect.records.priority import give_way
-from edgeinspect.records.sidecar import StationLink
+from edgeinspect.system.priority import give_way
+from edgeinspect.system.sidecar import StationLink
 from edgeinspect.web.guards import RequestGuard
 from edgeinspect.web.live_api import LiveApi
 from edgeinspect.web.live_state import LiveState

@@ -8,7 +8,7 @@ from typing import Any
 
 from starlette.exceptions import HTTPException
 
-from edgeinspect.records.sidecar import StationLink
+from edgeinspect.system.sidecar import StationLink
 from edgeinspect.web.messages import Action, Answer, Request
 
 REQUEST_EXPIRES_S = 2.0

@@ -9,8 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 
-from edgeinspect.errors import ConfigError, EdgeInspectError
-from edgeinspect.lazy_model import LazyModel
+from edgeinspect.core.errors import ConfigError, EdgeInspectError
+from edgeinspect.core.lazy_model import LazyModel
 
 
 class Json(JSONResponse):

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from edgeinspect.config.page import PageConfig
-from edgeinspect.errors import SettingError
+from edgeinspect.core.errors import SettingError
+from edgeinspect.core.status import Fault, Listener, StationControl, StationStatus
+from edgeinspect.core.verdicts import PartResult, Verdict
 from edgeinspect.records.energy import EnergyMeter
 from edgeinspect.records.journal import Journal
-from edgeinspect.records.sidecar import Sidecar
-from edgeinspect.status import Fault, Listener, StationControl, StationStatus
-from edgeinspect.verdicts import PartResult, Verdict
+from edgeinspect.system.sidecar import Sidecar
 from edgeinspect.web.coils import CoilHistory
 from edgeinspect.web.messages import REJECTS_LISTED, Answer, History, PartSummary, Request, Settings, Update
 from edgeinspect.web.picture_pacer import PicturePacer

@@ -7,8 +7,8 @@ from typing import Any
 
 import cv2
 
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.records.picture_files import SCREEN_SIDE, encode_jpeg
 
 HISTOGRAM_BINS = 64

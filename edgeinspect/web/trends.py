@@ -4,8 +4,8 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.records.latency import LatencyStats
-from edgeinspect.verdicts import Verdict
 from edgeinspect.web.messages import PartSummary
 
 STEPS = 60

@@ -14,15 +14,15 @@ from edgeinspect.building.build import build_engine
 from edgeinspect.building.pictures import gather_evidence
 from edgeinspect.building.timing import time_as_int8_ms, time_ms
 from edgeinspect.building.workshop import Candidate
-from edgeinspect.errors import DataError, EdgeInspectError, ModelError
+from edgeinspect.core.errors import DataError, EdgeInspectError, ModelError
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.evaluation.datasets import load_dataset
-from edgeinspect.images import read_picture
 from edgeinspect.inference.backends import is_installed
 from edgeinspect.inference.engine_file import ONNX_FILE
 from edgeinspect.inference.learn_appearance import store_appearance
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.inference.model_file import open_model
+from edgeinspect.system.images import read_picture
 from tests.building.networks import layered_blob_model, write_parts
 from tests.tiny_models import RED, blob_model, constant_model, part
 

@@ -10,7 +10,7 @@ from edgeinspect.building.fp16 import to_fp16
 from edgeinspect.building.graphs import simplified
 from edgeinspect.building.int8 import STYLES, calibrate, to_int8
 from edgeinspect.building.tensorrt import build_plan
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.description import input_shape
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.letterbox import letterbox_into

@@ -8,13 +8,13 @@ from contextlib import closing
 
 import pytest
 
+from edgeinspect.app.doctor.examination import examine
 from edgeinspect.building.build import build_engine
 from edgeinspect.cli.doctor import command as doctor
 from edgeinspect.cli.doctor_report import Report
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
-from edgeinspect.station.diagnosis.examination import examine
-from tests.outputs.stand_in import running
+from tests.line.stand_in import running
 from tests.ports import free_port
 from tests.tiny_models import blob_model
 
@@ -127,7 +127,7 @@ def test_the_lines_that_were_held_are_made_safe_whatever_became_of_the_config(
 
 
 def test_safe_outputs_loads_nothing_heavy_before_the_gpio_lines_are_off():
-    modules = "edgeinspect.cli.doctor, edgeinspect.station.diagnosis.safe_outputs, edgeinspect.outputs.wires.gpio_chips"
+    modules = "edgeinspect.cli.doctor, edgeinspect.app.doctor.safe_outputs, edgeinspect.line.wires.gpio_chips"
     assert (
         subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('numpy' in sys.modules)"]).returncode
         == 0

@@ -7,7 +7,7 @@ from edgeinspect.cli.init import command as init
 from edgeinspect.config.line import LineConfig
 from edgeinspect.config.loading import StationSettings, load_config
 from edgeinspect.config.recipe import RecipeConfig
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from tests.stations import save_parts
 from tests.tiny_models import blob_model
 

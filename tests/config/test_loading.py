@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgeinspect.config.loading import load_config
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 
 CLEAN = """\
 model: models/a.onnx

@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.rules import JudgingSettings
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import SettingError
+from edgeinspect.core.verdicts import Verdict, View
 from edgeinspect.decision.geometry import Scale, share_inside
 from edgeinspect.decision.judge import Judge
-from edgeinspect.detections import Detections
-from edgeinspect.errors import SettingError
 from edgeinspect.inference.decode import Head, Layout, Thresholds, decode
 from edgeinspect.inference.nms import suppress
-from edgeinspect.verdicts import Verdict, View
 
 CLASSES = ("dent", "rust", "dust")
 SMALL, LARGE, FAR = (0, 0, 10, 10), (0, 0, 100, 20), (300, 300, 310, 310)

@@ -6,13 +6,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from edgeinspect.config.rules import JudgingSettings
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.verdicts import Verdict, View
 from edgeinspect.decision.judge import Judge
 from edgeinspect.decision.parts import Part, PartLayout, PartLedger
 from edgeinspect.decision.streams import StreamCutter
-from edgeinspect.detections import Detections
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
-from edgeinspect.verdicts import Verdict, View
 
 PICTURE = Picture(np.zeros((2, 2), np.uint8), PIXEL_FORMATS["Mono8"])
 JUDGE = Judge(JudgingSettings(), {"dent": 0.25}, {})

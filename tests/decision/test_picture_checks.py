@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.decision.picture_checks import PictureCheck, limits_around, measure
-from edgeinspect.frames import Picture
-from edgeinspect.images import find_images, read_picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.sources.rendered import render_part
+from edgeinspect.system.images import find_images, read_picture
 
 
 def picture(pixels, name=None):

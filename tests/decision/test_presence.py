@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from edgeinspect.config.picture import PresenceConfig
+from edgeinspect.core.errors import SettingError
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.decision.presence import PresenceEye
 from edgeinspect.decision.streams import StreamCutter
-from edgeinspect.errors import SettingError
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 
 
 def belt(*lefts, length=80, light=1.0, turned=False):

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgeinspect.config.strip import StripConfig
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.verdicts import View
 from edgeinspect.decision.geometry import Scale
 from edgeinspect.decision.strip import Coil, StripGeometry
-from edgeinspect.detections import Detections
-from edgeinspect.verdicts import View
 
 SIDE = 200  # Pixels, and at 0.5 mm each, 100 mm.
 

@@ -11,9 +11,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from edgeinspect.config.loading import load_config
-from edgeinspect.outputs.line import line_listeners
+from edgeinspect.line.outputs import line_listeners
 from edgeinspect.station.watchdog import systemd_watchdog
-from tests.outputs.stand_in import StandInStation
+from tests.line.stand_in import StandInStation
 
 VERDICTS = ["accept", "scrap", "accept", "uninspected"]
 

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from edgeinspect.config.recipe import FilesConfig
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.acceptance.known_parts import labelled_parts
 from edgeinspect.evaluation.datasets import defect_pixels, load_dataset, load_folders
 from tests.evaluation import sample_sets as sets

@@ -6,10 +6,10 @@ import pytest
 
 from edgeinspect.config.energy import EnergyConfig
 from edgeinspect.config.recipe import RecipeConfig
-from edgeinspect.errors import ImageError, ModelError
+from edgeinspect.core.errors import ImageError, ModelError
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, unpack
 from edgeinspect.evaluation.bench import Workload, arrivals, bench
 from edgeinspect.evaluation.bench_frames import as_sent
-from edgeinspect.pixel_formats import PIXEL_FORMATS, unpack
 from tests.tiny_models import blob_model, noise
 
 QUICK = ("--frame", "320x240", "--seconds", "0.1", "--backend", "onnxruntime")

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets import load_dataset
 from tests.evaluation import sample_sets as sets
 from tests.evaluation.sample_sets import PARTS, contents, findings, voc_text, write, write_image, write_set

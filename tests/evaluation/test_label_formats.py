@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from edgeinspect.errors import DataError, EdgeInspectError
+from edgeinspect.core.errors import DataError, EdgeInspectError
 from edgeinspect.evaluation.datasets import YoloWriter, load_dataset
 from edgeinspect.evaluation.datasets.formats.reading import MAX_LABEL_FILE_MB
-from edgeinspect.images import is_image, read_picture
+from edgeinspect.system.images import is_image, read_picture
 from tests.damage import JSON_VALUES, with_a_value_replaced
 from tests.evaluation import sample_sets as sets
 from tests.evaluation.sample_sets import PARTS, contents, findings, shares_tmp_path, write, write_image, write_set

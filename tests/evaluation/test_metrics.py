@@ -5,7 +5,7 @@ import pytest
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from edgeinspect.detections import Detections
+from edgeinspect.core.detections import Detections
 from edgeinspect.evaluation.metrics import score
 
 CLASSES = ("dent", "gouge", "rust")

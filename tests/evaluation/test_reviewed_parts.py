@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.evaluation.reviewed_parts import export_reviewed
 from edgeinspect.records.reading import Records, set_review

@@ -5,12 +5,12 @@ import cv2
 import numpy as np
 import pytest
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.heat_maps import explain
 from edgeinspect.evaluation.score_maps import ScoreMaps
-from edgeinspect.frames import Picture
-from edgeinspect.images import read_picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.system.images import read_picture
 from tests.tiny_models import RED, blob_model, part
 
 

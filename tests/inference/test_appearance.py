@@ -11,15 +11,15 @@ import pytest
 from benchmarks import spoiling
 from edgeinspect import Detector
 from edgeinspect.config.regions import RegionConfig
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.bench_frames import as_sent
-from edgeinspect.frames import Picture
 from edgeinspect.inference.appearance import APPEARANCE_KEY
 from edgeinspect.inference.backends import ONNX_BACKENDS, is_installed
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.learn_appearance import store_appearance
 from edgeinspect.inference.patches import FEATURES, patch_features
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.sources.rendered.parts import render_part
 from tests.tiny_models import RED, blob_model, brightness_model, planks
 

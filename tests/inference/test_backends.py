@@ -14,7 +14,7 @@ import pytest
 from edgeinspect import Detector
 from edgeinspect.building.workshop import Candidate, Workshop
 from edgeinspect.config.regions import RegionConfig
-from edgeinspect.errors import InferenceError, ModelError
+from edgeinspect.core.errors import InferenceError, ModelError
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.inference import backends
 from edgeinspect.inference.cuda import ADAPTERS

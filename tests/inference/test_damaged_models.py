@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from edgeinspect import Detector, EdgeInspectError
 from edgeinspect.building.workshop import Candidate, Workshop
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.manifest import MANIFEST_KEY
 from edgeinspect.inference.description import describe, input_shape
 from edgeinspect.inference.model_file import MAX_MODEL_MB, open_model
-from edgeinspect.manifest import MANIFEST_KEY
 from tests.damage import JSON_VALUES, with_a_value_replaced
 from tests.tiny_models import blob_model, brightness_model, part
 

@@ -8,8 +8,8 @@ import onnx
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.boxes import iou_matrix
-from edgeinspect.errors import ConfigError, ImageError, InferenceError, ModelError
+from edgeinspect.core.boxes import iou_matrix
+from edgeinspect.core.errors import ConfigError, ImageError, InferenceError, ModelError
 from edgeinspect.inference.backends import is_installed, usable_cores
 from tests.tiny_models import RED, blob_model, part
 

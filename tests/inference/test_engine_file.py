@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module
 from edgeinspect.inference.engine_file import ONNX_FILE, PLAN_FILE, unloadable_plan_message, write_engine
 from edgeinspect.inference.model_file import open_model

@@ -7,7 +7,7 @@ import pytest
 from onnx import helper
 
 from edgeinspect import Detector
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module, is_installed
 from tests.tiny_models import _Graph, blob_model, brightness_model, constant_model, part
 

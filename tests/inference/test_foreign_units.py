@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.errors import InferenceError, ModelError
+from edgeinspect.core.errors import InferenceError, ModelError
 from tests.tiny_models import constant_model, part
 
 NAMES = {"names": "{0: 'a', 1: 'b', 2: 'c'}"}

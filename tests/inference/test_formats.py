@@ -7,10 +7,10 @@ import onnx
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.errors import InferenceError, ModelError
+from edgeinspect.core.errors import InferenceError, ModelError
+from edgeinspect.core.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.nms import detections_from
-from edgeinspect.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
 from tests.tiny_models import blob_model, constant_model, part
 
 THREE = {"names": "{0: 'dent', 1: 'Rost (grün)', 2: 'scratch'}"}

@@ -9,7 +9,7 @@ from onnx import numpy_helper
 
 from edgeinspect import Detector
 from edgeinspect.building.build import build_engine
-from edgeinspect.errors import InferenceError, ModelError
+from edgeinspect.core.errors import InferenceError, ModelError
 from edgeinspect.inference.backends import ONNX_BACKENDS, is_installed
 from edgeinspect.inference.description import describe
 from edgeinspect.inference.engine_file import ONNX_FILE

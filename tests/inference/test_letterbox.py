@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgeinspect.config.regions import RegionConfig
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import PAD_GREY
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, unpack
 from edgeinspect.evaluation.bench_frames import as_sent
-from edgeinspect.frames import Picture
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.letterbox import letterbox, letterbox_into
-from edgeinspect.manifest import PAD_GREY
-from edgeinspect.pixel_formats import PIXEL_FORMATS, unpack
 from tests.tiny_models import noise
 
 FORMATS = sorted({pixel_format.name for pixel_format in PIXEL_FORMATS.values()})

@@ -4,7 +4,7 @@ import pytest
 from onnx import numpy_helper
 
 from edgeinspect import Detector
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.inference.samples import record_samples
 from tests.tiny_models import blob_model, part

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from edgeinspect import Detections, Detector
 from edgeinspect.config.regions import RegionConfig, TileConfig
-from edgeinspect.errors import ImageError
+from edgeinspect.core.errors import ImageError
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.inference.geometry import placements, tile_grid
 from edgeinspect.inference.seams import MAX_MERGED, merge_tiles

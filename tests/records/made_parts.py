@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from edgeinspect.config.records import RecordsConfig
-from edgeinspect.detections import Detections
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.verdicts import View
 from edgeinspect.records.journal import Journal
-from edgeinspect.verdicts import View
-from tests.outputs import stand_in
+from tests.line import stand_in
 from tests.stations import wait_until
 
 RECIPE = replace(stand_in.RECIPE, classes=("dent", "scratch"))

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgeinspect.config.energy import EnergyConfig
-from edgeinspect.errors import SettingError
+from edgeinspect.core.errors import SettingError
 from edgeinspect.records.energy import EnergyMeter, find_sensor, meter, rapl
 from edgeinspect.records.energy.pi5 import rails_w
 from edgeinspect.records.energy.sensor import SensorError

@@ -12,16 +12,16 @@ import numpy as np
 import psutil
 import pytest
 
-from edgeinspect.detections import Detections
-from edgeinspect.errors import EdgeInspectError
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.status import Event
+from edgeinspect.core.verdicts import PictureStats, StripPlace, View
 from edgeinspect.records import journal, row_writer
 from edgeinspect.records.picture_files import raw_path
 from edgeinspect.records.picture_store import Pace, PictureStore
 from edgeinspect.records.query import Query
 from edgeinspect.records.reading import Records, review_all, set_review
-from edgeinspect.status import Event
-from edgeinspect.verdicts import PictureStats, StripPlace, View
 from tests.records.made_parts import RECIPE, noise, recording, view
 from tests.stations import wait_until
 

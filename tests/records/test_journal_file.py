@@ -6,13 +6,13 @@ from contextlib import closing
 
 import pytest
 
+from edgeinspect.core.status import Event
 from edgeinspect.records import database, row_writer
 from edgeinspect.records.database import RecordsError
 from edgeinspect.records.journal import Losses
 from edgeinspect.records.picture_files import raw_path
 from edgeinspect.records.picture_store import Pace, PictureStore
 from edgeinspect.records.reading import Records, set_review
-from edgeinspect.status import Event
 from tests.records.made_parts import noise, recording
 from tests.stations import wait_until
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgeinspect.errors import EdgeInspectError
+from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.records import part_numbers
 from edgeinspect.records.part_numbers import PartNumbers
 from tests.records.made_parts import recording

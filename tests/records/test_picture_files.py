@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from edgeinspect.frames import Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.records.picture_files import encode_jpeg
 from tests.records.made_parts import noise
 

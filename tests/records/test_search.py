@@ -14,13 +14,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.verdicts import StripPlace
 from edgeinspect.records import reading
 from edgeinspect.records.database import RecordsError
 from edgeinspect.records.export import csv_chunks
 from edgeinspect.records.query import Query, parse_time, parse_verdicts
 from edgeinspect.records.reading import Records, set_review
-from edgeinspect.verdicts import StripPlace
 from tests.records.made_parts import RECIPE, recording, view
 
 TUESDAY = datetime(2027, 1, 5, 23, 30, tzinfo=timezone.utc)

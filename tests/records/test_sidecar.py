@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from edgeinspect.records.sidecar import Sidecar
+from edgeinspect.system.sidecar import Sidecar
 from tests.stations import wait_until
 
 
@@ -43,7 +43,7 @@ def test_a_sidecar_has_its_own_session_and_shared_files_and_outlives_signals(tmp
 def test_a_program_that_never_closes_its_sidecar_still_exits():
     code = f"""
 import time
-from edgeinspect.records.sidecar import Sidecar
+from edgeinspect.system.sidecar import Sidecar
 sidecar = Sidecar({__name__!r}, 1, print, 0)
 while not sidecar._child:
     time.sleep(0.01)

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 from pypylon import pylon
 
+from edgeinspect.app.doctor.cameras import check_gige_link
 from edgeinspect.config.camera import CameraConfig
-from edgeinspect.errors import CameraError
+from edgeinspect.core.errors import CameraError
 from edgeinspect.sources.basler import discovery
 from edgeinspect.sources.basler.camera import BaslerCamera
-from edgeinspect.station.diagnosis.cameras import check_gige_link
 from tests.sources.basler_families import FAMILIES, StandInCamera
 
 GIGE = [name for name, family in FAMILIES.items() if family.transport == "BaslerGigE"]

@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.sources.rendered import KINDS, render_part
 
 every_kind = pytest.mark.parametrize("kind", KINDS)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from edgeinspect.errors import CameraError
+from edgeinspect.core.errors import CameraError
 from edgeinspect.sources.basler.user_outputs import UserOutputs
 from tests.sources.test_basler import opened
 

@@ -6,11 +6,11 @@ from contextlib import closing
 import cv2
 import pytest
 
-from edgeinspect.errors import CameraError, ConfigError
+from edgeinspect.core.errors import CameraError, ConfigError
+from edgeinspect.core.status import Listener
 from edgeinspect.inference.detector import Detector
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.station.station import Station
-from edgeinspect.status import Listener
 from tests.stations import (
     fail_next_frames,
     fault_codes,

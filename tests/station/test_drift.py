@@ -6,15 +6,15 @@ import pytest
 
 from edgeinspect.config.acceptance import Baseline
 from edgeinspect.config.loading import load_config
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.verdicts import PictureStats, Verdict, View
 from edgeinspect.decision.drift import DriftTest, picture_ranges, reject_rate_range, score_range
 from edgeinspect.decision.picture_checks import measure
-from edgeinspect.detections import Detections
-from edgeinspect.frames import Picture
-from edgeinspect.images import find_images, read_picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.station.drift import DriftWatch
 from edgeinspect.station.station import Station
-from edgeinspect.verdicts import PictureStats, Verdict, View
+from edgeinspect.system.images import find_images, read_picture
 from tests.evaluation.acceptance.known import command
 from tests.stations import Heard, running, save_parts, wait_until
 from tests.tiny_models import blob_model, part

@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from edgeinspect.errors import ConfigError
-from edgeinspect.outputs.coil_maps import CoilMaps
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.records.coil_maps import CoilMaps
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.station import Station
 from tests.stations import BAD, Heard, run_to_the_end, save_parts

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from benchmarks import spoiling
+from edgeinspect.core.errors import ConfigError, ModelError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.decision.picture_checks import PictureCheck
-from edgeinspect.errors import ConfigError, ModelError
 from edgeinspect.evaluation.bench_frames import as_sent
-from edgeinspect.frames import Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.station import Station
 from tests.ports import free_port

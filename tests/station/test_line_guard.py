@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.station.station import Station
 from tests.ports import free_port

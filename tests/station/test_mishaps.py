@@ -10,10 +10,10 @@ import cv2
 import pytest
 
 from edgeinspect.config.wires import OutputWires
-from edgeinspect.errors import CameraError, EdgeInspectError
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.outputs.wires.gates import GateQueue
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.errors import CameraError, EdgeInspectError
+from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.line.wires.gates import GateQueue
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.sources.basler.features import Features
 from tests.stations import fault_codes, running, slow_down, unplug, wait_until

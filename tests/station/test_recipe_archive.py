@@ -7,10 +7,10 @@ import pytest
 
 from edgeinspect.config.loading import load_config
 from edgeinspect.config.records import RecordsConfig
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.status import Event
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.recipe_archive import RecipeArchive
-from edgeinspect.status import Event
 from tests.stations import save_parts
 from tests.tiny_models import blob_model
 

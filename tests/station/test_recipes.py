@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from edgeinspect.config.loading import load_config
-from edgeinspect.errors import ConfigError, EdgeInspectError, ModelError
+from edgeinspect.core.errors import ConfigError, EdgeInspectError, ModelError
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.station import Station
 from tests.stations import running, save_parts, wait_until

@@ -14,14 +14,14 @@ import pytest
 import yaml
 
 from edgeinspect.config.loading import load_config
-from edgeinspect.errors import EdgeInspectError
-from edgeinspect.outputs.plc.modbus_client import ModbusClient
-from edgeinspect.outputs.plc.opcua_client import OpcUaClient
-from edgeinspect.outputs.plc.signals import Controls
+from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.core.status import Fault
+from edgeinspect.line.plc.modbus_client import ModbusClient
+from edgeinspect.line.plc.opcua_client import OpcUaClient
+from edgeinspect.line.plc.signals import Controls
 from edgeinspect.station import rig
-from edgeinspect.station.state_file import SLOT_BYTES, StateFile, state_path
 from edgeinspect.station.station import Station
-from edgeinspect.status import Fault
+from edgeinspect.system.state_file import SLOT_BYTES, StateFile, state_path
 from tests.plant import PICTURES, write_config
 from tests.stations import fault_codes, running, wait_until
 

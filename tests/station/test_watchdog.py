@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from edgeinspect.core.status import Fault
 from edgeinspect.station.watchdog import systemd_watchdog
-from edgeinspect.status import Fault
-from tests.outputs.stand_in import STATUS, StandInStation
+from tests.line.stand_in import STATUS, StandInStation
 
 
 @pytest.fixture(params=["path", "abstract"])

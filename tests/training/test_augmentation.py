@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from edgeinspect.manifest import PAD_GREY
+from edgeinspect.core.manifest import PAD_GREY
 from edgeinspect.training.augmentation.paint import Painter, blur, clahe
 from edgeinspect.training.augmentation.plan import Planner
 from edgeinspect.training.sampling import epoch_order, shares_by_rarity

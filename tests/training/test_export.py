@@ -11,9 +11,9 @@ import torch
 from edgeinspect import Detector
 from edgeinspect.building.graphs import cpu_session
 from edgeinspect.cli.train import parse_duration_s
-from edgeinspect.errors import ConfigError, ModelError
+from edgeinspect.core.errors import ConfigError, ModelError
+from edgeinspect.core.manifest import ModelInput
 from edgeinspect.evaluation.datasets import load_dataset
-from edgeinspect.manifest import ModelInput
 from edgeinspect.training import export as exporting
 from edgeinspect.training.checkpoints import VERSION_KEY, Checkpoint, load_checkpoint, save_checkpoint
 from edgeinspect.training.export import export

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.training.anchors import fit_anchors
 from edgeinspect.training.assignment import Candidates, simota
 from edgeinspect.training.losses import DetectionLoss, complete_iou

@@ -3,9 +3,9 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.manifest import ModelInput
 from edgeinspect.inference.decode import Thresholds, decode, heads_of
-from edgeinspect.manifest import ModelInput
 from edgeinspect.training.checkpoints import Checkpoint
 from edgeinspect.training.networks.architectures import ARCHITECTURES
 from edgeinspect.training.networks.attention import ECA, ChannelGate, CoordinateAttention

@@ -6,7 +6,7 @@ import time
 import pytest
 import torch
 
-from edgeinspect.errors import ConfigError, DataError
+from edgeinspect.core.errors import ConfigError, DataError
 from edgeinspect.training import pictures
 from edgeinspect.training.checkpoints import load_checkpoint
 from edgeinspect.training.schedule import Schedule

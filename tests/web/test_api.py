@@ -7,15 +7,15 @@ import psutil
 import pytest
 
 from edgeinspect.config.loading import default_config
-from edgeinspect.errors import ConfigError
-from edgeinspect.outputs.coil_maps import CoilMap
-from edgeinspect.status import Fault
-from edgeinspect.verdicts import StripPlace
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.status import Fault
+from edgeinspect.core.verdicts import StripPlace
+from edgeinspect.records.coil_maps import CoilMap
 from edgeinspect.web import live_state
 from edgeinspect.web.coils import DEFECTS_PER_REPLY, CoilList
 from edgeinspect.web.messages import PartSummary, Settings, Update
 from edgeinspect.web.trends import Trend
-from tests.outputs.stand_in import STATUS, result
+from tests.line.stand_in import STATUS, result
 from tests.records.made_parts import noise, view
 from tests.stations import wait_until
 from tests.web.serving import serving

@@ -10,11 +10,11 @@ import pytest
 
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.page import PageConfig
+from edgeinspect.core.status import Fault
+from edgeinspect.core.verdicts import StripPlace
 from edgeinspect.records.energy import EnergyMeter
 from edgeinspect.records.journal import Journal
 from edgeinspect.records.reading import Records
-from edgeinspect.status import Fault
-from edgeinspect.verdicts import StripPlace
 from edgeinspect.web.server import OperatorPage
 from tests.records.made_parts import RECIPE, noise, view
 from tests.stations import BAD, running, save_parts, wait_until

@@ -9,13 +9,13 @@ import numpy as np
 import psutil
 import pytest
 
-from edgeinspect.frames import Picture
-from edgeinspect.outputs.coil_maps import CoilMap
-from edgeinspect.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.status import Event
+from edgeinspect.core.verdicts import StripPlace
+from edgeinspect.records.coil_maps import CoilMap
 from edgeinspect.records.picture_files import raw_path
 from edgeinspect.records.reading import Records, set_review
-from edgeinspect.status import Event
-from edgeinspect.verdicts import StripPlace
 from tests.records.made_parts import RECIPE, noise, view
 from tests.stations import wait_until
 from tests.web.browsing import beating, expect, go, opened

@@ -3,11 +3,11 @@ import pytest
 
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.page import PageConfig
-from edgeinspect.errors import ConfigError
-from edgeinspect.status import Fault
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.status import Fault
 from edgeinspect.web import guards
 from edgeinspect.web.server import OperatorPage
-from tests.outputs.stand_in import make_certificate
+from tests.line.stand_in import make_certificate
 from tests.web.serving import serving
 
 JSON = {"Content-Type": "application/json"}

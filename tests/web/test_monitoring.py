@@ -8,8 +8,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from edgeinspect.config.energy import EnergyConfig
+from edgeinspect.core.status import Fault
 from edgeinspect.records.energy import EnergyMeter
-from edgeinspect.status import Fault
 from tests.records.made_parts import view
 from tests.web.serving import serving
 

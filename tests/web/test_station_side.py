@@ -3,7 +3,7 @@
 import pytest
 
 from edgeinspect.config.loading import default_config
-from edgeinspect.errors import EdgeInspectError
+from edgeinspect.core.errors import EdgeInspectError
 from tests.decision.test_judge import judge, view
 from tests.stations import running, save_parts
 from tests.tiny_models import blob_model

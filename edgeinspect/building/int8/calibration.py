@@ -9,7 +9,7 @@ from onnx import ModelProto, ValueInfoProto
 
 from edgeinspect.building.graphs import Graph, cpu_session, pixel_tensors
 from edgeinspect.building.int8.placement import place, quantisable_layers
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 
 Range = tuple[float, float]
 

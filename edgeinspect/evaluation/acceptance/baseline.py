@@ -8,12 +8,12 @@ from statistics import fmean
 from edgeinspect.config.acceptance import Baseline, BaselineFile
 from edgeinspect.config.parsing import read_section, write_section
 from edgeinspect.config.picture import ANY_CAMERA
+from edgeinspect.core.verdicts import PictureStats, Verdict
 from edgeinspect.decision.drift import best_score, picture_ranges, reject_rate_range, score_range
 from edgeinspect.evaluation.acceptance.bounds import Rate
 from edgeinspect.evaluation.acceptance.known_parts import KnownPart
 from edgeinspect.evaluation.acceptance.results import Results
 from edgeinspect.evaluation.acceptance.trial import JudgedPart
-from edgeinspect.verdicts import PictureStats, Verdict
 
 
 def read_baselines(path: Path) -> BaselineFile:

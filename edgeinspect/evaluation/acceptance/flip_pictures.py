@@ -5,10 +5,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.drawing import annotated, draw_label
 from edgeinspect.evaluation.acceptance.replay import Replayed
 from edgeinspect.evaluation.datasets.files import REPORT_MARK
+from edgeinspect.records.drawing import annotated, draw_label
+from edgeinspect.system.atomic_files import replacing
 
 _LONGEST_SIDE_PX = 1280
 _CAPTION_PX, _GAP_PX = 30, 6

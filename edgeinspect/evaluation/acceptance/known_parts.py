@@ -8,10 +8,10 @@ from functools import cached_property
 from pathlib import Path
 
 from edgeinspect.config.recipe import FilesConfig
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets import LabelledImage
-from edgeinspect.images import find_images, is_image
 from edgeinspect.sources.files import group_files, source_name
+from edgeinspect.system.images import find_images, is_image
 
 Shot = tuple[Path, ...]
 """The views of one pass through the station."""

@@ -10,13 +10,13 @@ import numpy as np
 from edgeinspect.config.archive import archived_path
 from edgeinspect.config.parsing import read_section
 from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.core.frames import Frame
+from edgeinspect.core.verdicts import Decision, PartResult, RecipeInfo, StripPlace, Verdict, View
 from edgeinspect.decision.picture_checks import FROZEN
-from edgeinspect.errors import EdgeInspectError
-from edgeinspect.frames import Frame
 from edgeinspect.records.reading import Records
 from edgeinspect.records.rows import StoredPart
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.verdicts import Decision, PartResult, RecipeInfo, StripPlace, Verdict, View
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 import jinja2
 import yaml
 
-from edgeinspect.atomic_files import replacing
 from edgeinspect.config.acceptance import Baseline
 from edgeinspect.evaluation.acceptance.bounds import percent
 from edgeinspect.evaluation.acceptance.report_pictures import figures_of
 from edgeinspect.evaluation.acceptance.results import Results
+from edgeinspect.system.atomic_files import replacing
 
 # Every wrong part is shown. With more than this many, their pictures are made smaller.
 _MANY_WRONG_PARTS = 100

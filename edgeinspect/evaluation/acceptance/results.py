@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.evaluation.acceptance.bounds import Rate
 from edgeinspect.evaluation.acceptance.known_parts import sample_sha256
 from edgeinspect.evaluation.acceptance.limits import Check, Outcome, overall
@@ -14,7 +15,6 @@ from edgeinspect.evaluation.acceptance.trial import JudgedPart, JudgedShot
 from edgeinspect.records.energy import EnergyReport
 from edgeinspect.records.latency import LatencyStats
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.verdicts import Verdict
 
 SIZE_STEPS_PX = (8, 16, 32, 64, 128, 256)
 

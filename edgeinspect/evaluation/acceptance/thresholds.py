@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import onnx
 
-from edgeinspect.atomic_files import replacing
 from edgeinspect.config.recipe import RecipeConfig
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.manifest import MANIFEST_KEY, Manifest
 from edgeinspect.evaluation.acceptance.bounds import Rate, percent
 from edgeinspect.evaluation.acceptance.known_parts import KnownPart, labelled_parts, sample_sha256
 from edgeinspect.evaluation.acceptance.threshold_search import LOWEST_SCORE, Scored, choose, wrong_when_held_out
@@ -21,8 +21,8 @@ from edgeinspect.evaluation.datasets.class_names import plain
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import open_runner
 from edgeinspect.inference.self_test import record_pictures, sample_picture
-from edgeinspect.manifest import MANIFEST_KEY, Manifest
 from edgeinspect.station.recipe import Recipe
+from edgeinspect.system.atomic_files import replacing
 
 DEFAULT_ESCAPE_RATE = 0.02
 LEAST_PARTS = 2

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from time import perf_counter
 
 from edgeinspect.config.energy import EnergyConfig
+from edgeinspect.core.verdicts import Decision, Verdict, View
 from edgeinspect.evaluation.acceptance.known_parts import KnownPart, Shot
 from edgeinspect.records.energy import EnergyMeter, EnergyReport
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.verdicts import Decision, Verdict, View
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.findings import Notes
 from edgeinspect.evaluation.datasets.labels import Sheet
-from edgeinspect.images import natural_key
+from edgeinspect.system.images import natural_key
 
 MAX_CLASSES = 2000
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeinspect.errors import DataError, did_you_mean
+from edgeinspect.core.errors import DataError, did_you_mean
 from edgeinspect.evaluation.datasets.class_names import plain, similar_pairs
 from edgeinspect.evaluation.datasets.findings import EXAMPLES_SHOWN, Finding, Notes, group_notes, shortened
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT, LabelledImage

@@ -11,10 +11,10 @@ from itertools import islice, takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.labels import Sheet
 from edgeinspect.evaluation.datasets.splitting import LAYOUT_WORDS, split_named
-from edgeinspect.images import REPORT_MARK, find_files, is_image
+from edgeinspect.system.images import REPORT_MARK, find_files, is_image
 
 MAX_FILES = 2_000_000
 SKIPPED_FOLDERS = frozenset(

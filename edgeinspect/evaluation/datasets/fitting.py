@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeinspect.errors import ImageError
+from edgeinspect.core.errors import ImageError
 from edgeinspect.evaluation.datasets.findings import Notes
 from edgeinspect.evaluation.datasets.image_headers import Header, read_header
 from edgeinspect.evaluation.datasets.labels import LabelledImage, Sheet, turned

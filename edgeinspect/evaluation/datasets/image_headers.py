@@ -6,8 +6,8 @@ from typing import BinaryIO
 
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from edgeinspect.errors import ImageError
-from edgeinspect.images import is_tiff
+from edgeinspect.core.errors import ImageError
+from edgeinspect.system.images import is_tiff
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def read_header(path: Path) -> Header:
 
 
 def _of_tiff(file: BinaryIO) -> tuple[tuple[int, int], int]:
-    from edgeinspect.tiff import Tiff
+    from edgeinspect.system.tiff import Tiff
 
     tiff = Tiff(file)
     return tiff.size, tiff.orientation

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
-from edgeinspect.errors import DataError, ImageError
+from edgeinspect.core.errors import DataError, ImageError
 from edgeinspect.evaluation.datasets.class_names import list_classes
 from edgeinspect.evaluation.datasets.dataset import UNSPLIT, Dataset
 from edgeinspect.evaluation.datasets.files import ImageIndex, label_folders, list_files, split_of_folder
@@ -19,7 +19,7 @@ from edgeinspect.evaluation.datasets.formats import read_sheets
 from edgeinspect.evaluation.datasets.formats.data_yaml import Description, find_description, listed_splits
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT, LabelledImage, Sheet
 from edgeinspect.evaluation.datasets.splitting import LAYOUT_WORDS, split_named
-from edgeinspect.images import is_image, natural_key
+from edgeinspect.system.images import is_image, natural_key
 
 _Sheets = dict[Path, tuple[str, Sheet]]
 """Each image's labels, with the name of their format."""

@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 import yaml
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.formats.data_yaml import read_description
 from edgeinspect.evaluation.datasets.image_headers import read_header
+from edgeinspect.system.atomic_files import replacing
 
 
 class YoloWriter:

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from edgeinspect.errors import ModelError, did_you_mean
+from edgeinspect.core.errors import ModelError, did_you_mean
 
 BACKENDS = ("tensorrt", "openvino", "ncnn", "onnxruntime")
 ONNX_BACKENDS = ("openvino", "onnxruntime")

@@ -6,8 +6,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from edgeinspect.errors import ModelError
-from edgeinspect.nvpmodel import all_cores_remedy, offline_cores
+from edgeinspect.core.errors import ModelError
+from edgeinspect.system.nvpmodel import all_cores_remedy, offline_cores
 
 # Versions 1.21 and later abort when imported, and earlier ones in their first session, so the trial makes one.
 _TRIAL = """

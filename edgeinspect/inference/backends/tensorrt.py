@@ -4,7 +4,7 @@ from functools import partial
 
 import tensorrt
 
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends.tensorrt_log import logger_for
 from edgeinspect.inference.cuda import Cuda, open_cuda
 from edgeinspect.inference.cuda.lane import gpu_tensor

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from edgeinspect.errors import ModelError
+from edgeinspect.core.errors import ModelError
 
 ADAPTERS = {"cuda-bindings": "with_bindings", "pycuda": "with_pycuda"}
 """Best first: only cuda-bindings has CUDA graphs."""

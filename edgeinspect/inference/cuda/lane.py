@@ -10,8 +10,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from edgeinspect.detections import Detections
-from edgeinspect.errors import InferenceError
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import InferenceError
 from edgeinspect.inference.cuda import Cuda, Kernel, Memory
 from edgeinspect.inference.cuda.frames import GpuFrame
 from edgeinspect.inference.cuda.nvrtc import compile_kernels

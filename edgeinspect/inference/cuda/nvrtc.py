@@ -6,8 +6,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from edgeinspect.errors import ModelError
-from edgeinspect.manifest import PAD_GREY
+from edgeinspect.core.errors import ModelError
+from edgeinspect.core.manifest import PAD_GREY
 
 KERNELS = Path(__file__).with_name("kernels.cu")
 DEFINITIONS = (f"-DPAD_GREY={PAD_GREY}",)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from edgeinspect.detections import Detections
-from edgeinspect.frames import Picture
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Picture
 from edgeinspect.inference.cuda import Cuda
 from edgeinspect.inference.cuda.frames import FrameStore, GpuFrame
 from edgeinspect.inference.cuda.lane import GpuNetwork, Lane

@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 
 from edgeinspect.config.regions import RegionConfig
-from edgeinspect.frames import Picture
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import PAD_GREY
+from edgeinspect.core.pixel_formats import PixelFormat
 from edgeinspect.inference.geometry import Placement, Size, placements
 from edgeinspect.inference.letterbox.kernel import RUN, SQUARE, letterbox_kernel, scratch_samples
 from edgeinspect.inference.letterbox.taps import Taps, column_taps, row_taps
-from edgeinspect.manifest import PAD_GREY
-from edgeinspect.pixel_formats import PixelFormat
 
 _per_thread = threading.local()
 _LEAST_SAMPLES_TO_SHARE = 2**21

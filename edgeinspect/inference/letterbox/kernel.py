@@ -8,9 +8,9 @@ grey level in the high byte.
 from collections.abc import Callable
 from functools import cache, partial
 
+from edgeinspect.core.manifest import PAD_GREY
+from edgeinspect.core.pixel_formats import Packing, stored_bits
 from edgeinspect.inference.letterbox.simd import F32, INDEX, U8, U16, U32, Value, compiled, transposed
-from edgeinspect.manifest import PAD_GREY
-from edgeinspect.pixel_formats import Packing, stored_bits
 
 BAND = 32
 """Input rows made at a time."""

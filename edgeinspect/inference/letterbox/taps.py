@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from edgeinspect.pixel_formats import PixelFormat
+from edgeinspect.core.pixel_formats import PixelFormat
 
 Span = tuple[int, int]
 """(first, end)"""

@@ -6,7 +6,7 @@ from math import prod
 from pathlib import Path
 
 from edgeinspect.records.energy.sensor import Sensor, SensorError
-from edgeinspect.sysfs import read_text, read_value
+from edgeinspect.system.sysfs import read_text, read_value
 
 _MODULE = "the Jetson module, without the carrier board, camera and lamp"
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from statistics import median
 
 from edgeinspect.config.energy import EnergyConfig
-from edgeinspect.errors import SettingError
+from edgeinspect.core.errors import SettingError
+from edgeinspect.core.status import Listener, StationControl
 from edgeinspect.records.energy.report import EnergyReport
 from edgeinspect.records.energy.sensor import Sensor, SensorError
 from edgeinspect.records.energy.sensors import find_sensor
-from edgeinspect.records.priority import wait_in_line
-from edgeinspect.status import Listener, StationControl
+from edgeinspect.system.priority import wait_in_line
 
 SAMPLE_EVERY_S = 0.5
 SETTLES_IN_S = 2.0

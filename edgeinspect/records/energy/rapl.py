@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 from edgeinspect.records.energy.sensor import Sensor, SensorError
-from edgeinspect.sysfs import read_text
+from edgeinspect.system.sysfs import read_text
 
 
 def find_rapl(root: Path) -> Sensor | None:

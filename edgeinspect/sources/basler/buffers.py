@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from edgeinspect.errors import ImageError
-from edgeinspect.frames import Picture
-from edgeinspect.pixel_formats import PixelFormat
+from edgeinspect.core.errors import ImageError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PixelFormat
 
 _NO_BLOCK_ID = 2**64 - 1
 _GIGE_LAST_ID = 65535

@@ -12,9 +12,8 @@ import numpy as np
 from pypylon import genicam, pylon
 
 from edgeinspect.config.camera import CameraConfig
-from edgeinspect.errors import CameraError, ImageError
-from edgeinspect.frames import Frame, Picture
-from edgeinspect.images import find_images
+from edgeinspect.core.errors import CameraError, ImageError
+from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.sources.basler import discovery
 from edgeinspect.sources.basler.buffers import BlockCounter, picture_in, picture_of
 from edgeinspect.sources.basler.features import Features, Value, cause_of
@@ -22,6 +21,7 @@ from edgeinspect.sources.basler.gige import GigELink, GigEStream
 from edgeinspect.sources.basler.settings import apply_settings, prepare_emulator, read_feature_file, serve_images
 from edgeinspect.sources.basler.triggers import FRAME_START
 from edgeinspect.sources.basler.user_outputs import UserOutputs
+from edgeinspect.system.images import find_images
 
 
 class _RemovalWatch(pylon.ConfigurationEventHandler):

@@ -8,7 +8,7 @@ from typing import Any
 from pypylon import pylon
 
 from edgeinspect.config.camera import DEVICE_NAME
-from edgeinspect.errors import CameraError
+from edgeinspect.core.errors import CameraError
 
 EMULATOR = "BaslerCamEmu"
 GIGE = "BaslerGigE"

@@ -5,7 +5,7 @@ from typing import Any
 
 from pypylon import genicam, pylon
 
-from edgeinspect.errors import CameraError
+from edgeinspect.core.errors import CameraError
 
 Value = bool | int | float | str
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from pypylon import genicam
 
 from edgeinspect.config.camera import CameraConfig, SensorWindow, Trigger
-from edgeinspect.errors import CameraError
-from edgeinspect.pixel_formats import PIXEL_FORMATS, PixelFormat
+from edgeinspect.core.errors import CameraError
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, PixelFormat
 from edgeinspect.sources.basler.features import Features, Value, cause_of
 from edgeinspect.sources.basler.triggers import apply_trigger
 

@@ -1,7 +1,7 @@
 """Sets and reads what starts a camera's pictures. A camera has several triggers, and any can hold a frame back."""
 
 from edgeinspect.config.camera import CameraConfig, Trigger
-from edgeinspect.errors import CameraError
+from edgeinspect.core.errors import CameraError
 from edgeinspect.sources.basler.features import Features
 
 FRAME_START = "FrameStart"

@@ -1,6 +1,6 @@
 """Drives a camera's output lines, each through a user output of its own."""
 
-from edgeinspect.errors import CameraError
+from edgeinspect.core.errors import CameraError
 from edgeinspect.sources.basler.features import Features
 
 _PREFIX = "UserOutput"

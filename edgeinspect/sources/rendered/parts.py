@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from edgeinspect.errors import ConfigError, did_you_mean
+from edgeinspect.core.errors import ConfigError, did_you_mean
 from edgeinspect.sources.rendered import bamboo, bamboo_marks, cylinder, cylinder_marks
 from edgeinspect.sources.rendered.shapes import Label
 from edgeinspect.sources.rendered.surface import Rng, Surface

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeinspect.boxes import areas
+from edgeinspect.core.boxes import areas
 
 MARGIN_PX = 4
 """Around the defect, over which the copy fades out."""

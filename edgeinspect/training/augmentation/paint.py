@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from edgeinspect.manifest import PAD_GREY
+from edgeinspect.core.manifest import PAD_GREY
 from edgeinspect.training.augmentation.grafts import MARGIN_PX
 from edgeinspect.training.settings import Hyperparameters
 

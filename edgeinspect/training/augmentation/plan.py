@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeinspect.boxes import areas
+from edgeinspect.core.boxes import areas
 from edgeinspect.training.augmentation.grafts import Grafts, plan_grafts
 from edgeinspect.training.settings import Hyperparameters
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from edgeinspect.building.int8 import STYLES
 from edgeinspect.building.workshop import Candidate
-from edgeinspect.errors import ConfigError, DataError
+from edgeinspect.core.errors import ConfigError, DataError
 from edgeinspect.evaluation.datasets.files import make_report_folder
 from edgeinspect.training.checkpoints import BEST, Checkpoint, save_checkpoint
 from edgeinspect.training.compression.engines import EngineBench

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from edgeinspect.building.pictures import gather_evidence
 from edgeinspect.building.timing import time_ms
 from edgeinspect.building.workshop import Candidate, Workshop, precisions_of
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.evaluation.datasets import Dataset
 from edgeinspect.evaluation.metrics import Scores
 from edgeinspect.evaluation.runs import run_detector

@@ -7,7 +7,7 @@ from functools import partial
 import torch_pruning as tp
 from torch_pruning import importance
 
-from edgeinspect.errors import ConfigError, did_you_mean
+from edgeinspect.core.errors import ConfigError, did_you_mean
 
 
 @dataclass(frozen=True)

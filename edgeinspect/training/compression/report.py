@@ -6,8 +6,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.atomic_files import replacing
 from edgeinspect.evaluation import charts
+from edgeinspect.system.atomic_files import replacing
 
 
 @dataclass(frozen=True)

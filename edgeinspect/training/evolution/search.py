@@ -11,11 +11,11 @@ from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial
 from sqlalchemy.exc import SQLAlchemyError
 
-from edgeinspect.atomic_files import replacing
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.evaluation import charts
 from edgeinspect.evaluation.datasets import Dataset
 from edgeinspect.evaluation.datasets.files import make_report_folder
+from edgeinspect.system.atomic_files import replacing
 from edgeinspect.training.evolution.genetics import BOUNDS, GeneticSampler, finished_trials, genes_of
 from edgeinspect.training.networks.architectures import find_architecture
 from edgeinspect.training.settings import Settings

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from torch import nn
 
-from edgeinspect.errors import ConfigError, did_you_mean
+from edgeinspect.core.errors import ConfigError, did_you_mean
 from edgeinspect.training.networks.attention import CoordinateAttention
 from edgeinspect.training.networks.convolutions import Conv, GhostConv, ReluConv, RepVGG
 from edgeinspect.training.networks.fusion import ASFF, CARAFE, Concat, Nearest, TopDown, WeightedConcat

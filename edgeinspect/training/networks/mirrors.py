@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.training.networks.heads import ACROSS, DOWN, Mirror
 from edgeinspect.training.networks.network import Network
 from edgeinspect.training.settings import Hyperparameters

@@ -5,8 +5,8 @@ import cv2
 import pytest
 
 from edgeinspect.config.loading import load_config
+from edgeinspect.core.errors import DataError, ModelError
 from edgeinspect.decision.picture_checks import FROZEN
-from edgeinspect.errors import DataError, ModelError
 from edgeinspect.evaluation.acceptance.replay import Replay
 from edgeinspect.records.journal import Journal
 from edgeinspect.records.reading import Records, set_review

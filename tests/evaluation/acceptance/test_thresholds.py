@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.acceptance.threshold_search import Scored, choose, wrong_when_held_out
 from edgeinspect.evaluation.acceptance.thresholds import tune_thresholds, write_min_scores
 from edgeinspect.evaluation.datasets import load_dataset

@@ -7,7 +7,7 @@ from scipy import stats
 
 from edgeinspect.config.acceptance import BaselineFile
 from edgeinspect.config.parsing import read_section
-from edgeinspect.errors import ConfigError, DataError, ModelError
+from edgeinspect.core.errors import ConfigError, DataError, ModelError
 from tests.evaluation.acceptance.known import command, save, save_labelled
 from tests.stations import BAD, save_parts
 from tests.tiny_models import blob_model

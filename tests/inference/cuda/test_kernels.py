@@ -10,9 +10,11 @@ import numpy as np
 import pytest
 
 from edgeinspect.config.regions import RegionConfig, TileConfig
-from edgeinspect.errors import InferenceError
+from edgeinspect.core.errors import InferenceError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.bench_frames import as_sent
-from edgeinspect.frames import Picture
 from edgeinspect.inference.cuda.lane import gpu_tensor
 from edgeinspect.inference.cuda.nvrtc import compile_kernels
 from edgeinspect.inference.cuda.runner import GpuRunner
@@ -21,8 +23,6 @@ from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.letterbox import letterbox_into
 from edgeinspect.inference.model_file import ModelFile
 from edgeinspect.inference.runner import Job
-from edgeinspect.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from tests.gpus import need_cuda, need_nvrtc
 from tests.inference.cuda.simulated import SimulatedCuda
 from tests.tiny_models import noise

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.training.checkpoints import load_checkpoint
 from edgeinspect.training.compression import engines
 from edgeinspect.training.compression.compress import Goal, compress

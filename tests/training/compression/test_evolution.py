@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from edgeinspect.errors import ConfigError
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.training.evolution import search
 from edgeinspect.training.evolution.genetics import BOUNDS, finished_trials, genes_of

@@ -1,8 +1,8 @@
 import numpy as np
 
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.heat_maps import explain
-from edgeinspect.frames import Picture
-from edgeinspect.pixel_formats import PIXEL_FORMATS
 from edgeinspect.training.explain import GradCam
 from tests.tiny_models import RED, part
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from edgeinspect.manifest import ModelInput
+from edgeinspect.core.manifest import ModelInput
 from edgeinspect.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from edgeinspect.training.compression.coupling import channel_groups, pruner_for
 from edgeinspect.training.compression.methods import METHODS

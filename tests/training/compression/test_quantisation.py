@@ -8,8 +8,8 @@ from torch import nn
 from edgeinspect.building.graphs import Graph, cpu_session
 from edgeinspect.building.int8 import STYLES
 from edgeinspect.building.workshop import Workshop
+from edgeinspect.core.manifest import ModelInput
 from edgeinspect.inference.model_file import open_model
-from edgeinspect.manifest import ModelInput
 from edgeinspect.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from edgeinspect.training.compression.quantisation import input_ranges, simulated, tuned_for_int8
 from edgeinspect.training.export import export

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.files import ImageIndex
 from edgeinspect.evaluation.datasets.findings import Notes
 from edgeinspect.evaluation.datasets.formats import coco, cvat, label_studio, labelme, voc, yolo

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.files import ImageIndex, list_files
 from edgeinspect.evaluation.datasets.findings import Notes
 from edgeinspect.evaluation.datasets.formats.reading import read_lines, reading
 from edgeinspect.evaluation.datasets.labels import Sheet
 from edgeinspect.evaluation.datasets.splitting import SPLIT_NAMES, split_named
-from edgeinspect.images import is_image
-from edgeinspect.yaml_files import read_yaml
+from edgeinspect.system.images import is_image
+from edgeinspect.system.yaml_files import read_yaml
 
 USUAL_NAMES = ("data", "dataset")
 MAX_PATH_PARTS = 64

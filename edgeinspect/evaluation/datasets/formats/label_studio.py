@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from edgeinspect.evaluation.datasets.labels import Sheet, ellipse_box, number, turned
-from edgeinspect.images import is_image
+from edgeinspect.system.images import is_image
 
 Task = dict[str, Any]
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.class_names import plain
 from edgeinspect.evaluation.datasets.files import fold
 from edgeinspect.evaluation.datasets.findings import Notes

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 
 MAX_LABEL_FILE_MB = 512
 

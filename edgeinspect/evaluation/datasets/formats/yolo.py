@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from edgeinspect.errors import DataError
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.class_names import MAX_CLASSES
 from edgeinspect.evaluation.datasets.files import ImageIndex
 from edgeinspect.evaluation.datasets.findings import Notes

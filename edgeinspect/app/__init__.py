@@ -1,0 +1,1 @@
+"""What a user does with edgeinspect. The command line and the page both call these."""

@@ -1,0 +1,125 @@
+"""How a station shows itself to outputs, records and the page, and what they may ask of it."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from edgeinspect.core.frames import Frame
+from edgeinspect.core.verdicts import PartResult, RecipeInfo, Verdict
+
+State = Literal["starting", "ready", "changing", "faulted", "stopped"]
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    code: str
+    """Stable and fit for a metric's label, such as `camera_lost`."""
+    message: str
+    remedy: str
+    stops_line: bool = True
+    """Drops Ready. Otherwise it is a warning."""
+    latched: bool = False
+    """Stays until someone resets it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something worth a line in the journal, other than a part."""
+
+    kind: Literal["start", "stop", "fault", "fault_cleared", "reset", "recipe", "recipe_failed"]
+    message: str
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class StationStatus:
+    name: str
+    state: State
+    heartbeat: int
+    """Counts up about ten times a second, and only while inspection makes progress or waits in good health."""
+    counts: dict[Verdict, int]
+    faults: tuple[Fault, ...]
+    recipe: RecipeInfo
+    recipe_names: dict[int, str]
+    """The recipes that may be requested, by number."""
+    simulated: bool
+    """The frames do not come from a real camera."""
+    missed_triggers: int = 0
+    previous_recipe: RecipeInfo | None = None
+    """What `request_previous_recipe` would change to."""
+    cameras: tuple[str, ...] = ()
+    """The names of the running recipe's cameras, in the config's order."""
+    next_coil: str | None = None
+    """A coil that was started and has had no frame yet."""
+    restarted: bool = False
+    """It has run before, so the line may still hold signals that were meant for that run."""
+
+    @property
+    def ready(self) -> bool:
+        return self.state == "ready"
+
+
+class StationControl(Protocol):
+    """Safe to call from any thread, a listener's callbacks included. No method blocks."""
+
+    def status(self) -> StationStatus: ...
+
+    def trigger(self, plc_part: int | None = None, *, refusal: str | None = None, waited_s: float = 0) -> bool:
+        """Start a part. It always gets a result: `uninspected` if the station was not ready, which returns False.
+
+        A caller that itself cannot take the part, say for want of room for a result, gives the `refusal`.
+        `waited_s` is how long ago the trigger may have come. That counts against the part's deadline.
+        """
+
+    def request_recipe(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
+        """Change over between parts. On failure the future holds an EdgeInspectError and the old recipe runs on.
+
+        With `required` the line has changed product, so after a failure Ready stays low until a recipe is chosen.
+        """
+
+    def request_previous_recipe(self) -> Future[RecipeInfo]: ...
+
+    def raise_fault(self, fault: Fault) -> None: ...
+
+    def clear_fault(self, code: str) -> None: ...
+
+    def reset_faults(self) -> None:
+        """Release the latched faults."""
+
+    def set_encoder_count(self, count: int) -> None: ...
+
+    def start_coil(self, name: str) -> None: ...
+
+    def latest_frame(self, camera: str | None = None) -> Frame | None:
+        """A copy of a camera's newest frame, part or no part, for setting up. The first call may find none."""
+
+    def set_camera_output(self, line: str, active: bool) -> None:
+        """Drive an output line of the first camera. This one method blocks: call it from your own thread."""
+
+
+class Listener:
+    """Hears from a station. Its callbacks run on the station's threads, one at a time, and must never block.
+
+    An exception from a callback raises a fault at the station, and the other listeners still hear.
+    """
+
+    drives_line = False
+    """Moves gates. Such listeners hear first, and a fault in one drops Ready."""
+
+    def start(self, station: StationControl) -> None:
+        """Called before Ready, and may block. An EdgeInspectError stops the station from starting."""
+
+    def on_exposed(self, plc_part: int | None) -> None:
+        """A triggered part's last picture is taken, or never will be: it may move."""
+
+    def on_result(self, result: PartResult) -> None:
+        """Once a part, in order. Its pictures are on loan: keep `with_own_pictures()` or `without_pictures()`."""
+
+    def on_status(self, status: StationStatus) -> None:
+        """At each change of state, fault or recipe, and at each heartbeat."""
+
+    def on_event(self, event: Event) -> None:
+        """At each start, stop, fault and change of recipe."""
+
+    def close(self) -> None:
+        """Called last, and may block briefly to flush. Leaves outputs safe."""

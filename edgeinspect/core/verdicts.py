@@ -1,0 +1,155 @@
+"""What the station concludes about a part."""
+
+from dataclasses import asdict, dataclass, field, fields, replace
+from datetime import datetime
+from enum import Enum
+from typing import Any
+
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Picture
+
+
+class Verdict(str, Enum):
+    ACCEPT = "accept"
+    REWORK = "rework"
+    SCRAP = "scrap"
+    UNINSPECTED = "uninspected"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+@dataclass(frozen=True, slots=True)
+class PictureStats:
+    """Cheap measures of whether a picture is usable, on a scale of 0 to 255 whatever its depth."""
+
+    brightness: float
+    contrast: float
+    sharpness: float
+    saturated_fraction: float
+
+
+_STATS = [stat.name for stat in fields(PictureStats)]
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """One picture of a part, and what was found in it. With a `fault`, it is no evidence that the part is good."""
+
+    source: str
+    detections: Detections
+    fault: str | None = None
+    camera: str | None = None
+    size: tuple[int, int] | None = None
+    """(width, height); None if no picture arrived."""
+    stats: PictureStats | None = None
+    picture: Picture | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "source": self.source,
+            "camera": self.camera,
+            "size": self.size,
+            "fault": self.fault,
+            "stats": None if self.stats is None else {name: round(getattr(self.stats, name), 3) for name in _STATS},
+            "detections": self.detections.to_json(),
+        }
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    verdict: Verdict
+    reason: str
+    route: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RecipeInfo:
+    """Names everything that can change a verdict."""
+
+    number: int
+    name: str
+    checksum: str
+    """SHA-256, in hexadecimal, over the model and every setting of the recipe."""
+    model: str
+    model_sha256: str
+    backend: str
+    precision: str
+    classes: tuple[str, ...]
+    routes: tuple[str, ...] = ()
+    """A route's number on the line is its place here, counted from 1."""
+    demonstration: bool = False
+    endless: bool = False
+    """Its parts are the frames of a strip."""
+    knows_its_parts: bool = False
+    """It can tell a picture of one of its parts from a covered lens or another product."""
+
+
+@dataclass(frozen=True, slots=True)
+class StripPlace:
+    """Where a frame of an endless strip lies on its coil, and the defects that ended by then."""
+
+    coil: str
+    along_m: float
+    length_m: float
+    width_mm: float
+    defects: tuple[dict[str, Any], ...] = ()
+    """Each has `label`, `score`, `along_m` (from, to) and `across_mm` (from, to)."""
+    growing: tuple[dict[str, Any], ...] = ()
+    """Defects that the next frame may extend. A coil's map is every frame's `defects` and the last one's `growing`."""
+    carried: tuple[dict[str, Any], ...] = ()
+    """The previous frame's `growing`, kept here so that this frame can be judged again alone."""
+
+
+@dataclass(frozen=True, slots=True)
+class PartResult:
+    part: int
+    verdict: Verdict
+    route: str | None
+    reason: str
+    views: tuple[View, ...]
+    recipe: RecipeInfo
+    time: datetime
+    """Wall-clock time of the verdict, in UTC. For people only: it can jump."""
+    started_at: float
+    """When the part was triggered or first seen, on the clock of `time.perf_counter`."""
+    latency_ms: float
+    """From the arrival of the part's last frame to its verdict."""
+    stages_ms: dict[str, float] = field(default_factory=dict)
+    plc_part: int | None = None
+    encoder_count: int | None = None
+    """The line's encoder when the part was triggered or first seen."""
+    strip: StripPlace | None = None
+    fault: str | None = None
+    """What went wrong with the part as a whole, such as a missing view or a missed deadline."""
+    starts_coil: bool = False
+    """This is the first frame of a coil, which may have the name of the one before."""
+
+    @property
+    def fully_seen(self) -> bool:
+        """Nothing went wrong. A part can be scrapped without that, on the views that did arrive."""
+        return not (self.verdict is Verdict.UNINSPECTED or self.fault or any(view.fault for view in self.views))
+
+    def with_own_pictures(self) -> "PartResult":
+        """A copy that holds no camera buffer, and so may be kept."""
+        views = tuple(replace(view, picture=view.picture and view.picture.copy()) for view in self.views)
+        return replace(self, views=views)
+
+    def without_pictures(self) -> "PartResult":
+        return replace(self, views=tuple(replace(view, picture=None) for view in self.views))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "part": self.part,
+            "plc_part": self.plc_part,
+            "verdict": self.verdict.value,
+            "route": self.route,
+            "reason": self.reason,
+            "fault": self.fault,
+            "latency_ms": round(self.latency_ms, 3),
+            "time": self.time.isoformat(timespec="milliseconds"),
+            "recipe": {"number": self.recipe.number, "name": self.recipe.name, "checksum": self.recipe.checksum},
+            "stages_ms": {stage: round(ms, 3) for stage, ms in self.stages_ms.items()},
+            "views": [view.to_json() for view in self.views],
+            **({"strip": asdict(self.strip)} if self.strip else {}),
+        }

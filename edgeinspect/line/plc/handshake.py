@@ -1,0 +1,232 @@
+"""The handshake with the PLC, as a state machine with no I/O, threads or clock."""
+
+from collections import deque
+from dataclasses import dataclass
+
+from edgeinspect.config.line import HandshakeConfig
+from edgeinspect.core.status import StationStatus
+from edgeinspect.core.verdicts import PartResult, RecipeInfo, Verdict
+from edgeinspect.line.plc.signals import (
+    FAULT_NUMBERS,
+    OTHER_FAULT,
+    UINT16,
+    UINT32,
+    VERDICT_CODES,
+    Controls,
+    Result,
+    Signals,
+    Status,
+    width,
+)
+
+READY_RESULTS = 16
+"""Ready falls when this many results are waiting or on their way."""
+MAX_RESULTS = 64
+"""The rest of the room is for parts that come regardless."""
+MAX_LOST_TRIGGERS = 16
+"""A longer jump in the PLC's part number is a new count, not a run of lost triggers."""
+OVERRUN = "result_overrun"
+OLD_TRIGGER = "its Trigger was set before the station could hear it, so the part may have moved on"
+
+
+@dataclass(frozen=True, slots=True)
+class StartPart:
+    part_number: int
+    refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ChangeRecipe:
+    number: int
+    request: int
+
+
+@dataclass(frozen=True, slots=True)
+class ResetFaults:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class SetEncoder:
+    count: int
+
+
+@dataclass(frozen=True, slots=True)
+class StartCoil:
+    number: int
+
+
+Command = StartPart | ChangeRecipe | ResetFaults | SetEncoder | StartCoil
+
+
+@dataclass(slots=True)
+class _Unjudged:
+    part_number: int
+    void: bool = False
+
+
+class Handshake:
+    """Each method takes one thing that happened. `write` returns what the station must do about it."""
+
+    def __init__(self, config: HandshakeConfig) -> None:
+        self.controls = Controls()
+        self._config = config
+        self._station: StationStatus | None = None
+        self._results: deque[Result] = deque()
+        self._unexposed: list[int] = []
+        self._unjudged: list[_Unjudged] = []
+        self._last_part: int | None = None
+        self._trigger_ack = False
+        self._missed_trigger = False
+        self._recipe_requests = 0
+        self._recipes_changing = 0
+        self._recipe_succeeded: bool | None = None
+        self._encoder_count = 0
+
+    def write(self, controls: Controls, *, old_trigger: bool = False) -> list[Command]:
+        """With `old_trigger`, nobody knows when Trigger rose, so its part gets no picture."""
+        before, self.controls = self.controls, controls
+        commands: list[Command] = []
+        if controls.result_ack and not before.result_ack and self._results:
+            self._results.popleft()
+        if controls.fault_reset and not before.fault_reset:
+            commands.append(ResetFaults())
+        if controls.encoder_count != before.encoder_count:
+            # The register wraps round; the station's count does not.
+            self._encoder_count += (controls.encoder_count - before.encoder_count + UINT32 // 2) % UINT32 - UINT32 // 2
+            commands.append(SetEncoder(self._encoder_count))
+        if controls.coil_start and not before.coil_start:
+            commands.append(StartCoil(controls.coil_number))
+        # A request goes before a trigger in the same write, so that the old recipe never judges the new kind of part.
+        if controls.recipe_request != before.recipe_request:
+            self._recipe_requests += 1
+            self._recipe_succeeded = None
+            if controls.recipe_request:
+                self._recipes_changing += 1
+                commands.append(ChangeRecipe(controls.recipe_number, self._recipe_requests))
+        if controls.trigger != before.trigger:
+            self._trigger_ack = False
+            if controls.trigger:
+                commands += self._start_parts(controls.part_number, OLD_TRIGGER if old_trigger else self._refusal())
+        return commands
+
+    def clear_bits(self) -> None:
+        """Forgets the levels that another peer has left."""
+        self.write(self.controls._replace(**{name: False for name in Controls._fields if width(name) == 1}))
+
+    def void(self, part_number: int) -> None:
+        """Makes the results under this number uninspected, since the PLC may take them for another part's."""
+        self._results = deque(
+            _voided(result) if result.result_part_number == part_number else result for result in self._results
+        )
+        for part in self._unjudged:
+            part.void |= part.part_number == part_number
+
+    def trigger_answered(self, taken: bool) -> None:
+        """The station's answer to the last StartPart of a write."""
+        self._trigger_ack = self.controls.trigger
+        self._missed_trigger = not taken
+
+    def recipe_answered(self, request: int, succeeded: bool) -> None:
+        self._recipes_changing -= 1
+        if request == self._recipe_requests:
+            self._recipe_succeeded = succeeded
+
+    def station_changed(self, status: StationStatus) -> None:
+        self._station = status
+
+    def exposed(self, part_number: int | None) -> None:
+        if part_number in self._unexposed:
+            self._unexposed.remove(part_number)
+
+    def judged(self, result: PartResult) -> bool:
+        """False if there was no room, and the result is lost."""
+        part = next((part for part in self._unjudged if part.part_number == result.plc_part), None)
+        if part:
+            self._unjudged.remove(part)
+        void = part.void if part else self._may_pass_for_part_zero(result)
+        if not self._config.result_ack:
+            self._results.clear()
+        if len(self._results) >= MAX_RESULTS:
+            return False
+        self._results.append(_voided(_encoded(result)) if void else _encoded(result))
+        return True
+
+    def signals(self) -> Signals:
+        station = self._station
+        if station is None:
+            return Signals()
+        # The next result stays hidden until the acknowledgement of the last has fallen.
+        result_valid = bool(self._results) and not self.controls.result_ack
+        faults = [FAULT_NUMBERS.get(fault.code, OTHER_FAULT) for fault in station.faults if fault.stops_line]
+        status = Status(
+            ready=station.ready and self._refusal() is None,
+            trigger_ack=self._trigger_ack,
+            exposure_done=self._last_part is not None and not self._unexposed,
+            missed_trigger=self._missed_trigger,
+            result_valid=result_valid,
+            recipe_done=self._recipe_succeeded is True,
+            recipe_failed=self._recipe_succeeded is False,
+            fault=bool(faults),
+            warning=any(not fault.stops_line for fault in station.faults),
+            overrun=any(fault.code == OVERRUN for fault in station.faults),
+            simulated=station.simulated,
+            heartbeat=station.heartbeat % UINT16,
+            recipe=station.recipe.number,
+            checksum=_checksum(station.recipe),
+            results_waiting=len(self._results),
+            fault_number=min(faults, default=0),
+        )
+        return Signals(status, self._results[0] if result_valid else Result())
+
+    def _may_pass_for_part_zero(self, result: PartResult) -> bool:
+        """A result that no trigger asked for is shown under 0, which a PLC may also use as a part's number."""
+        zero_in_use = self._last_part == 0 or any(part.part_number == 0 for part in self._unjudged)
+        return result.plc_part is None and zero_in_use
+
+    def _refusal(self) -> str | None:
+        if self._recipes_changing:
+            return "triggered during a change-over"
+        if len(self._results) + len(self._unjudged) >= READY_RESULTS:
+            return f"triggered while {READY_RESULTS} results were not yet acknowledged"
+        return None
+
+    def _start_parts(self, part_number: int, refusal: str | None) -> list[StartPart]:
+        parts = [
+            StartPart(lost, "the PLC counted this part, but its trigger never came")
+            for lost in self._lost_before(part_number)
+        ]
+        parts.append(StartPart(part_number, refusal))
+        self.void(part_number)
+        self._last_part = part_number
+        self._unexposed += [part.part_number for part in parts]
+        self._unjudged += [_Unjudged(part.part_number) for part in parts]
+        if not self._config.result_ack:
+            self._results.clear()
+        return parts
+
+    def _lost_before(self, part_number: int) -> list[int]:
+        if not self._config.consecutive_parts or self._last_part is None:
+            return []
+        lost = (part_number - self._last_part - 1) % UINT32
+        return [(self._last_part + 1 + step) % UINT32 for step in range(lost if lost <= MAX_LOST_TRIGGERS else 0)]
+
+
+def _encoded(result: PartResult) -> Result:
+    routes = result.recipe.routes
+    return Result(
+        result_part_number=result.plc_part or 0,
+        verdict=VERDICT_CODES[result.verdict],
+        route=routes.index(result.route) + 1 if result.route in routes else 0,
+        result_recipe=result.recipe.number,
+        result_checksum=_checksum(result.recipe),
+        result_station_part=result.part % UINT32,
+    )
+
+
+def _voided(result: Result) -> Result:
+    return result._replace(verdict=VERDICT_CODES[Verdict.UNINSPECTED], route=0)
+
+
+def _checksum(recipe: RecipeInfo) -> int:
+    return int(recipe.checksum[:8], 16)

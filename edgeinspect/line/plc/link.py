@@ -1,0 +1,166 @@
+"""Joins the handshake to a station, and lets any thread read and write it."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import lru_cache, partial
+from typing import Any
+
+from edgeinspect.config.line import HandshakeConfig
+from edgeinspect.core.status import Fault, Listener, StationControl, StationStatus
+from edgeinspect.core.verdicts import PartResult, RecipeInfo
+from edgeinspect.line.plc.handshake import (
+    MAX_RESULTS,
+    OVERRUN,
+    ChangeRecipe,
+    Command,
+    Handshake,
+    ResetFaults,
+    SetEncoder,
+    StartCoil,
+    StartPart,
+)
+from edgeinspect.line.plc.peers import Drive, Peer, Peers
+from edgeinspect.line.plc.signals import Controls, Signals
+
+log = logging.getLogger(__name__)
+
+OVERRUN_FAULT = Fault(
+    OVERRUN,
+    f"{MAX_RESULTS} results were waiting for the PLC, and the next was lost.",
+    "Have the PLC acknowledge each result, then reset. If it only watches, set line.handshake.result_ack to false.",
+    latched=True,
+)
+PLC_LOST = "plc_lost"
+ONLY_PEER = Peer("direct", "this process")
+
+
+class PlcLink(Listener):
+    """Servers read the signals from here when asked, so a result is readable as soon as `on_result` returns."""
+
+    drives_line = True
+
+    def __init__(self, config: HandshakeConfig) -> None:
+        self._handshake = Handshake(config)
+        self._timeout_s = config.timeout_s
+        self._reported_lost = False
+        self._watchers: list[Callable[[], None]] = []
+        # The station calls in while it holds its own locks, so `_state` is never held while calling the station.
+        self._state = threading.Lock()
+        self._one_write = threading.Lock()
+
+    def watch(self, changed: Callable[[], None]) -> None:
+        """`changed` is called, on any thread, whenever the signals may have changed. It must not block."""
+        self._watchers.append(changed)
+
+    def read(self) -> tuple[Controls, Signals]:
+        with self._state:
+            return self._handshake.controls, self._handshake.signals()
+
+    @property
+    def driver(self) -> Peer | None:
+        return self._peers.driver
+
+    def heard(self, peer: Peer) -> None:
+        with self._state:
+            self._peers.heard(peer)
+
+    def hung_up(self, peer: Peer) -> None:
+        with self._state:
+            self._peers.hung_up(peer)
+
+    def write(self, changes: Mapping[str, Any], peer: Peer = ONLY_PEER, *, waited_s: float = 0) -> bool:
+        """Sets some of the Controls at one instant. Returns False if it is refused, because another peer drives.
+
+        `changes` holds all that was written, changed or not. `waited_s` is how long ago it may have arrived.
+        """
+        with self._one_write:
+            with self._changing() as handshake:
+                result_valid = handshake.signals().status.result_valid
+                access = self._peers.admit(peer, changes, handshake.controls, result_valid=result_valid)
+                if isinstance(access, Drive):
+                    commands = self._drive(changes, access)
+                else:
+                    commands = [ResetFaults()] if access.reset_faults else []
+            answers = [self._carry_out(command, waited_s) for command in commands]
+            if commands and isinstance(commands[-1], StartPart):
+                with self._changing() as handshake:
+                    handshake.trigger_answered(answers[-1])
+        if isinstance(access, Drive) or not access.refused:
+            return True
+        _warn_once(str(peer), str(self.driver))
+        return False
+
+    def start(self, station: StationControl) -> None:
+        self._station = station
+        status = station.status()
+        self._peers = Peers(self._timeout_s, restarted=status.restarted)
+        self.on_status(status)
+
+    def on_status(self, status: StationStatus) -> None:
+        with self._changing() as handshake:
+            handshake.station_changed(status)
+            self._peers.beat(status.heartbeat)
+            lost = self._peers.lost
+        if lost != self._reported_lost:
+            self._reported_lost = lost
+            if lost:
+                message = f"The PLC at {self.driver} has been silent for {self._timeout_s:g} s."
+                self._station.raise_fault(Fault(PLC_LOST, message, "Check its power and cable.", stops_line=False))
+            else:
+                self._station.clear_fault(PLC_LOST)
+
+    def on_exposed(self, plc_part: int | None) -> None:
+        with self._changing() as handshake:
+            handshake.exposed(plc_part)
+
+    def on_result(self, result: PartResult) -> None:
+        with self._changing() as handshake:
+            kept = handshake.judged(result)
+        if not kept:
+            self._station.raise_fault(OVERRUN_FAULT)
+
+    def _drive(self, changes: Mapping[str, Any], access: Drive) -> list[Command]:
+        handshake = self._handshake
+        if access.takes_over:
+            handshake.clear_bits()
+        # A PLC that has restarted, and triggers without clearing its bits, looks like one that repeats its last write.
+        if access.was_away and handshake.controls.trigger and changes.get("trigger"):
+            handshake.void(handshake.controls.part_number)
+        return handshake.write(handshake.controls._replace(**changes), old_trigger=access.old_trigger)
+
+    def _carry_out(self, command: Command, waited_s: float) -> bool:
+        match command:
+            case StartPart(part_number, refusal):
+                return self._station.trigger(part_number, refusal=refusal, waited_s=waited_s)
+            case ChangeRecipe(number, request):
+                answer = self._station.request_recipe(number, required=True)
+                answer.add_done_callback(partial(self._recipe_answered, request))
+            case ResetFaults():
+                self._station.reset_faults()
+            case SetEncoder(count):
+                self._station.set_encoder_count(count)
+            case StartCoil(number):
+                self._station.start_coil(str(number))
+        return True
+
+    def _recipe_answered(self, request: int, answer: Future[RecipeInfo]) -> None:
+        # Recipe done must never be read beside the old recipe's number.
+        status = self._station.status()
+        with self._changing() as handshake:
+            handshake.station_changed(status)
+            handshake.recipe_answered(request, not answer.cancelled() and answer.exception() is None)
+
+    @contextmanager
+    def _changing(self) -> Iterator[Handshake]:
+        with self._state:
+            yield self._handshake
+        for changed in self._watchers:
+            changed()
+
+
+@lru_cache(maxsize=256)
+def _warn_once(peer: str, driver: str) -> None:
+    log.warning("A write from %s was refused, since another client, at %s, drives the handshake.", peer, driver)

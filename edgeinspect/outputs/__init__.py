@@ -1,1 +1,0 @@
-"""Tells the line and the console about each part: one file a transport."""

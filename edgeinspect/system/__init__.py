@@ -1,0 +1,1 @@
+"""Files, child processes and priorities: what the product needs of the operating system."""
