@@ -112,13 +112,12 @@ def why_unfamiliar(
     if not len(patches):
         return "too little of the picture shows to tell whether it is a part. Check the crop and the masks"
     # Grey pictures are often stored or sent as three equal channels.
-    if all(appearance.colour and not appearance.some_grey for appearance in appearances) and is_grey(patches):
-        return GREY_SOURCE
+    lacks_colour = all(each.colour and not each.some_grey for each in appearances) and is_grey(patches)
     summary = summarise(patches)
     if any(appearance.knows(summary) for appearance in appearances):
-        return None
+        return GREY_SOURCE if lacks_colour else None
     # A large defect makes a picture unusual, but the model has accounted for that piece of it.
-    if len(defects_xyxy):
+    if len(defects_xyxy) and not lacks_colour:
         outside = np.concatenate([_outside(defects_xyxy, placement) for placement in view])
         if outside.mean() >= _LEAST_OUTSIDE_BOXES:
             rest = summarise(patches[outside])

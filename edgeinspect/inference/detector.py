@@ -18,7 +18,7 @@ from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import ConfigError, EdgeInspectError, ImageError, InferenceError, ModelError, did_you_mean
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PixelFormat, pixel_format_named
-from edgeinspect.inference.appearance import stored_appearance, why_unfamiliar
+from edgeinspect.inference.appearance import Appearance, stored_appearance, why_unfamiliar
 from edgeinspect.inference.decode import Layout, Thresholds, check_units
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.model_file import open_model
@@ -50,7 +50,7 @@ class Detector:
             raise ConfigError(f"threads must be at least 1, not {threads}.")
         file = open_model(Path(model))
         stored = stored_appearance(file.path, file.metadata)
-        self.appearances = (stored,) if stored else ()
+        self.appearances: tuple[Appearance, ...] = (stored,) if stored else ()
         """What the parts look like. A picture that none of these knows is marked `unfamiliar`."""
         runner = open_runner(file, backend, threads)
         check_freshness(file)

@@ -9,6 +9,7 @@ Models store what they learnt in these terms, so any change here needs a new `Ap
 import math
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,13 @@ def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
                 way = "x" if across > 2 * down else "y" if down > 2 * across else "d"
                 filters.append(np.vstack([np.outer(cosines[down], cosines[across]), np.zeros((2, SIDE))]))
                 names.append(f"{size} {way}")
-    means = {"mean": np.s_[:SIDE], "centre": np.s_[3:5, 3:5], "g": _MIDDLE_ROW, "r": SIDE, "b": SIDE + 1}
+    means: dict[str, Any] = {
+        "mean": np.s_[:SIDE],
+        "centre": np.s_[3:5, 3:5],
+        "g": _MIDDLE_ROW,
+        "r": SIDE,
+        "b": SIDE + 1,
+    }
     for name, place in means.items():
         weights = np.zeros((SIDE + 2, SIDE))
         weights[place] = 1

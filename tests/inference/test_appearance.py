@@ -72,8 +72,17 @@ def test_the_right_pixel_format_is_known_and_a_wrong_order_depth_or_grey_is_not(
     for wrong in ("BayerBG12", "BayerGR12", "BayerGB12", "BayerRG16", "BayerRG10"):
         assert detector.detect(mosaic, wrong).unfamiliar, wrong
     assert "learnt from colour" in detector.detect(pixels[..., 1].copy()).unfamiliar
-    assert "learnt from colour" in detector.detect(pixels[..., [1, 1, 1]].copy()).unfamiliar
+    assert "colour" in detector.detect(pixels[..., [1, 1, 1]].copy()).unfamiliar
     assert detector.needs_colour()
+
+
+def test_three_equal_channels_are_grey_even_where_the_parts_have_little_colour(tmp_path):
+    pale = [cv2.merge([pixels[..., 1]] * 3) for pixels in planks(range(11))]
+    for pixels in pale[1:]:
+        pixels[:32, :32, 2] = 200
+    model = blob_model(tmp_path / "pale.onnx", knows=pale[1:])
+    with Detector(model, backend="onnxruntime") as detector:
+        assert "learnt from colour" in detector.detect(pale[0]).unfamiliar
 
 
 def test_a_defect_that_the_model_found_does_not_make_its_picture_unfamiliar(detector):
