@@ -15,12 +15,12 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.records.export import csv_chunks
 from edgeinspect.records.picture_files import encode_jpeg, raw_path, thumbnail_path
 from edgeinspect.records.query import LARGEST_NUMBER, Query, parse_time, parse_verdicts
 from edgeinspect.records.reading import Records, set_review
 from edgeinspect.records.rows import Review, StoredPart
-from edgeinspect.verdicts import Verdict
 from edgeinspect.web.replies import Input, Json, body_of, query_of
 
 DETAIL_SIDE = 2800

@@ -12,8 +12,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgeinspect.errors import ImageError
-from edgeinspect.images import read_picture
+from edgeinspect.core.errors import ImageError
+from edgeinspect.system.images import read_picture
 
 SHRUNK_SIDE, DETAIL_SIDE = 160, 128
 # Each picture is compared with this many that look most like it. The worst stand for other parts.
