@@ -22,5 +22,5 @@ def test_the_demo_rejects_its_bad_parts_and_ignores_the_stations_config(cli, tmp
 
 def test_run_without_a_model_says_that_it_is_a_demonstration(cli, tmp_path):
     ran = cli("run", save_parts(tmp_path, "g"))
-    assert ran.returncode == 0
-    assert "DEMONSTRATION" in ran.stderr
+    assert ran.returncode == 1, "a picture that is no cylinder must not be accepted"
+    assert "DEMONSTRATION" in ran.stderr and "uninspected" in (ran.stdout + ran.stderr).lower()

@@ -151,8 +151,8 @@ def test_train_ends_with_a_model_that_runs_and_export_reshapes_it(cli, blobs, bl
     assert trained.returncode == 0, trained.stderr
     with Detector(tmp_path / json.loads(trained.stdout)["model"], backend="onnxruntime") as detector:
         assert detector.self_test() and not detector.manifest.picture_samples
-        assert detector.detect(part(seed=77)).unfamiliar is None
-        assert detector.detect(part(seed=77) // 4).unfamiliar
+        assert detector.detect(part(size=(64, 64), seed=77)).unfamiliar is None
+        assert detector.detect(part(size=(64, 64), seed=77) // 4).unfamiliar
     exported = cli("export", "runs/fast-n", "--size", "128x64", "--no-pictures", "-o", "wide.onnx")
     assert exported.returncode == 0, exported.stderr
     with Detector(tmp_path / "wide.onnx", backend="onnxruntime") as detector:
