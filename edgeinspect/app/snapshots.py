@@ -8,6 +8,7 @@ from edgeinspect.config.camera import CameraConfig
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import CameraError, ConfigError, ImageError
 from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.sources.camera import open_camera
 from edgeinspect.sources.files import check_paths, list_files, read_frame
 
 _TIMEOUT_S = 60
@@ -28,10 +29,8 @@ def take_pictures(recipe: RecipeConfig, paths: Sequence[Path], count: int) -> It
 
 
 def _grab(config: CameraConfig, count: int) -> Iterator[Frame]:
-    from edgeinspect.sources.basler.camera import BaslerCamera
-
     try:
-        camera = BaslerCamera(config)
+        camera = open_camera(config)
     except CameraError as error:
         raise CameraError(f"{error} If a station is running, stop it first.") from error
     with closing(camera):

@@ -18,8 +18,7 @@ from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import CameraError, ConfigError, EdgeInspectError
 from edgeinspect.evaluation.bench import Workload, bench
 from edgeinspect.inference.backends import processor_name
-from edgeinspect.sources.basler.camera import BaslerCamera
-from edgeinspect.sources.basler.discovery import list_cameras
+from edgeinspect.sources.camera import list_cameras, open_camera
 from edgeinspect.system.sysfs import read_value
 
 TITLE = "edgeinspect doctor report"
@@ -89,12 +88,10 @@ class Report:
             yield f"{read_value(zone / 'type') or zone.name}: {read_value(zone / 'temp') or 'no reading'}"
 
     def _cameras(self) -> Iterator[str]:
-        yield from [f"basler:{each.serial}: {each.model}, {each.transport}" for each in list_cameras()] or [
-            "None found."
-        ]
+        yield from [f"{each.device}: {each.model}, {each.transport}" for each in list_cameras()] or ["None found."]
         for settings in () if service_is_running(self._root) else self._config.recipe().cameras:
             try:
-                with closing(BaslerCamera(settings)) as camera:
+                with closing(open_camera(settings)) as camera:
                     values = {name: camera.get_feature(name) for name in _CAMERA_FEATURES}
                     yield f"{camera}: {', '.join(f'{name} {value}' for name, value in values.items() if value)}"
             except CameraError as error:

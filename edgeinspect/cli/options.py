@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from edgeinspect.config.camera_families import DEVICE_EXAMPLES
+
 ConfigOption = Annotated[
     Path | None,
     typer.Option("--config", help="YAML config. Default: ./edgeinspect.yaml, else /etc/edgeinspect/edgeinspect.yaml."),
@@ -17,7 +19,7 @@ MaxPartsOption = Annotated[int | None, typer.Option("--max-parts", min=1, help="
 TileOption = Annotated[
     bool | None, typer.Option("--tile/--no-tile", help="Cover the frame with tiles at the model's own resolution.")
 ]
-CameraOption = Annotated[str | None, typer.Option("--camera", help="basler0 for the first, or basler:SERIAL.")]
+CameraOption = Annotated[str | None, typer.Option("--camera", help=f"{DEVICE_EXAMPLES}.")]
 MinScoreOption = Annotated[float | None, typer.Option("--min-score", min=0, max=1, help="Default: the model's own.")]
 IouOption = Annotated[float | None, typer.Option("--iou", min=0, max=1, help="NMS overlap. Default: the model's own.")]
 GroupByOption = Annotated[

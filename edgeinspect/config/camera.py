@@ -1,17 +1,15 @@
 """Camera settings."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from edgeinspect.config.camera_families import DEVICE_EXAMPLES, family_of
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.scale import ScaleConfig
 from edgeinspect.config.section import ConfigPath, Positive, Section, mistake_at
 from edgeinspect.core.errors import did_you_mean
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
-
-DEVICE_NAME = re.compile(r"basler(?:(?P<index>[0-9]{1,3})|:(?P<serial>\S+))")
 
 Trigger = Literal["free", "software", "hardware"]
 
@@ -58,8 +56,8 @@ class CameraConfig(Section):
     @field_validator("device")
     @classmethod
     def _well_named(cls, device: str) -> str:
-        if not DEVICE_NAME.fullmatch(device):
-            raise ValueError(f"'{device}' names no camera. Write basler0 for the first, or basler:SERIAL")
+        if family_of(device) is None:
+            raise ValueError(f"'{device}' names no camera. Write {DEVICE_EXAMPLES}")
         return device
 
     @model_validator(mode="after")

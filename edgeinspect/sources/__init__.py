@@ -1,1 +1,1 @@
-"""Where frames come from: files, video, Basler cameras and rendered parts."""
+"""Where frames come from: files, video, cameras and rendered parts."""

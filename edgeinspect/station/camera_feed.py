@@ -1,4 +1,4 @@
-"""Feeds the pipeline from Basler cameras, a thread for each, and reconnects them."""
+"""Feeds the pipeline from cameras, a thread for each, and reconnects them."""
 
 import threading
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from edgeinspect.core.errors import CameraError
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Fault
 from edgeinspect.decision.parts import Part
-from edgeinspect.sources.basler.camera import BaslerCamera
+from edgeinspect.sources.camera import Camera, open_camera
 from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
@@ -30,18 +30,18 @@ class CameraFeed(Feed):
     def __init__(self, recipe: Recipe, pipeline: Pipeline, health: Health, line: LineConfig) -> None:
         super().__init__(recipe, pipeline, health)
         config = recipe.config
-        self.cameras: list[BaslerCamera] = []
+        self.cameras: list[Camera] = []
         self._lost: dict[str, str] = {}
         self._lost_lock = threading.Lock()
-        self._requests: dict[BaslerCamera, SimpleQueue[Part]] = {}
-        self._fetched_at: dict[BaslerCamera, float] = {}
-        self._stalled: set[BaslerCamera] = set()
+        self._requests: dict[Camera, SimpleQueue[Part]] = {}
+        self._fetched_at: dict[Camera, float] = {}
+        self._stalled: set[Camera] = set()
         self._closed = False
         with ExitStack() as undo:
             undo.callback(self.close)
             for camera in config.cameras:
                 with health.busy():
-                    self.cameras.append(BaslerCamera(camera, least_buffers=4 * config.part.views + 4))
+                    self.cameras.append(open_camera(camera, least_buffers=4 * config.part.views + 4))
             self.simulated = any(camera.emulated for camera in self.cameras)
             triggers = [camera.trigger for camera in self.cameras]
             self._mode = capture_mode(config, triggers, line, simulated=self.simulated)
@@ -109,7 +109,7 @@ class CameraFeed(Feed):
             self._set_lost(camera, None)
         self._health.clear_fault("blind")
 
-    def _serve(self, camera: BaslerCamera, step: Callable[[BaslerCamera], None]) -> None:
+    def _serve(self, camera: Camera, step: Callable[[Camera], None]) -> None:
         stop = self._stop
         while not (stop.is_set() and self._requests[camera].empty()):
             try:
@@ -127,7 +127,7 @@ class CameraFeed(Feed):
                 self._set_lost(camera, str(error))
                 self._give_up_on_requests(camera, str(error))
 
-    def _set_lost(self, camera: BaslerCamera, message: str | None) -> None:
+    def _set_lost(self, camera: Camera, message: str | None) -> None:
         with self._lost_lock:
             if message:
                 self._lost[camera.config.label] = message
@@ -139,7 +139,7 @@ class CameraFeed(Feed):
             else:
                 self._health.clear_fault("camera_lost")
 
-    def _stream_next(self, camera: BaslerCamera) -> None:
+    def _stream_next(self, camera: Camera) -> None:
         frame = self._fetch(camera)
         if self._mode.trigger == "hardware":
             if frame:
@@ -148,7 +148,7 @@ class CameraFeed(Feed):
         elif frame and not self._stop.is_set():
             self._cut(self._cutter, self._show(frame))
 
-    def _fetch(self, camera: BaslerCamera) -> Frame | None:
+    def _fetch(self, camera: Camera) -> Frame | None:
         """A frame is timed from here. After a stall, those that wait in the driver are older by an unknown time."""
         layout, asked_at = self._mode.layout, perf_counter()
         # Short enough to find the camera empty between two parts, which is what ends the wait for a missed picture.
@@ -168,16 +168,16 @@ class CameraFeed(Feed):
             return replace(frame, picture=None, fault="its picture waited in the driver while the station stalled")
         return frame
 
-    def _flush(self, camera: BaslerCamera) -> None:
+    def _flush(self, camera: Camera) -> None:
         with self._health.busy():
             self._start_grabbing(camera)
 
-    def _start_grabbing(self, camera: BaslerCamera) -> None:
+    def _start_grabbing(self, camera: Camera) -> None:
         camera.start()
         self._fetched_at.pop(camera, None)
         self._stalled.discard(camera)
 
-    def _capture_next(self, camera: BaslerCamera) -> None:
+    def _capture_next(self, camera: Camera) -> None:
         part = None
         with suppress(Empty):
             part = self._requests[camera].get(timeout=_POLL_S)
@@ -203,7 +203,7 @@ class CameraFeed(Feed):
                 self._give_up_on_requests(camera, "the camera was still waiting for an earlier picture")
             self._pipeline.deliver(part, self._show(frame))
 
-    def _give_up_on_requests(self, camera: BaslerCamera, why: str) -> None:
+    def _give_up_on_requests(self, camera: Camera, why: str) -> None:
         """A part that was triggered meanwhile has moved on, so a picture taken now would show something else."""
         with self._pipeline.lock:
             if not self._requests[camera].empty():

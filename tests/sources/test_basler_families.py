@@ -1,4 +1,4 @@
-"""One contract for every family of Basler cameras. The emulator has every spelling of a feature, and hides mistakes."""
+"""Settings on every family of Basler cameras. The emulator has every spelling of a feature, and hides mistakes."""
 
 from contextlib import ExitStack, closing
 from types import SimpleNamespace

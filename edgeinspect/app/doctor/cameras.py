@@ -9,9 +9,9 @@ from edgeinspect.app.doctor.findings import Finding, error, ok, warning
 from edgeinspect.config.loading import Config
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import CameraError, ConfigError
-from edgeinspect.sources.basler.camera import BaslerCamera
-from edgeinspect.sources.basler.discovery import emulator_is_on, list_cameras
-from edgeinspect.sources.basler.gige import SOCKET_BUFFER_KB, GigELink
+from edgeinspect.sources.basler.discovery import emulator_is_on
+from edgeinspect.sources.basler.gige import SOCKET_BUFFER_KB
+from edgeinspect.sources.camera import Camera, GigELink, is_emulated, list_cameras, open_camera
 from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.system.sysfs import read_value
 
@@ -28,7 +28,7 @@ def check_cameras(config: Config, *, in_use: bool) -> Iterator[Finding]:
     """Sets each camera up as each recipe would, unless a running station has them."""
     wanted = [recipe for recipe in config.recipes if recipe.cameras]
     if not wanted:
-        found = ", ".join(f"basler:{camera.serial} ({camera.model})" for camera in list_cameras()) or "none"
+        found = ", ".join(f"{camera.device} ({camera.model})" for camera in list_cameras()) or "none"
         yield warning(f"The config names no camera. Found: {found}.", "Add `camera: basler0`, or basler:SERIAL.")
     elif in_use:
         yield warning("The service has the cameras, so they were not opened.", "See: systemctl status edgeinspect")
@@ -45,7 +45,7 @@ def _check_cameras_of(recipe: RecipeConfig, config: Config) -> Iterator[Finding]
     triggers = []
     for settings in recipe.cameras:
         try:
-            with closing(BaslerCamera(settings)) as camera:
+            with closing(open_camera(settings)) as camera:
                 triggers.append(camera.trigger)
                 yield from _check_camera(camera)
         except CameraError as problem:
@@ -53,12 +53,12 @@ def _check_cameras_of(recipe: RecipeConfig, config: Config) -> Iterator[Finding]
     if len(triggers) == len(recipe.cameras):
         try:
             with config.locating(recipe.number):
-                capture_mode(recipe, triggers, config.line, simulated=emulator_is_on())
+                capture_mode(recipe, triggers, config.line, simulated=any(map(is_emulated, recipe.cameras)))
         except ConfigError as problem:
             yield error(str(problem))
 
 
-def _check_camera(camera: BaslerCamera) -> Iterator[Finding]:
+def _check_camera(camera: Camera) -> Iterator[Finding]:
     yield ok(f"{camera} takes its settings.")
     if link := camera.gige_link():
         yield from check_gige_link(link)

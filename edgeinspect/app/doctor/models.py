@@ -6,11 +6,12 @@ from contextlib import closing, contextmanager
 from logging.handlers import BufferingHandler
 
 from edgeinspect.app.doctor.findings import Finding, error, ok, warning
+from edgeinspect.config.camera import CameraConfig
 from edgeinspect.config.loading import Config
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.inference.backends import BACKENDS, backend_module, is_installed
-from edgeinspect.sources.basler.discovery import emulator_is_on
+from edgeinspect.sources.camera import is_emulated
 from edgeinspect.station.line_guard import check_fit_for_line
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.self_test import self_test
@@ -45,7 +46,7 @@ def _check_recipe(config: Config, settings: RecipeConfig) -> Iterator[Finding]:
     with closing(recipe.detector):
         self_tested = self_test(recipe)
     if config.line.has_outputs:
-        simulated = emulator_is_on() or any(camera.emulator_images for camera in settings.cameras)
+        simulated = any(map(is_emulated, settings.cameras or [CameraConfig()]))
         check_fit_for_line(info, config.line, self_tested=self_tested, simulated=simulated)
     name = f"Recipe {info.number} ({info.name})"
     yield ok(f"{name} runs {info.model} on {info.backend}, in {info.precision}. Checksum {info.checksum[:8]}.")

@@ -4,14 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from edgeinspect.config.camera import CameraConfig
 from edgeinspect.config.loading import Config
 from edgeinspect.core.errors import ConfigError, did_you_mean, import_extra
-
-if TYPE_CHECKING:
-    from edgeinspect.sources.basler.camera import BaslerCamera
+from edgeinspect.sources.camera import Camera, open_camera
 
 
 def output_names(config: Config, wanted: list[str]) -> list[str]:
@@ -54,12 +52,10 @@ def count_input_edges(config: Config, seconds: float) -> dict[str, int]:
         return {name: gpio.edges_so_far(request, 0, timeout_s=0) for name, request in requests.items()}
 
 
-def open_first_camera(config: Config) -> "BaslerCamera":
-    """With none of the picture's settings, since one that the camera refuses must not keep an output on."""
-    from edgeinspect.sources.basler.camera import BaslerCamera
-
+def open_first_camera(config: Config) -> Camera:
+    """Opens it with none of the picture's settings, since one that the camera refuses must not keep an output on."""
     first = next(iter(config.recipe().cameras), CameraConfig())
-    return BaslerCamera(CameraConfig(device=first.device, emulator_images=first.emulator_images))
+    return open_camera(CameraConfig(device=first.device, emulator_images=first.emulator_images))
 
 
 def _gpio() -> Any:

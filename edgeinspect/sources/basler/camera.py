@@ -17,10 +17,11 @@ from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.sources.basler import discovery
 from edgeinspect.sources.basler.buffers import BlockCounter, picture_in, picture_of
 from edgeinspect.sources.basler.features import Features, Value, cause_of
-from edgeinspect.sources.basler.gige import GigELink, GigEStream
+from edgeinspect.sources.basler.gige import GigEStream
 from edgeinspect.sources.basler.settings import apply_settings, prepare_emulator, read_feature_file, serve_images
 from edgeinspect.sources.basler.triggers import FRAME_START
 from edgeinspect.sources.basler.user_outputs import UserOutputs
+from edgeinspect.sources.camera import Camera, FoundCamera, GigELink
 from edgeinspect.system.images import find_images
 
 
@@ -33,9 +34,7 @@ class _RemovalWatch(pylon.ConfigurationEventHandler):
         self.removed = True
 
 
-class BaslerCamera:
-    """One thread opens and grabs. Others may use features. Each method raises CameraError if the camera is away."""
-
+class BaslerCamera(Camera):
     def __init__(self, config: CameraConfig, *, least_buffers: int = 0) -> None:
         self.config = config
         self.buffers = max(config.buffers, least_buffers)
@@ -50,7 +49,16 @@ class BaslerCamera:
         if config.emulator_images:
             discovery.switch_emulator_on(cameras=8)
         self.found = discovery.find_camera(config.device)
+        self.device = self.found.device
         self.open()
+
+    @staticmethod
+    def discover() -> list[FoundCamera]:
+        return [*discovery.list_cameras()]
+
+    @staticmethod
+    def emulates(config: CameraConfig) -> bool:
+        return bool(config.emulator_images) or discovery.emulator_is_on()
 
     @property
     def emulated(self) -> bool:
@@ -58,14 +66,14 @@ class BaslerCamera:
 
     def __str__(self) -> str:
         kind = "Basler's emulator, not a real camera" if self.emulated else self.found.model
-        return f"basler:{self.found.serial} ({kind}), {self.pixel_format.name}, {self.trigger} trigger"
+        return f"{self.device} ({kind}), {self.pixel_format.name}, {self.trigger} trigger"
 
     def open(self) -> None:
         """Opens the same serial number every time, and sets it up again: opening resets the trigger mode."""
         self.close()
-        self.found = discovery.find_camera(f"basler:{self.found.serial}")
+        self.found = discovery.find_camera(self.device)
         try:
-            with self._lock, self._talking():
+            with self._lock, self._camera_errors():
                 self._camera = pylon.InstantCamera(discovery.device_maker().CreateDevice(self.found.info))
                 self._watch.removed = False
                 self._camera.RegisterConfiguration(self._watch, pylon.RegistrationMode_Append, pylon.Cleanup_None)
@@ -76,8 +84,7 @@ class BaslerCamera:
             raise
 
     def start(self) -> None:
-        """Starts grabbing afresh. No frame exposed before this is ever delivered."""
-        with self._talking():
+        with self._camera_errors():
             camera = self._connected()
             camera.StopGrabbing()
             camera.MaxNumBuffer.SetValue(self.buffers)
@@ -87,8 +94,7 @@ class BaslerCamera:
         self._counter = BlockCounter(gige=self.found.transport == discovery.GIGE)
 
     def grab(self, timeout_s: float) -> Frame | None:
-        """The next frame, or None if there was none in time: an idle line is no fault."""
-        with self._talking():
+        with self._camera_errors():
             result = self._connected().RetrieveResult(round(timeout_s * 1000), pylon.TimeoutHandling_Return)
             arrived_at = perf_counter()
             self._connected(ask=not (result.IsValid() and result.GrabSucceeded()))
@@ -107,7 +113,7 @@ class BaslerCamera:
                 fault = str(error)
             # The emulator's timestamps are all zero.
             taken_s = result.TimeStamp / self._ticks_a_second if picture and result.TimeStamp else None
-        source = f"basler:{self.found.serial}#{self._frames}"
+        source = f"{self.device}#{self._frames}"
         return Frame(
             source, arrived_at, picture, fault, self.config.label, lost_before=lost or 0, camera_time_s=taken_s
         )
@@ -115,7 +121,7 @@ class BaslerCamera:
     def capture(self, timeout_s: float) -> Frame:
         """Takes one picture now, by software trigger. A free-running emulator just gives its next."""
         if self.trigger == "software":
-            with self._talking():
+            with self._camera_errors():
                 camera, timeout_ms = self._connected(), round(timeout_s * 1000)
                 if not self._tells_ready or camera.WaitForFrameTriggerReady(timeout_ms, pylon.TimeoutHandling_Return):
                     camera.ExecuteSoftwareTrigger()
@@ -126,40 +132,32 @@ class BaslerCamera:
         return frame
 
     def blank_picture(self) -> Picture:
-        """Black, in the size and format that the camera is set to."""
         width, height = self.get_feature("Width"), self.get_feature("Height")
         payload = np.zeros(width * height * self.pixel_format.channels * 2, np.uint8)
         try:
             return picture_in(payload, width, height, 0, self.pixel_format)
         except ImageError as error:
-            raise CameraError(f"Camera basler:{self.found.serial}: {error}.") from error
-
-    def failed_frame(self, fault: str) -> Frame:
-        return Frame(f"basler:{self.found.serial}", perf_counter(), fault=fault, camera=self.config.label)
+            raise CameraError(f"Camera {self.device}: {error}.") from error
 
     def check_connected(self) -> None:
-        with self._talking():
+        with self._camera_errors():
             self._connected(ask=True)
 
     def gige_link(self) -> GigELink | None:
-        """None unless it is a GigE camera."""
-        with self._lock, self._talking():
+        with self._lock, self._camera_errors():
             self._connected()
             return self._stream.link() if self._stream else None
 
     def get_feature(self, name: str) -> Any:
-        """None if the camera lacks it."""
-        with self._lock, self._talking():
+        with self._lock, self._camera_errors():
             return Features(self._connected()).get(name)
 
     def set_feature(self, name: str, value: Value) -> None:
-        """Sets a GenICam feature, or executes a command."""
-        with self._lock, self._talking():
+        with self._lock, self._camera_errors():
             Features(self._connected()).set(name, value)
 
     def set_output(self, line: str, active: bool) -> None:
-        """Drives an output line, such as Line2, through one of the camera's user outputs."""
-        with self._lock, self._talking():
+        with self._lock, self._camera_errors():
             self._connected()
             self._outputs.set(line, active)
 
@@ -192,7 +190,7 @@ class BaslerCamera:
             serve_images(features, self._stage(images))
 
     def _stage(self, images: Path) -> Path:
-        """Numbered links to the images alone: the emulator fails on other files, and sorts 10 before 2."""
+        """Makes numbered links to the images alone: the emulator fails on other files, and sorts 10 before 2."""
         files = list(find_images(images)) if images.is_dir() else [images] if images.is_file() else []
         if not files:
             raise CameraError(f"emulator_images: there is no image at {images}")
@@ -207,9 +205,9 @@ class BaslerCamera:
         return self._camera
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _camera_errors(self) -> Iterator[None]:
         try:
             yield
         except (genicam.GenericException, CameraError) as error:
             cause = error if isinstance(error, CameraError) else cause_of(error)
-            raise CameraError(f"Camera basler:{self.found.serial}: {cause}.") from error
+            raise CameraError(f"Camera {self.device}: {cause}.") from error

@@ -7,19 +7,18 @@ from typing import Any
 
 from pypylon import pylon
 
-from edgeinspect.config.camera import DEVICE_NAME
 from edgeinspect.core.errors import CameraError
+from edgeinspect.sources.camera import FoundCamera
 
 EMULATOR = "BaslerCamEmu"
 GIGE = "BaslerGigE"
 
 
 @dataclass(frozen=True)
-class FoundCamera:
-    model: str
+class PylonDevice(FoundCamera):
+    """Its `transport` is pylon's device class: BaslerUsb, GIGE or EMULATOR."""
+
     serial: str
-    transport: str
-    """pylon's device class: BaslerUsb, GIGE or EMULATOR."""
     info: Any
 
 
@@ -42,24 +41,22 @@ def device_maker() -> Any:
     return _emulator_transport() if emulator_is_on() else pylon.TlFactory.GetInstance()
 
 
-def list_cameras() -> list[FoundCamera]:
-    """In order of serial number, so that `basler0` is the same camera after a restart."""
-    found = [
-        FoundCamera(info.GetModelName(), info.GetSerialNumber(), info.GetDeviceClass(), info)
-        for info in device_maker().EnumerateDevices()
-    ]
+def list_cameras() -> list[PylonDevice]:
+    """Lists them by serial number, so that `basler0` is the same camera after a restart."""
+    found = []
+    for info in device_maker().EnumerateDevices():
+        serial = info.GetSerialNumber()
+        found.append(PylonDevice(f"basler:{serial}", info.GetModelName(), info.GetDeviceClass(), serial, info))
     return sorted(found, key=lambda camera: camera.serial)
 
 
-def find_camera(device: str) -> FoundCamera:
+def find_camera(device: str) -> PylonDevice:
     """`device` is `basler0` or `basler:SERIAL`."""
-    name = DEVICE_NAME.fullmatch(device)
-    assert name is not None, "the config checks device names"
     cameras = list_cameras()
     for index, camera in enumerate(cameras):
-        if camera.serial == name["serial"] or (name["index"] and index == int(name["index"])):
+        if device == camera.device or (":" not in device and index == int(device.removeprefix("basler"))):
             return camera
-    present = ", ".join(f"basler:{camera.serial} ({camera.model})" for camera in cameras) or "none"
+    present = ", ".join(f"{camera.device} ({camera.model})" for camera in cameras) or "none"
     remedy = "PYLON_CAMEMU is set, so only emulated cameras are listed" if emulator_is_on() else _CHECK_THE_LINK
     raise CameraError(f"There is no camera {device}. Found: {present}. {remedy}.")
 

@@ -2,12 +2,12 @@
 
 import re
 import socket
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
 
 from edgeinspect.config.camera import CameraConfig
 from edgeinspect.sources.basler.features import Features
+from edgeinspect.sources.camera import GigELink
 
 SOCKET_BUFFER_KB = 32 * 1024
 """A quarter of a second of a Gigabit link. Linux grants no more than net.core.rmem_max."""
@@ -19,17 +19,6 @@ _IP_MTU = 14  # Linux's number for this socket option
 _GIGE_VISION_PORT = 3956
 
 _open_streams: "WeakSet[GigEStream]" = WeakSet()
-
-
-@dataclass(frozen=True)
-class GigELink:
-    mbit_s: float
-    """Zero if the camera does not say."""
-    packet_bytes: int
-    packet_delay_us: float
-    socket_buffer_kb: int | None
-    mtu: int | None
-    """The largest packet that this device's route to the camera takes, if known."""
 
 
 class GigEStream:

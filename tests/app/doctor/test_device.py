@@ -14,7 +14,7 @@ from edgeinspect.config.energy import EnergyConfig
 from edgeinspect.config.records import RecordsConfig
 from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import offline_cores
-from edgeinspect.sources.basler.gige import GigELink
+from edgeinspect.sources.camera import GigELink
 
 ORIN_NANO_MODES = """# < POWER_MODEL ID=id_num NAME=mode_name >
 < POWER_MODEL ID=0 NAME=15W >
