@@ -129,7 +129,7 @@ def test_threads_and_float_inputs_give_the_same_picture(dtype):
 @pytest.mark.parametrize("rows", [1, 2, 17, 33, 67])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_threads_that_end_inside_a_band_write_their_own_rows_and_no_others(rows, dtype, monkeypatch):
-    monkeypatch.setattr("edgeinspect.inference.letterbox._LEAST_SAMPLES_TO_SHARE", 0)
+    monkeypatch.setattr("edgeinspect.inference.letterbox._MIN_SAMPLES_TO_SHARE", 0)
     picture = as_sent(noise(2048, 16 * rows), "BGR8")
     alone, placement = letterbox(picture, (128, 67), 1)
     guarded = np.full((3, 67, 128), 7, dtype)

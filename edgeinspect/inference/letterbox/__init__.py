@@ -1,8 +1,9 @@
-"""The one letterbox: from a raw frame in any pixel format straight into a network's input."""
+"""The letterbox resizes and pads a raw frame, in any pixel format, straight into a network's input."""
 
 import math
 import threading
 from concurrent.futures import Executor
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,11 +13,11 @@ from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import PAD_GREY
 from edgeinspect.core.pixel_formats import PixelFormat
 from edgeinspect.inference.geometry import Placement, Size, placements
-from edgeinspect.inference.letterbox.kernel import RUN, SQUARE, letterbox_kernel, scratch_samples
+from edgeinspect.inference.letterbox.kernel import BLOCK, CHUNK, letterbox_kernel, scratch_samples
 from edgeinspect.inference.letterbox.taps import Taps, column_taps, row_taps
 
 _per_thread = threading.local()
-_LEAST_SAMPLES_TO_SHARE = 2**21
+_MIN_SAMPLES_TO_SHARE = 2**21
 """Below this, waking another thread takes longer than its share of the work."""
 _PAD_FRACTION = np.float32(PAD_GREY) * np.float32(1 / 255)
 
@@ -24,7 +25,7 @@ _PAD_FRACTION = np.float32(PAD_GREY) * np.float32(1 / 255)
 def letterbox(
     picture: Picture, input_size: Size, channels: int = 3, region: RegionConfig | None = None
 ) -> tuple[np.ndarray, Placement]:
-    """A new uint8 (channels, height, width) input, RGB or grey, and where the picture lies in it."""
+    """Returns a new uint8 (channels, height, width) input, RGB or grey, and where the picture lies in it."""
     (placement,) = placements(picture.size, input_size, region)
     target = np.empty((channels, input_size[1], input_size[0]), np.uint8)
     letterbox_into(target, picture, placement)
@@ -32,9 +33,9 @@ def letterbox(
 
 
 def taps_for(placement: Placement, pixel_format: PixelFormat, channels: int) -> tuple[Taps, Taps]:
-    """The row and column tables, for the input's width rounded up to whole squares."""
+    """Returns the row and column tables. The input's width is rounded up to a multiple of `BLOCK`."""
     window, content, (width, height) = placement.window, placement.content, placement.input_size
-    width += -width % SQUARE
+    width += -width % BLOCK
     return (
         row_taps(window[1::2], content[1::2], height, pixel_format),
         column_taps(window[::2], content[::2], width, pixel_format, channels),
@@ -54,8 +55,8 @@ def letterbox_into(
         raise ValueError("The placement was made for another frame or input.")
     visible, canvas = placement.visible, target
     picture, placement = _enlarged(picture, placement)
-    if width % SQUARE or target.dtype.char not in "Bf" or not target.flags.c_contiguous:
-        visible = np.pad(visible, ((0, 0), (0, -width % SQUARE)))
+    if width % BLOCK or target.dtype.char not in "Bf" or not target.flags.c_contiguous:
+        visible = np.pad(visible, ((0, 0), (0, -width % BLOCK)))
         canvas = np.empty((channels, *visible.shape), np.uint8 if target.dtype == np.uint8 else np.float32)
     _fill(canvas, visible, picture, placement, helpers, threads)
     if canvas is not target:
@@ -89,19 +90,29 @@ def _fill(
     rows, columns = taps_for(placement, pixel_format, channels)
     pixels = _readable(picture)
     row_samples = pixels[0].nbytes * 8 // pixel_format.stored_bits
-    # Packed samples start on a byte at every fourth, and the kernel reads at least one whole run.
-    end = min(max(-(-right * pixel_format.channels // 4) * 4, RUN), row_samples)
-    first = min(left * pixel_format.channels, end - RUN) // 4 * 4
-    kernel = letterbox_kernel(pixel_format.bits, pixel_format.packing, canvas.dtype != np.uint8)
-    arguments = (
-        *(pixels.ctypes.data + first * pixel_format.stored_bits // 8, pixels.strides[0]),
-        *(end - first, left * pixel_format.channels - first),
-        *(rows.table.ctypes.data, rows.sets, rows.count),
-        *(columns.table.ctypes.data, columns.sets, columns.count),
-        *(visible.ctypes.data, canvas.ctypes.data, channels // columns.sets, width, height),
+    # Packed samples start on a byte at every fourth, and the kernel reads at least one whole chunk.
+    end = min(max(-(-right * pixel_format.channels // 4) * 4, CHUNK), row_samples)
+    first = min(left * pixel_format.channels, end - CHUNK) // 4 * 4
+    kernel = partial(
+        letterbox_kernel(pixel_format.bits, pixel_format.packing, canvas.dtype != np.uint8),
+        frame=pixels.ctypes.data + first * pixel_format.stored_bits // 8,
+        row_bytes=pixels.strides[0],
+        samples=end - first,
+        skipped_samples=left * pixel_format.channels - first,
+        row_taps=rows.table.ctypes.data,
+        lines=rows.sets,
+        row_tap_count=rows.count,
+        column_taps=columns.table.ctypes.data,
+        planes=columns.sets,
+        column_tap_count=columns.count,
+        visible=visible.ctypes.data,
+        target=canvas.ctypes.data,
+        copies=channels // columns.sets,
+        width=width,
+        height=height,
     )
     scratch_size = scratch_samples(end - first, rows.sets, width)
-    sharing = helpers is not None and threads > 1 and (end - first) * (bottom - top) >= _LEAST_SAMPLES_TO_SHARE
+    sharing = helpers is not None and threads > 1 and (end - first) * (bottom - top) >= _MIN_SAMPLES_TO_SHARE
     _, content_top, _, content_bottom = placement.content
     canvas[:, :content_top] = canvas[:, content_bottom:] = PAD_GREY if canvas.dtype == np.uint8 else _PAD_FRACTION
     share = math.ceil((content_bottom - content_top) / (threads if sharing else 1))
@@ -109,7 +120,7 @@ def _fill(
 
     def work() -> None:
         for first_row in tops:
-            kernel(*arguments, _scratch(scratch_size), first_row, min(first_row + share, content_bottom))
+            kernel(scratch=_scratch(scratch_size), first_row=first_row, end_row=min(first_row + share, content_bottom))
 
     # Threads take shares as they come free, so one that wakes late delays nothing.
     started = [helpers.submit(work) for _ in range(threads - 1)] if helpers and sharing else []
@@ -122,9 +133,9 @@ def _fill(
 
 
 def _readable(picture: Picture) -> np.ndarray:
-    """The pixels, with each row contiguous and at least one run long. Only unusual arrays are copied."""
+    """Returns the pixels with each row contiguous and at least `CHUNK` samples long. Only unusual arrays are copied."""
     pixels = picture.pixels
-    missing_bytes = RUN * picture.pixel_format.stored_bits // 8 - pixels[0].nbytes
+    missing_bytes = CHUNK * picture.pixel_format.stored_bits // 8 - pixels[0].nbytes
     if missing_bytes > 0:
         rows = np.ascontiguousarray(pixels).reshape(len(pixels), -1)
         return np.pad(rows, ((0, 0), (0, missing_bytes // pixels.itemsize)))
@@ -132,7 +143,7 @@ def _readable(picture: Picture) -> np.ndarray:
 
 
 def _scratch(samples: int) -> int:
-    """The address of this thread's working memory, on a cache line."""
+    """Returns the address of this thread's working memory, aligned to a cache line."""
     if len(getattr(_per_thread, "scratch", ())) < samples + 32:
         _per_thread.scratch = np.zeros(samples + 32, np.uint16)
     return -(-_per_thread.scratch.ctypes.data // 64) * 64

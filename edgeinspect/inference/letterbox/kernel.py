@@ -1,8 +1,8 @@
-"""The letterbox's inner loops on the CPU.
+"""These are the letterbox's inner loops on the CPU. They check no bounds: test_letterbox_bounds.py does that.
 
-Blending whole rows suits vector units; blending neighbours within a row does not. So each band of input rows is blended
-down the frame, turned on its side while still in cache, blended again, and turned back. The sums are 16-bit, with the
-grey level in the high byte.
+Vector units blend whole rows well, but not neighbours within a row. So each band of input rows is blended down the
+frame, transposed while still in cache, blended again, and transposed back. The sums are 16-bit, with the grey level in
+the high byte.
 """
 
 from collections.abc import Callable
@@ -13,27 +13,31 @@ from edgeinspect.core.pixel_formats import Packing, stored_bits
 from edgeinspect.inference.letterbox.simd import F32, INDEX, U8, U16, U32, Value, compiled, transposed
 
 BAND = 32
-"""Input rows made at a time."""
-RUN = 64
-"""Samples read from a row at a time. A window holds at least so many."""
-SQUARE = 16
-"""The side of the squares that are turned. The input's width is a multiple of it."""
+"""The kernel makes this many input rows at a time."""
+CHUNK = 64
+"""The kernel reads this many samples of a row at a time, so `samples` must be at least this."""
+BLOCK = 16
+"""The kernel transposes square blocks of this side. The input's width must be a multiple of it."""
 _TAP_BYTES = 8
-_LEAD_BYTES = 1280
-"""How far ahead each row is asked for: enough to hide memory's delay, yet within the innermost cache."""
+_PREFETCH_BYTES = 1280
+"""Rows are prefetched this far ahead, which hides memory's latency and still fits in the L1 cache."""
 
 
 def scratch_samples(samples: int, lines: int, width: int) -> int:
-    """How many uint16 the kernel needs for `samples` of each row."""
-    return (samples + RUN) * (SQUARE + lines * BAND) + width * BAND
+    """Returns how many uint16 of working memory the kernel needs to read `samples` of each row."""
+    return (samples + CHUNK) * (BLOCK + lines * BAND) + width * BAND
 
 
 @cache
 def letterbox_kernel(bits: int, packing: Packing, floats: bool) -> Callable[..., None]:
-    return compiled(partial(_letterbox, bits=bits, packing=packing, floats=floats))
+    return compiled(partial(_letterbox, bits, packing, floats))
 
 
 def _letterbox(
+    bits: int,
+    packing: Packing,
+    floats: bool,
+    *,
     frame: Value,
     row_bytes: Value,
     samples: Value,
@@ -52,98 +56,100 @@ def _letterbox(
     scratch: Value,
     first_row: Value,
     end_row: Value,
-    *,
-    bits: int,
-    packing: Packing,
-    floats: bool,
 ) -> None:
-    """`frame` is the address of the first sample to read in row 0; the window starts `skipped_samples` later."""
-    line_bytes = ((samples + RUN - 1) & -RUN) * 2
+    """Fills the rows from `first_row` to `end_row` of `target`, which is (planes * copies, height, width).
+
+    `frame`, `target`, `scratch`, the two tap tables and the (height, width) mask `visible` are addresses. `frame`
+    points to the first of the `samples` to read in row 0, and the window starts `skipped_samples` later. `lines` and
+    `planes` are the sets of the two tables (see `Taps`). Each plane is written `copies` times.
+    """
+    line_bytes = ((samples + CHUNK - 1) & -CHUNK) * 2
     blended_rows = scratch
-    band = blended_rows + line_bytes * SQUARE
+    band = blended_rows + line_bytes * BLOCK
     blended_columns = band + line_bytes * lines * BAND
     sample_bytes = lines * BAND * 2
 
     stored = stored_bits(bits, packing)
-    lead = samples.at_most(_LEAD_BYTES * 8 // stored)
-    lead_bytes = lead * stored >> 3
-    wrapped_lead_bytes = lead_bytes + row_bytes * lines * row_tap_count - (samples * stored >> 3)
+    prefetch_samples = samples.minimum(_PREFETCH_BYTES * 8 // stored)
+    prefetch_bytes = prefetch_samples * stored >> 3
+    next_row_prefetch_bytes = prefetch_bytes + row_bytes * lines * row_tap_count - (samples * stored >> 3)
 
-    def blend_run(taps: Value, x: Value) -> Value:
-        # A fresh frame is in no cache. Read without this hint, a large one would push the network's weights out too.
-        ahead = lead_bytes.where((x + lead).below(samples), wrapped_lead_bytes)
-        return _blend(taps, row_tap_count, lambda row: _read(frame + row * row_bytes, x, ahead, bits, packing), RUN)
+    def blend_chunk(taps: Value, x: Value) -> Value:
+        # A fresh frame is in no cache. Without the prefetch hint, a large one would evict the network's weights.
+        ahead = prefetch_bytes.where((x + prefetch_samples).less_than(samples), next_row_prefetch_bytes)
+        return _blend(taps, row_tap_count, lambda row: _read(frame + row * row_bytes, x, ahead, bits, packing), CHUNK)
 
     def blend_rows(first: Value, line: Value) -> None:
-        for row in (end_row - first).at_most(SQUARE).steps():
+        for row in (end_row - first).minimum(BLOCK).loop():
             taps = row_taps + ((first + row) * lines + line) * row_tap_count * _TAP_BYTES
-            for step in samples.steps(RUN):
-                x = step.at_most(samples - RUN)
-                (blended_rows + row * line_bytes + x * 2).store(blend_run(taps, x))
+            for step in samples.loop(CHUNK):
+                x = step.minimum(samples - CHUNK)
+                (blended_rows + row * line_bytes + x * 2).store(blend_chunk(taps, x))
 
-    def turn_into(columns: Value) -> None:
-        for x in samples.steps(SQUARE):
-            rows = [(blended_rows + line_bytes * row + x * 2).load(U16, SQUARE) for row in range(SQUARE)]
+    def transpose_into(columns: Value) -> None:
+        for x in samples.loop(BLOCK):
+            rows = [(blended_rows + line_bytes * row + x * 2).load(U16, BLOCK) for row in range(BLOCK)]
             for offset, column in enumerate(transposed(rows)):
                 (columns + (x + offset) * sample_bytes).store(column)
 
     def blend_columns(plane: Value) -> None:
         window = band + skipped_samples * sample_bytes
-        for x in width.steps():
+        for x in width.loop():
             taps = column_taps + (x * planes + plane) * column_tap_count * _TAP_BYTES
             total = _blend(taps, column_tap_count, lambda index: (window + index * BAND * 2).load(U16, BAND), BAND)
             (blended_columns + x * BAND * 2).store((total + 128) >> 8)
 
-    def turn_back(top: Value, half: Value, plane: Value) -> None:
-        for x in width.steps(SQUARE):
-            columns = [(blended_columns + ((x + n) * BAND + half) * 2).load(U16, SQUARE) for n in range(SQUARE)]
+    def transpose_to_target(top: Value, half: Value, plane: Value) -> None:
+        for x in width.loop(BLOCK):
+            columns = [(blended_columns + ((x + n) * BAND + half) * 2).load(U16, BLOCK) for n in range(BLOCK)]
             # Rows past the end land on the last one, which is written after them.
             for offset, row in reversed(list(enumerate(transposed(columns)))):
-                pixel = (top + half + offset).at_most(end_row - 1) * width + x
-                grey = row.to(U8).where((visible + pixel).load(U8, SQUARE), PAD_GREY)
-                place = target + (plane * height * width + pixel) * (4 if floats else 1)
-                place.store(grey.to(F32) * (1 / 255) if floats else grey)
+                pixel = (top + half + offset).minimum(end_row - 1) * width + x
+                grey = row.cast(U8).where((visible + pixel).load(U8, BLOCK), PAD_GREY)
+                address = target + (plane * height * width + pixel) * (4 if floats else 1)
+                address.store(grey.cast(F32) * (1 / 255) if floats else grey)
 
-    for top in end_row.steps(BAND, first_row):
-        rows = (end_row - top).at_most(BAND)
-        for line in lines.steps():
-            for half in rows.steps(SQUARE):
+    for top in end_row.loop(BAND, first_row):
+        rows = (end_row - top).minimum(BAND)
+        for line in lines.loop():
+            for half in rows.loop(BLOCK):
                 blend_rows(top + half, line)
-                turn_into(band + (line * BAND + half) * 2)
-        for plane in planes.steps():
+                transpose_into(band + (line * BAND + half) * 2)
+        for plane in planes.loop():
             blend_columns(plane)
-            for copy in copies.steps():
-                for half in rows.steps(SQUARE):
-                    turn_back(top, half, plane + copy)
+            for copy in copies.loop():
+                for half in rows.loop(BLOCK):
+                    transpose_to_target(top, half, plane + copy)
 
 
 def _blend(taps: Value, count: Value, samples_at: Callable[[Value], Value], lanes: int) -> Value:
     def term(number: Value) -> Value:
         tap = taps + number * _TAP_BYTES
-        weight = (tap + 4).load(U16).spread(lanes)
-        return ((samples_at(tap.load(U32).to(INDEX)).to(U32) * weight.to(U32)) >> 16).to(U16)
+        weight = (tap + 4).load(U16).broadcast(lanes)
+        return ((samples_at(tap.load(U32).cast(INDEX)).cast(U32) * weight.cast(U32)) >> 16).cast(U16)
 
     # Each product loses half a unit on average. The cap keeps white from overflowing.
-    return count.sum(term, (count >> 1).at_most(63).to(U16).spread(lanes))
+    return count.sum(term, (count >> 1).minimum(63).cast(U16).broadcast(lanes))
 
 
 def _read(row: Value, x: Value, ahead: Value, bits: int, packing: Packing) -> Value:
-    """RUN samples from the `x`th, shifted up to 16 bits. It also asks for those `ahead` bytes on."""
-    lanes, spare = range(RUN), 16 - bits
+    """Reads `CHUNK` samples from sample `x` on, shifted up to 16 bits, and prefetches `ahead` bytes further on."""
+    lanes, unused_bits = range(CHUNK), 16 - bits
     stored = stored_bits(bits, packing)
     start = row + ((x * stored) >> 3)
-    for offset in range(0, RUN * stored // 8, 64):
+    for offset in range(0, CHUNK * stored // 8, 64):
         (start + ahead + offset).prefetch()
     if bits == 8:
-        return start.load(U8, RUN).to(U16) << spare
+        return start.load(U8, CHUNK).cast(U16) << unused_bits
     if not packing:
-        return start.load(U16, RUN).at_most(2**bits - 1) << spare
-    run = start.load(U8, RUN * stored // 8)
+        return start.load(U16, CHUNK).minimum(2**bits - 1) << unused_bits
+    packed = start.load(U8, CHUNK * stored // 8)
     if packing == "p":
-        low = run.pick([lane * bits // 8 for lane in lanes]).to(U16)
-        high = run.pick([lane * bits // 8 + 1 for lane in lanes]).to(U16)
-        both = (high << 8 | low) * [1 << (spare - lane * bits % 8) for lane in lanes]
-        return both & (0xFFFF >> spare << spare)
-    high = run.pick([lane // 2 * 3 + lane % 2 * 2 for lane in lanes]).to(U16)
-    low = run.pick([lane // 2 * 3 + 1 for lane in lanes]).to(U16) * [1 << (spare - lane % 2 * 4) for lane in lanes]
-    return high << 8 | low & (0xFF >> spare << spare)
+        low = packed.shuffle([lane * bits // 8 for lane in lanes]).cast(U16)
+        high = packed.shuffle([lane * bits // 8 + 1 for lane in lanes]).cast(U16)
+        both = (high << 8 | low) * [1 << (unused_bits - lane * bits % 8) for lane in lanes]
+        return both & (0xFFFF >> unused_bits << unused_bits)
+    high = packed.shuffle([lane // 2 * 3 + lane % 2 * 2 for lane in lanes]).cast(U16)
+    low = packed.shuffle([lane // 2 * 3 + 1 for lane in lanes]).cast(U16)
+    low *= [1 << (unused_bits - lane % 2 * 4) for lane in lanes]
+    return high << 8 | low & (0xFF >> unused_bits << unused_bits)

@@ -1,4 +1,4 @@
-"""Vector code written in Python and compiled for this processor by LLVM.
+"""This module compiles vector code, written in Python, for this processor with LLVM.
 
 A kernel is a Python function that is run once, to record its operations on `Value`s. Compiling takes hundredths of a
 second, so nothing is cached on disk. The result releases the GIL. All integers are unsigned unless noted.
@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import itemgetter
 
 from llvmlite import binding, ir
 
@@ -19,7 +20,7 @@ _compiling = threading.Lock()
 
 @dataclass(frozen=True)
 class Value:
-    """A number, or a vector of them. Addresses and counts are signed 64-bit numbers."""
+    """A value is a number or a vector of numbers. Addresses and counts are signed 64-bit numbers."""
 
     builder: ir.IRBuilder
     value: ir.Value
@@ -52,17 +53,17 @@ class Value:
     def __or__(self, other: "Operand") -> "Value":
         return self._new(self.builder.or_(self.value, self._like(other)))
 
-    def below(self, limit: "Operand") -> "Value":
+    def less_than(self, limit: "Operand") -> "Value":
         return self._new(self.builder.icmp_unsigned("<", self.value, self._like(limit)))
 
-    def at_most(self, limit: "Operand") -> "Value":
-        return self.where(self.below(limit), limit)
+    def minimum(self, limit: "Operand") -> "Value":
+        return self.where(self.less_than(limit), limit)
 
     def where(self, flags: "Value", otherwise: "Operand") -> "Value":
         chosen = self.builder.icmp_unsigned("!=", flags.value, flags._like(0))
         return self._new(self.builder.select(chosen, self.value, self._like(otherwise)))
 
-    def to(self, element: ir.Type) -> "Value":
+    def cast(self, element: ir.Type) -> "Value":
         kind = self.value.type
         is_vector = isinstance(kind, ir.VectorType)
         target = ir.VectorType(element, kind.count) if is_vector else element
@@ -71,17 +72,17 @@ class Value:
         widening = element.width > (kind.element if is_vector else kind).width
         return self._new((self.builder.zext if widening else self.builder.trunc)(self.value, target))
 
-    def pick(self, lanes: Sequence[int], more: "Value | None" = None) -> "Value":
-        """The chosen lanes of this vector, which `more` continues."""
+    def shuffle(self, lanes: Sequence[int], more: "Value | None" = None) -> "Value":
+        """Returns the chosen lanes of this vector. Lane numbers past its end select from `more`."""
         order = ir.Constant(ir.VectorType(U32, len(lanes)), list(lanes))
         return self._new(self.builder.shuffle_vector(self.value, (more or self).value, order))
 
-    def spread(self, lanes: int) -> "Value":
+    def broadcast(self, lanes: int) -> "Value":
         single = ir.Constant(ir.VectorType(self.value.type, 1), None)
-        return self._new(self.builder.insert_element(single, self.value, U32(0))).pick([0] * lanes)
+        return self._new(self.builder.insert_element(single, self.value, U32(0))).shuffle([0] * lanes)
 
     def load(self, element: ir.Type, lanes: int | None = None) -> "Value":
-        """What lies at this address."""
+        """Reads from this address."""
         kind = element if lanes is None else ir.VectorType(element, lanes)
         return self._new(self.builder.load(self.builder.inttoptr(self.value, kind.as_pointer()), align=1, typ=kind))
 
@@ -90,14 +91,14 @@ class Value:
         self.builder.store(content.value, self.builder.inttoptr(self.value, content.value.type.as_pointer()), align=1)
 
     def prefetch(self) -> None:
-        """Asks for what lies here, to be read once and to displace nothing in the outer caches. Any address is safe."""
+        """Prefetches this address for one read, evicting nothing from the outer caches. Any address is safe."""
         pointer = self.builder.inttoptr(self.value, U8.as_pointer())
         signature = ir.FunctionType(ir.VoidType(), [pointer.type, U32, U32, U32])
         hint = self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
         self.builder.call(hint, [pointer, U32(0), U32(0), U32(1)])
 
-    def steps(self, step: int = 1, first: "Value | int" = 0) -> Iterator["Value"]:
-        """A run-time loop from `first` up to this count. Its body runs at least once."""
+    def loop(self, step: int = 1, first: "Value | int" = 0) -> Iterator["Value"]:
+        """Emits a loop from `first` up to this count. Its body runs at least once."""
         builder = self.builder
         before, body = builder.block, builder.append_basic_block()
         builder.branch(body)
@@ -111,9 +112,9 @@ class Value:
         builder.position_at_end(after)
 
     def sum(self, term: Callable[["Value"], "Value"], start: "Value") -> "Value":
-        """`start` plus `term(0)`, `term(1)`, ... up to this count."""
+        """Returns `start` plus `term(0)`, `term(1)`, ... up to this count."""
         before = self.builder.block
-        for index in self.steps():
+        for index in self.loop():
             so_far = self.builder.phi(start.value.type)
             so_far.add_incoming(start.value, before)
             total = self._new(so_far) + term(index)
@@ -125,22 +126,22 @@ Operand = Value | int | float | list[int]
 
 
 def transposed(rows: list[Value]) -> list[Value]:
-    """The columns of 16 vectors of 16 words. Shuffles stay within 128 bits until the last, as NEON and AVX2 like."""
+    """Transposes 16 vectors of 16 words. All shuffles but the last stay within 128 bits, which suits NEON and AVX2."""
     zips = [[half + first + n // 2 + n % 2 * 16 for half in (0, 8) for n in range(8)] for first in (0, 4)]
     groups = [rows[:8], rows[8:]]
     for _ in range(3):
-        groups = [[group[n].pick(lanes, group[n + 4]) for n in range(4) for lanes in zips] for group in groups]
+        groups = [[group[n].shuffle(lanes, group[n + 4]) for n in range(4) for lanes in zips] for group in groups]
     joins = [[half + n % 8 + n // 8 * 16 for n in range(16)] for half in (0, 8)]
-    return [upper.pick(lanes, lower) for lanes in joins for upper, lower in zip(*groups, strict=True)]
+    return [upper.shuffle(lanes, lower) for lanes in joins for upper, lower in zip(*groups, strict=True)]
 
 
 def compiled(kernel: Callable[..., None]) -> Callable[..., None]:
-    """Machine code for a kernel. Its positional parameters take integers, addresses among them."""
-    parameters = [p for p in inspect.signature(kernel).parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    """Compiles a kernel to machine code, which takes each of the kernel's parameters by name, as an integer."""
+    names = list(inspect.signature(kernel).parameters)
     module = ir.Module()
-    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [INDEX] * len(parameters)), "kernel")
+    function = ir.Function(module, ir.FunctionType(ir.VoidType(), [INDEX] * len(names)), "kernel")
     builder = ir.IRBuilder(function.append_basic_block())
-    kernel(*(Value(builder, argument) for argument in function.args))
+    kernel(**{name: Value(builder, argument) for name, argument in zip(names, function.args, strict=True)})
     builder.ret_void()
     with _compiling:
         machine = _target().create_target_machine(
@@ -148,9 +149,10 @@ def compiled(kernel: Callable[..., None]) -> Callable[..., None]:
         )
         engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
         engine.finalize_object()
-        call = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(parameters))(engine.get_function_address("kernel"))
+        call = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(names))(engine.get_function_address("kernel"))
     engine.detach()  # The code stays for the life of the process: a thread may be in it during shut-down.
-    return call
+    in_order = itemgetter(*names)
+    return lambda **arguments: call(*in_order(arguments))
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The letterbox as tables: which samples make each input pixel, and with what weights.
+"""These tables say which samples make each pixel of the network's input, and with what weights.
 
 Rows are blended first, into one line for each row of the colour pattern: two for a Bayer mosaic, else one. Columns are
 then blended from those lines. Demosaic, channel order, bit depth and greying all live in these tables, so the CPU and
@@ -14,16 +14,16 @@ import numpy as np
 from edgeinspect.core.pixel_formats import PixelFormat
 
 Span = tuple[int, int]
-"""(first, end)"""
+"""A span is (first, end)."""
 
 ONE = 2**16
-"""A weight of one. The kernels keep the high half of each 16-bit product."""
+"""This is a weight of one. The kernels keep the high half of each 16-bit product."""
 _LUMA = {"R": 0.299, "G": 0.587, "B": 0.114, "Y": 1.0}
 
 
 @dataclass(frozen=True)
 class Taps:
-    """int32 (outputs, sets, taps, 2): for each tap, an index and a weight. Unused taps weigh nothing.
+    """The table is int32 (outputs, sets, taps, 2), with an index and a weight for each tap. Unused taps weigh 0.
 
     For rows, a set is a line and the index is a row of the frame. For columns, a set is a plane of the input and the
     index is `(sample - first sample of the window) * lines + line`.
@@ -56,7 +56,7 @@ def row_taps(window: Span, content: Span, height: int, pixel_format: PixelFormat
 
 @lru_cache(maxsize=128)
 def column_taps(window: Span, content: Span, width: int, pixel_format: PixelFormat, channels: int) -> Taps:
-    """Planes in RGB order; a single plane for a grey input, or where a mono frame makes all planes alike."""
+    """Returns the taps of the R, G and B planes, or of a single plane when the input or the frame is grey."""
     step, colours = lines_of(pixel_format), pixel_format.colours
     phases = [_coverage(window, content, step, phase) for phase in range(step)]
 
@@ -75,7 +75,7 @@ def column_taps(window: Span, content: Span, width: int, pixel_format: PixelForm
 
 
 def _coverage(window: Span, content: Span, step: int, phase: int) -> tuple[np.ndarray, np.ndarray]:
-    """(outputs, taps) positions and weights along one axis, from the samples at `phase`, `phase + step`, ...
+    """Returns (outputs, taps) positions and weights along one axis, for the samples at `phase`, `phase + step`, ...
 
     Each sample stands for a cell `step` wide about its centre. An output averages the cells under it when shrinking,
     and those under a span one cell wide when enlarging, which is linear interpolation.
