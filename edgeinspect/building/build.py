@@ -7,10 +7,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from edgeinspect.building.guard import Guard, PatternGuard, PictureGuard
-from edgeinspect.building.pictures import gather_evidence
-from edgeinspect.building.search import Search, Trial
-from edgeinspect.building.workshop import Candidate, Workshop, precisions_of
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder, precisions_of
+from edgeinspect.building.guard import AccuracyGuard, PatternGuard, PictureGuard
+from edgeinspect.building.pictures import choose_pictures
+from edgeinspect.building.search import EngineSearch, Trial
 from edgeinspect.core.errors import ConfigError, DataError, ModelError, did_you_mean
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.inference.backends import BACKENDS, is_installed
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 PRECISIONS = ("int8", "bf16", "fp16", "fp32")
 NEED_PICTURES = ("int8", "bf16")
-"""Eight bits of precision can change detections, so only real pictures can vouch for them."""
+"""Eight bits of precision can change detections, so these must be checked on real pictures."""
 DEFAULT_FOLDER = Path("engines")
 TIMING_CACHE_FILE = "tensorrt-timing.cache"
 
@@ -30,10 +30,10 @@ TIMING_CACHE_FILE = "tensorrt-timing.cache"
 @dataclass(frozen=True)
 class Build:
     kept: Trial | None
-    """None if no candidate holds. Nothing was written then."""
+    """This is None if no candidate passes, and then nothing was written."""
     engine: Path | None
     trials: list[Trial]
-    """Fastest first."""
+    """The fastest trial comes first."""
     judged_by: str
     model_map50: float | None
 
@@ -56,9 +56,9 @@ def build_engine(
     data: Path | None = None,
     threads: int | None = None,
     tile: bool | None = None,
-    say: Callable[[str], None] = lambda step: None,
+    progress: Callable[[str], None] = lambda step: None,
 ) -> Build:
-    """`output` is a file or an existing folder. What is there already stays unless a new engine has passed."""
+    """Builds an engine at `output`, a file or a folder. An older engine stays unless the new one passes its checks."""
     file = open_model(model)
     if file.built_for:
         raise ModelError(f"{model} is already an engine. Build from the ONNX model.")
@@ -67,33 +67,33 @@ def build_engine(
     dataset = load_dataset(data) if data else None
     with Detector(model, backend="onnxruntime", threads=threads, tile=tile) as reference:
         reference.self_test()
-        say("Running the model as it is")
-        evidence = gather_evidence(dataset, reference) if dataset else None
-        by_pictures = PictureGuard(reference, evidence) if evidence else None
-        guard: Guard = by_pictures if by_pictures and by_pictures.can_judge else PatternGuard(reference)
-    if by_pictures and not by_pictures.can_judge:
+        progress("Running the model as it is")
+        chosen = choose_pictures(dataset, reference) if dataset else None
+        picture_guard = PictureGuard(reference, chosen) if chosen else None
+        guard: AccuracyGuard = picture_guard if picture_guard and picture_guard.can_judge else PatternGuard(reference)
+    if picture_guard and not picture_guard.can_judge:
         candidates = _without_eight_bits(candidates, file, data)
     folder.mkdir(parents=True, exist_ok=True)
-    workshop = Workshop(file, evidence.calibration_inputs if evidence else (), folder / TIMING_CACHE_FILE)
-    picture = evidence.typical_picture if evidence else pattern_picture(reference.input_size)
+    builder = EngineBuilder(file, chosen.calibration_inputs if chosen else (), folder / TIMING_CACHE_FILE)
+    picture = chosen.typical_picture if chosen else pattern_picture(reference.input_size)
     engine = None
     # Working beside the output shows at once whether it can be written, and /tmp may be a small RAM disk.
     with TemporaryDirectory(prefix=".build-", dir=folder) as scratch:
-        search = Search(workshop, guard, picture, reference.tile is not None, threads, Path(scratch), say)
-        if kept := search.fastest_that_holds(candidates):
+        search = EngineSearch(builder, guard, picture, reference.tile is not None, threads, Path(scratch), progress)
+        if kept := search.fastest_that_passes(candidates):
             suffix = ".plan" if kept.candidate.backend == "tensorrt" else ".engine"
-            engine = workshop.write(folder / (name or model.stem + suffix), kept.candidate, kept.threads, data)
+            engine = builder.write(folder / (name or model.stem + suffix), kept.candidate, kept.threads, data)
     trials = sorted(search.trials, key=lambda trial: trial.ms)
-    return Build(kept, engine, trials, guard.basis, by_pictures.map50 if by_pictures else None)
+    return Build(kept, engine, trials, guard.basis, picture_guard.map50 if picture_guard else None)
 
 
 def _destination(model: Path, output: Path | None) -> tuple[Path, str | None]:
-    """The folder, and the file's name if the user chose it."""
+    """Returns the output folder, and the file's name if the user chose one."""
     if output is None or output.is_dir():
         return output or DEFAULT_FOLDER, None
     if output.suffix.lower() == ".onnx" or (output.exists() and output.samefile(model)):
         raise ConfigError(
-            f"An engine is no ONNX file, and must not replace one. Try -o {output.with_suffix('.engine')}"
+            f"An engine is not an ONNX file, and must not replace one. Try -o {output.with_suffix('.engine')}"
         )
     return output.parent, output.name
 
@@ -111,11 +111,11 @@ def _candidates(model: ModelFile, backend: str | None, precision: str | None, ha
         raise ConfigError(f"Unknown precision '{precision}'. {did_you_mean(str(precision), PRECISIONS)}")
     offered = {backend: precisions_of(backend)} if backend else _installed_precisions()
     if model.precision != "fp32":
-        # What was lost cannot come back, so such a model is only timed on the back ends that read it as it is.
+        # Lost precision cannot be restored, so this model is only timed, on the back ends that read it unchanged.
         offered = {name: [model.precision] for name in offered if name != "ncnn"}
     elif not has_data:
         if precision in NEED_PICTURES:
-            raise ConfigError(f"{precision} needs pictures of your parts to be set and checked on. Add --data DIR.")
+            raise ConfigError(f"{precision} needs pictures of your parts for calibration and checks. Add --data DIR.")
         offered = {name: [kind for kind in kinds if kind not in NEED_PICTURES] for name, kinds in offered.items()}
     candidates = [
         Candidate(name, kind) for name, kinds in offered.items() for kind in kinds if precision in (None, kind)
@@ -137,7 +137,7 @@ def _installed_precisions() -> dict[str, list[str]]:
 
 
 def _without_eight_bits(candidates: list[Candidate], model: ModelFile, data: Path | None) -> list[Candidate]:
-    problem = f"The model finds nothing in {data}, so those pictures cannot vouch for INT8. Add some of bad parts."
+    problem = f"The model finds nothing in {data}, so those pictures cannot check INT8. Add some of bad parts."
     rest = [one for one in candidates if one.precision not in NEED_PICTURES or one.precision == model.precision]
     if not rest:
         raise DataError(problem)

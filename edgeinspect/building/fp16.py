@@ -12,7 +12,7 @@ FP16_MAX = float(np.finfo(np.float16).max)
 
 
 def to_fp16(model: ModelProto) -> ModelProto:
-    """Takes a simplified or a quantised model. Its input and outputs keep their types.
+    """Converts a simplified or a quantised model to FP16. Its input and outputs keep their types.
 
     What follows the last convolutions stays FP32: that is where other people's models decode boxes, and above
     512 an FP16 number moves in steps of half a pixel.
@@ -22,31 +22,31 @@ def to_fp16(model: ModelProto) -> ModelProto:
     graph = Graph(model)
     body = graph.upstream(node.output[0] for node in graph.nodes if node.op_type == "Conv")
     nodes: list[NodeProto] = []
-    halves: dict[str, str] = {}
+    fp16_names: dict[str, str] = {}
 
-    def half_of(name: str) -> str:
-        if name not in halves:
-            halves[name] = f"{name}/fp16"
+    def as_fp16(name: str) -> str:
+        if name not in fp16_names:
+            fp16_names[name] = f"{name}/fp16"
             if name in graph.constants:
-                graph.add_constant(halves[name], np.clip(graph.array(name), -FP16_MAX, FP16_MAX).astype(np.float16))
+                graph.add_constant(fp16_names[name], np.clip(graph.array(name), -FP16_MAX, FP16_MAX).astype(np.float16))
             else:
-                nodes.append(make_node("Cast", [name], [halves[name]], to=TensorProto.FLOAT16))
-        return halves[name]
+                nodes.append(make_node("Cast", [name], [fp16_names[name]], to=TensorProto.FLOAT16))
+        return fp16_names[name]
 
     for node in graph.nodes:
         if node.output[0] not in body or node.op_type in ("Constant", "ConstantOfShape", "Range"):
             nodes.append(node)
             continue
         # Resize's scales must stay FP32.
-        for place, name in enumerate(node.input[:1] if node.op_type == "Resize" else node.input):
+        for index, name in enumerate(node.input[:1] if node.op_type == "Resize" else node.input):
             if graph.element_type(name) == TensorProto.FLOAT:
-                node.input[place] = half_of(name)
+                node.input[index] = as_fp16(name)
         nodes.append(node)
-        for place, name in enumerate(node.output):
+        for index, name in enumerate(node.output):
             if graph.element_type(name) == TensorProto.FLOAT:
-                node.output[place] = halves[name] = f"{name}/fp16"
+                node.output[index] = fp16_names[name] = f"{name}/fp16"
                 # Each result is offered in FP32 too, and `rewrite` drops the casts that nothing reads.
-                nodes.append(make_node("Cast", [halves[name]], [name], to=TensorProto.FLOAT))
+                nodes.append(make_node("Cast", [fp16_names[name]], [name], to=TensorProto.FLOAT))
                 if node.op_type == "Cast":
                     next(attribute for attribute in node.attribute if attribute.name == "to").i = TensorProto.FLOAT16
     graph.rewrite(nodes)

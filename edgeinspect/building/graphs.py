@@ -1,4 +1,4 @@
-"""Reading and tidying ONNX graphs, for the passes that change their precision."""
+"""Reads and simplifies ONNX graphs for the passes that change their precision."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ def cpu_session(model: ModelProto, options: onnxruntime.SessionOptions | None = 
 
 
 def simplified(model: ModelProto, input_shape: tuple[int, ...] | None = None) -> ModelProto:
-    """A copy with its constants and BatchNorms folded, so that weights stored as FP16 are plain FP32 tensors too."""
+    """Returns a copy with constants and BatchNorms folded. Weights stored as FP16 become plain FP32 tensors."""
     model = with_opset(model, PER_CHANNEL_OPSET)
     for dimension, length in zip(Graph(model).input.type.tensor_type.shape.dim, input_shape or (), strict=False):
         dimension.dim_value = length
@@ -43,7 +43,7 @@ def simplified(model: ModelProto, input_shape: tuple[int, ...] | None = None) ->
 
 
 def with_opset(model: ModelProto, oldest: int) -> ModelProto:
-    """A copy whose operators are of that version or newer."""
+    """Returns a copy whose opset version is `oldest` or newer."""
     copy = deepcopy(model)
     if next(opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx")) < oldest:
         copy = onnx.version_converter.convert_version(copy, oldest)
@@ -52,7 +52,7 @@ def with_opset(model: ModelProto, oldest: int) -> ModelProto:
 
 
 class Graph:
-    """Look-ups into a model. A node is known by the name of its first output, since node names are optional."""
+    """Looks up a model's nodes and tensors. A node is named by its first output, since node names are optional."""
 
     def __init__(self, model: ModelProto) -> None:
         self.proto = model.graph
@@ -68,7 +68,7 @@ class Graph:
         self._types = {value.name: value.type.tensor_type for value in values}
 
     def shape(self, name: str) -> tuple[int, ...]:
-        """Empty when unknown."""
+        """Returns the tensor's shape, or an empty tuple when it is unknown."""
         return tuple(side.dim_value for side in self._types[name].shape.dim) if name in self._types else ()
 
     def element_type(self, name: str) -> int:
@@ -86,7 +86,7 @@ class Graph:
         return name
 
     def upstream(self, tensors: Iterable[str]) -> set[str]:
-        """These tensors and all that they are computed from."""
+        """Returns these tensors and all tensors that they are computed from."""
         needed = set(tensors)
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
@@ -94,7 +94,7 @@ class Graph:
         return needed
 
     def rewrite(self, nodes: list[NodeProto]) -> None:
-        """Put these nodes in place of the graph's, less whatever no output needs. Look-ups are stale afterwards."""
+        """Replaces the graph's nodes and drops those that no output needs. Look-ups are out of date afterwards."""
         self.nodes = nodes
         needed = self.upstream(output.name for output in self.proto.output)
         tidy = onnx.helper.make_graph(
@@ -108,7 +108,7 @@ class Graph:
 
 
 def pixel_tensors(graph: Graph) -> dict[str, float]:
-    """The float tensors that are the input's pixels times a constant, each with the value that white has there."""
+    """Finds the tensors that are the input's pixels times a constant, and returns the value of white in each."""
     eight_bit = graph.element_type(graph.input.name) == TensorProto.UINT8
     whites = {graph.input.name: 255.0 if eight_bit else 1.0}
     for node in graph.nodes:
@@ -118,7 +118,6 @@ def pixel_tensors(graph: Graph) -> dict[str, float]:
             elif node.op_type in ("Mul", "Div") and node.input[1] in graph.constants:
                 factor = graph.array(node.input[1])
                 if factor.size == 1 and factor.item() > 0:
-                    whites[node.output[0]] = whites[node.input[0]] * factor.item() ** (
-                        1 if node.op_type == "Mul" else -1
-                    )
+                    power = 1 if node.op_type == "Mul" else -1
+                    whites[node.output[0]] = whites[node.input[0]] * factor.item() ** power
     return whites

@@ -1,4 +1,4 @@
-"""The accuracy guard: whether an engine still does what the model did. A bad conversion gives no other sign."""
+"""The accuracy guard checks that an engine finds what the model finds. A bad conversion gives no other sign."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from edgeinspect.building.pictures import Evidence
+from edgeinspect.building.pictures import BuildPictures
 from edgeinspect.core.detections import Detections
 from edgeinspect.evaluation.metrics import same_class_ious
 from edgeinspect.evaluation.runs import run_detector
@@ -19,65 +19,65 @@ from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import Job, open_runner
 from edgeinspect.inference.self_test import pattern_picture
 
-MOST_MAP50_LOSS = 0.01
-LEAST_AGREEMENT = 0.95
-LEAST_AGREEMENT_WITH_LABELS = 0.85
-"""mAP is blind to scores that all sink together, and the line's thresholds are not."""
+MAX_MAP50_LOSS = 0.01
+MIN_AGREEMENT = 0.95
+MIN_AGREEMENT_WITH_LABELS = 0.85
+"""mAP does not change when all scores drop together, but the verdicts at fixed thresholds do."""
 SCORE_TOLERANCE = 0.1
-MOST_DEVIATION = 0.1
-LEAST_USEFUL_MAP50 = 0.05
-"""A model that scores less could lose everything and still seem to hold."""
+MAX_DEVIATION = 0.1
+MIN_USEFUL_MAP50 = 0.05
+"""Below this mAP50, an engine could lose every detection and still pass."""
 
 
 @dataclass(frozen=True)
 class Judgement:
-    objection: str | None
-    """None when the engine holds."""
+    failure: str | None
+    """This says why the engine failed, and is None when it passes."""
     map50: float | None = None
     agreement: float | None = None
 
 
-class Guard(Protocol):
+class AccuracyGuard(Protocol):
     basis: str
-    """What it judges by, in words."""
+    """This says in words what the guard compares."""
 
     def judge(self, engine: Detector) -> Judgement: ...
 
 
 class PictureGuard:
-    """By mAP50 where the pictures have labels, and by agreement with the model."""
+    """Checks an engine by its agreement with the model, and by mAP50 where the pictures have labels."""
 
-    def __init__(self, model: Detector, evidence: Evidence) -> None:
-        self._evidence = evidence
-        self.reference = run_detector(model, evidence.pictures)
-        map50 = self.reference.scores(evidence.truths, evidence.classes).map50
-        self.map50 = map50 if map50 >= LEAST_USEFUL_MAP50 else None
+    def __init__(self, model: Detector, chosen: BuildPictures) -> None:
+        self._chosen = chosen
+        self.reference = run_detector(model, chosen.pictures)
+        map50 = self.reference.scores(chosen.truths, chosen.classes).map50
+        self.map50 = map50 if map50 >= MIN_USEFUL_MAP50 else None
         measure = "agreement with the model" if self.map50 is None else f"mAP50, which is {map50:.4f} for the model,"
-        self.basis = f"{measure} on {len(evidence.pictures)} pictures not used for calibration"
+        self.basis = f"{measure} on {len(chosen.pictures)} pictures not used for calibration"
 
     @property
     def can_judge(self) -> bool:
-        """Where the model finds nothing, a blind engine would agree with it."""
+        """This is False when the model finds nothing, since an engine that never detects would then agree with it."""
         return self.map50 is not None or any(map(len, self.reference.reported))
 
     def judge(self, engine: Detector) -> Judgement:
-        run = run_detector(engine, self._evidence.pictures)
-        confirmed = np.concatenate(
+        run = run_detector(engine, self._chosen.pictures)
+        gaps = np.concatenate(
             [score_gaps(self.reference.reported, run.faint), score_gaps(run.reported, self.reference.faint)]
         )
-        agreement = float((confirmed <= SCORE_TOLERANCE).mean()) if len(confirmed) else 1.0
-        objection = map50 = None
-        if agreement < (LEAST_AGREEMENT if self.map50 is None else LEAST_AGREEMENT_WITH_LABELS):
-            objection = f"agrees on only {agreement:.0%} of detections"
+        agreement = float((gaps <= SCORE_TOLERANCE).mean()) if len(gaps) else 1.0
+        failure = map50 = None
+        if agreement < (MIN_AGREEMENT if self.map50 is None else MIN_AGREEMENT_WITH_LABELS):
+            failure = f"agrees on only {agreement:.0%} of detections"
         if self.map50 is not None:
-            map50 = run.scores(self._evidence.truths, self._evidence.classes).map50
-            if self.map50 - map50 > MOST_MAP50_LOSS:
-                objection = f"loses {self.map50 - map50:.3f} mAP50"
-        return Judgement(objection, map50, agreement)
+            map50 = run.scores(self._chosen.truths, self._chosen.classes).map50
+            if self.map50 - map50 > MAX_MAP50_LOSS:
+                failure = f"loses {self.map50 - map50:.3f} mAP50"
+        return Judgement(failure, map50, agreement)
 
 
 def score_gaps(found: Sequence[Detections], others: Sequence[Detections]) -> np.ndarray:
-    """For each detection, how far off the nearest score is among the other model's like boxes; 1 if it has none."""
+    """Returns each detection's score difference from the closest matching box in `others`, or 1 if none matches."""
     gaps = [
         np.where(same_class_ious(mine, theirs) >= 0.5, np.abs(mine.scores[:, None] - theirs.scores), 1).min(
             1, initial=1
@@ -88,7 +88,7 @@ def score_gaps(found: Sequence[Detections], others: Sequence[Detections]) -> np.
 
 
 class PatternGuard:
-    """With no pictures to judge by: the raw outputs for a test pattern. Enough for floating point, not for INT8."""
+    """Compares the raw outputs for a test pattern. That needs no pictures, and is enough for FP16 but not for INT8."""
 
     basis = "raw outputs for a test pattern"
 
@@ -97,11 +97,11 @@ class PatternGuard:
 
     def judge(self, engine: Detector) -> Judgement:
         worst = max(map(_deviation, _channels(engine.path, engine.backend), self._reference))
-        return Judgement(None if worst <= MOST_DEVIATION else f"its outputs deviate by {worst:.0%}")
+        return Judgement(None if worst <= MAX_DEVIATION else f"its outputs deviate by {worst:.0%}")
 
 
 def _deviation(given: np.ndarray, expected: np.ndarray) -> float:
-    """The worst channel's error as a share of its spread. One that hardly varies is still allowed its rounding."""
+    """Returns the worst channel's error relative to its spread, with a margin for rounding in near-constant ones."""
     spread = expected.std(axis=1) + 0.05 * np.abs(expected).mean(axis=1) + 0.01
     return float(np.nan_to_num(np.sqrt(np.square(given - expected).mean(axis=1)) / spread, nan=np.inf).max())
 
@@ -114,7 +114,7 @@ def _channels(model: Path, backend: str) -> list[np.ndarray]:
 
 
 def _as_rows(output: np.ndarray, layout: Layout) -> np.ndarray:
-    """One row for each kind of value. Scores become logarithms: on a pattern they may all be close to zero."""
+    """Returns one row for each kind of value. Scores become logarithms, since on a pattern all may be near zero."""
     if layout in (Layout.ANCHORS, Layout.DISTANCES):
         return output.reshape(len(output), -1)
     rows = output if layout is Layout.CLASS_ROWS else output.T

@@ -19,20 +19,20 @@ TIME_LIMIT_S = 600
 
 
 def convert(model: ModelProto) -> dict[str, bytes]:
-    """`model` is simplified."""
+    """Returns ncnn's files for a simplified model, by name."""
     # The package itself is never imported. Its wheel asks for torch, which the program does not need.
     package = find_spec("pnnx")
     if package is None or package.origin is None:
         raise ModelError("ncnn's converter is missing. Run: pip install --no-deps pnnx")
     with TemporaryDirectory() as name:
         folder = Path(name)
-        onnx.save(_taking_fractions(_with_global_pooling(model)), folder / "model.onnx")
+        onnx.save(_with_float_input(_with_global_pooling(model)), folder / "model.onnx")
         _run("pnnx could not convert it", [Path(package.origin).with_name("pnnx"), "model.onnx", "fp16=0"], folder)
         return {file: (folder / file).read_bytes() for file in (GRAPH_FILE, WEIGHTS_FILE)}
 
 
-def try_apart(engine: Path) -> None:
-    """Run an engine once in a process of its own: ncnn meets a wrongly converted network by crashing."""
+def try_in_subprocess(engine: Path) -> None:
+    """Runs an engine once in a subprocess, because ncnn crashes on a wrongly converted network."""
     script = """if True:
         import sys, edgeinspect
         try: edgeinspect.Detector(sys.argv[1], threads=1)
@@ -43,12 +43,12 @@ def try_apart(engine: Path) -> None:
 def _run(failure: str, command: list[str | Path], folder: Path | None) -> None:
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace", timeout=TIME_LIMIT_S)
     if done.returncode:
-        last_words = done.stderr.strip().splitlines()[-1:] if done.returncode > 0 else []
-        raise ModelError(f"{failure}: {''.join(last_words) or 'it crashed'}")
+        last_line = done.stderr.strip().splitlines()[-1:] if done.returncode > 0 else []
+        raise ModelError(f"{failure}: {''.join(last_line) or 'it crashed'}")
 
 
 def _with_global_pooling(model: ModelProto) -> ModelProto:
-    """A copy without maxima over two axes at once, as in CBAM: pnnx knows them only as pooling."""
+    """Returns a copy in which a maximum over both axes, as in CBAM, is global pooling. pnnx knows no other form."""
     model = deepcopy(model)
     graph = Graph(model)
     for node in graph.nodes:
@@ -57,8 +57,8 @@ def _with_global_pooling(model: ModelProto) -> ModelProto:
     return model
 
 
-def _taking_fractions(model: ModelProto) -> ModelProto:
-    """ncnn has no 8-bit tensors, so the input becomes floats from 0 to 1. Changes `model`."""
+def _with_float_input(model: ModelProto) -> ModelProto:
+    """Changes `model` to take floats from 0 to 1, because ncnn has no 8-bit tensors."""
     graph = Graph(model)
     if graph.element_type(graph.input.name) != TensorProto.UINT8:
         return model

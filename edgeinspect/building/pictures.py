@@ -19,35 +19,35 @@ from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.letterbox import letterbox, letterbox_into
 
 # Budgets in the network's own input pixels bound both the time and the memory.
-CALIBRATION_PIXELS, MOST_FOR_CALIBRATION = 25e6, 128
-JUDGING_PIXELS, MOST_FOR_JUDGING = 80e6, 1000
-FEWEST_PICTURES = 8
-"""Taken whatever the budget."""
+CALIBRATION_PIXELS, MAX_FOR_CALIBRATION = 25e6, 128
+JUDGING_PIXELS, MAX_FOR_JUDGING = 80e6, 1000
+MIN_PICTURES = 8
+"""This many pictures are used even when they exceed the budget."""
 
 
 @dataclass(frozen=True)
-class Evidence:
+class BuildPictures:
     calibration_inputs: list[np.ndarray]
-    """uint8 (1, channels, height, width), from the runtime's letterbox."""
+    """Each is a uint8 (1, channels, height, width) array from the runtime's letterbox."""
     pictures: list[Picture]
-    """For judging. None of them was used for calibration."""
+    """These pictures check an engine. None of them is used for calibration."""
     truths: list[LabelledImage]
-    """Their labels, in their pixels."""
+    """These are the labels of `pictures`, in the same pixel coordinates."""
     classes: tuple[str, ...]
     typical_picture: Picture
-    """At its full size, for timing."""
+    """This picture keeps its full size, and is used for timing."""
 
 
-def gather_evidence(dataset: Dataset, detector: Detector) -> Evidence:
+def choose_pictures(dataset: Dataset, detector: Detector) -> BuildPictures:
     dataset = dataset.for_classes(detector.classes)
-    calibrating, judging = _divide(dataset)
+    calibrating, judging = _split(dataset)
     input_pixels = detector.input_size[0] * detector.input_size[1]
-    most = int(np.clip(CALIBRATION_PIXELS / input_pixels, FEWEST_PICTURES, MOST_FOR_CALIBRATION))
-    calibrating = _bad_and_good_in_turn(calibrating)[:most]
+    limit = int(np.clip(CALIBRATION_PIXELS / input_pixels, MIN_PICTURES, MAX_FOR_CALIBRATION))
+    calibrating = _bad_and_good_in_turn(calibrating)[:limit]
     passes = np.cumsum([len(_placements(image, detector)) for image in judging])
-    judging = judging[: np.clip((passes * input_pixels <= JUDGING_PIXELS).sum(), FEWEST_PICTURES, MOST_FOR_JUDGING)]
+    judging = judging[: np.clip((passes * input_pixels <= JUDGING_PIXELS).sum(), MIN_PICTURES, MAX_FOR_JUDGING)]
     shrunk = [_shrunk(picture, image, detector) for picture, image in zip(read_pictures(judging), judging, strict=True)]
-    return Evidence(
+    return BuildPictures(
         list(_inputs(calibrating, detector)),
         [picture for picture, _ in shrunk],
         [truth for _, truth in shrunk],
@@ -56,8 +56,8 @@ def gather_evidence(dataset: Dataset, detector: Detector) -> Evidence:
     )
 
 
-def _divide(dataset: Dataset) -> tuple[list[LabelledImage], list[LabelledImage]]:
-    """Train calibrates and val judges. Of data without them, a third calibrates. Duplicates stay together."""
+def _split(dataset: Dataset) -> tuple[list[LabelledImage], list[LabelledImage]]:
+    """Returns pictures for calibration and for judging: train and val, or else a third and the rest."""
     if {"train", "val"} <= dataset.given.keys():
         return _shuffled(dataset.splits["train"]), _shuffled(dataset.splits["val"])
     groups = duplicate_groups(_shuffled(dataset.images))
@@ -65,7 +65,7 @@ def _divide(dataset: Dataset) -> tuple[list[LabelledImage], list[LabelledImage]]
         raise DataError(
             f"{dataset.root} holds one picture. Give some to calibrate on and some to judge by: 50 or more."
         )
-    count = min(-(-len(groups) // 3), MOST_FOR_CALIBRATION)
+    count = min(-(-len(groups) // 3), MAX_FOR_CALIBRATION)
     return list(chain(*groups[:count])), list(chain(*groups[count:]))
 
 
@@ -74,7 +74,7 @@ def _shuffled(images: Sequence[LabelledImage]) -> list[LabelledImage]:
 
 
 def _bad_and_good_in_turn(images: Sequence[LabelledImage]) -> list[LabelledImage]:
-    """Defects give a network its largest values, and may be rare among the pictures."""
+    """Alternates bad and good parts. Defects give a network its largest values, and may be rare in the data."""
     bad, good = ([image for image in images if bool(len(image.xyxy)) == has_boxes] for has_boxes in (True, False))
     return [image for pair in zip_longest(bad, good) for image in pair if image]
 
@@ -84,24 +84,24 @@ def _placements(image: LabelledImage, detector: Detector) -> Sequence[Placement]
 
 
 def _inputs(images: Sequence[LabelledImage], detector: Detector) -> Iterator[np.ndarray]:
-    """One a picture: of several tiles, one with a defect in it."""
-    chance = random.Random(0)
+    """Yields one network input for each picture. Of several tiles, it prefers one that shows a defect."""
+    generator = random.Random(0)
     for picture, image in zip(read_pictures(images), images, strict=True):
         tiles = _placements(image, detector)
         centres = image.xyxy.reshape(-1, 2, 2).mean(axis=1)
-        telling = [tile for tile in tiles if _holds_any(tile, centres)]
+        with_defects = [tile for tile in tiles if _contains_any(tile, centres)]
         tensor = np.empty((1, detector.input_channels, *detector.input_size[::-1]), np.uint8)
-        letterbox_into(tensor[0], picture, chance.choice(telling or tiles))
+        letterbox_into(tensor[0], picture, generator.choice(with_defects or tiles))
         yield tensor
 
 
-def _holds_any(tile: Placement, points: Iterable[np.ndarray]) -> bool:
+def _contains_any(tile: Placement, points: Iterable[np.ndarray]) -> bool:
     left, top, right, bottom = tile.window
     return any(left <= x < right and top <= y < bottom for x, y in points)
 
 
 def _shrunk(picture: Picture, image: LabelledImage, detector: Detector) -> tuple[Picture, LabelledImage]:
-    """Just what the network sees of a large picture, so that hundreds fit in memory and are decoded once."""
+    """Shrinks a large picture to what the network sees, so that hundreds fit in memory and are decoded once."""
     if detector.tile or (np.array(image.size) <= detector.input_size).all():
         return picture, image
     planes, placement = letterbox(picture, detector.input_size, detector.input_channels)
@@ -112,5 +112,5 @@ def _shrunk(picture: Picture, image: LabelledImage, detector: Detector) -> tuple
 
 
 def as_picture(planes: np.ndarray) -> Picture:
-    """From a network's uint8 (channels, height, width) input."""
+    """Makes a picture from a network's uint8 (channels, height, width) input."""
     return Picture(cv2.merge(list(planes)), PIXEL_FORMATS["Mono8" if len(planes) == 1 else "RGB8"])

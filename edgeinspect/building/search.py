@@ -1,4 +1,4 @@
-"""Times every candidate, then judges them from the fastest down until one holds accuracy."""
+"""Times every candidate, then checks their accuracy from the fastest down until one passes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,10 +8,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.building.guard import Guard, Judgement
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder
+from edgeinspect.building.guard import AccuracyGuard, Judgement
 from edgeinspect.building.sensitivity import most_sensitive_first
 from edgeinspect.building.timing import time_ms
-from edgeinspect.building.workshop import Candidate, Workshop
 from edgeinspect.core.frames import Picture
 from edgeinspect.inference.backends import usable_cores
 from edgeinspect.inference.detector import Detector
@@ -23,14 +23,14 @@ FEWER_THREADS_GAIN = 0.9
 
 @dataclass
 class Trial:
-    """One row of the table."""
+    """A trial holds the timings and the accuracy check of one candidate."""
 
     candidate: Candidate
     engine: Path
     ms_by_threads: dict[int | None, float]
-    """From picture to boxes. Empty if it could not be built or run."""
+    """These times run from picture to boxes. There are none if the engine could not be built or run."""
     judgement: Judgement | None = None
-    """None when a faster engine made it needless."""
+    """This is None when a faster engine passed, so that this one was not checked."""
 
     @property
     def threads(self) -> int | None:
@@ -46,12 +46,12 @@ class Trial:
         return self.ms_by_threads.get(self.threads, float("inf"))
 
     @property
-    def holds(self) -> bool:
-        return self.judgement is not None and self.judgement.objection is None
+    def passes(self) -> bool:
+        return self.judgement is not None and self.judgement.failure is None
 
     @property
-    def refused(self) -> bool:
-        return self.judgement is not None and not self.holds
+    def failed(self) -> bool:
+        return self.judgement is not None and not self.passes
 
     def to_json(self) -> dict[str, Any]:
         judgement = self.judgement or Judgement(None)
@@ -66,64 +66,64 @@ class Trial:
             },
             "map50": judgement.map50,
             "agreement": judgement.agreement,
-            "holds_accuracy": self.holds if self.judgement else None,
-            "objection": judgement.objection,
+            "holds_accuracy": self.passes if self.judgement else None,
+            "objection": judgement.failure,
         }
 
 
 @dataclass
-class Search:
-    workshop: Workshop
-    guard: Guard
+class EngineSearch:
+    builder: EngineBuilder
+    guard: AccuracyGuard
     picture: Picture
-    """What the candidates are timed on."""
+    """The candidates are timed on this picture."""
     tile: bool
     threads: int | None
     folder: Path
-    say: Callable[[str], None]
+    progress: Callable[[str], None]
     trials: list[Trial] = field(default_factory=list)
     _sensitive: dict[bool, list[list[str]]] = field(default_factory=dict)
-    """Blocks of layers, for symmetric INT8 and for the CPUs' kind."""
+    """This caches the blocks of layers, most sensitive first. The key is True for symmetric INT8."""
 
-    def fastest_that_holds(self, candidates: Sequence[Candidate]) -> Trial | None:
+    def fastest_that_passes(self, candidates: Sequence[Candidate]) -> Trial | None:
         # A plan takes minutes to build on a Jetson, and FP32 can only win where FP16 fails.
-        spares = [_FP32_PLAN] if {_FP16_PLAN, _FP32_PLAN} <= set(candidates) else []
-        kept = self._race([candidate for candidate in candidates if candidate not in spares])
-        if spares and any(trial.candidate == _FP16_PLAN and trial.refused for trial in self.trials):
-            return self._race(spares)
+        fallbacks = [_FP32_PLAN] if {_FP16_PLAN, _FP32_PLAN} <= set(candidates) else []
+        kept = self._compare([candidate for candidate in candidates if candidate not in fallbacks])
+        if fallbacks and any(trial.candidate == _FP16_PLAN and trial.failed for trial in self.trials):
+            return self._compare(fallbacks)
         return kept
 
-    def _race(self, newcomers: Sequence[Candidate]) -> Trial | None:
-        self._time([self._build(candidate) for candidate in newcomers])
-        while left := sorted((trial for trial in self.trials if not trial.refused), key=lambda trial: trial.ms):
-            fastest, *rivals = left
-            if fastest.holds:
+    def _compare(self, candidates: Sequence[Candidate]) -> Trial | None:
+        self._time([self._build(candidate) for candidate in candidates])
+        while remaining := sorted((trial for trial in self.trials if not trial.failed), key=lambda trial: trial.ms):
+            fastest, *others = remaining
+            if fastest.passes:
                 return fastest
             self._judge(fastest)
-            with _failure_noted(fastest):
-                if fastest.refused and (gentler := self._with_more_float_layers(fastest.candidate)):
-                    self._time([self._build(gentler), *rivals[:1]])
+            with _recording_failure(fastest):
+                if fastest.failed and (retry := self._with_more_float_layers(fastest.candidate)):
+                    self._time([self._build(retry), *others[:1]])
         return None
 
     def _build(self, candidate: Candidate) -> Trial:
-        self.say(f"Building {candidate}")
+        self.progress(f"Building {candidate}")
         trial = Trial(candidate, self.folder / f"{len(self.trials)}.engine", {})
         self.trials.append(trial)
-        with _failure_noted(trial):
-            self.workshop.write(trial.engine, candidate)
+        with _recording_failure(trial):
+            self.builder.write(trial.engine, candidate)
             if candidate.backend == "ncnn":
-                from edgeinspect.building.ncnn import try_apart
+                from edgeinspect.building.ncnn import try_in_subprocess
 
-                try_apart(trial.engine)
+                try_in_subprocess(trial.engine)
         return trial
 
     def _time(self, trials: Sequence[Trial]) -> None:
-        """Side by side, since a device's speed drifts with its heat and its other work."""
-        self.say("Timing")
+        """Times the trials in turns, since a device's speed drifts with its temperature and its other work."""
+        self.progress("Timing")
         settings, runs = [], []
         with ExitStack() as opened:
-            for trial in (trial for trial in trials if not trial.refused):
-                with _failure_noted(trial):
+            for trial in (trial for trial in trials if not trial.failed):
+                with _recording_failure(trial):
                     for threads in self._thread_settings(trial.candidate):
                         run = partial(opened.enter_context(self._open(trial, threads)).detect_many, [self.picture])
                         run()
@@ -133,10 +133,10 @@ class Search:
                 trial.ms_by_threads[threads] = ms
 
     def _judge(self, trial: Trial) -> None:
-        self.say(f"Checking the accuracy of {trial.candidate}")
-        with _failure_noted(trial), self._open(trial, self.threads) as engine:
+        self.progress(f"Checking the accuracy of {trial.candidate}")
+        with _recording_failure(trial), self._open(trial, self.threads) as engine:
             trial.judgement = self.guard.judge(engine)
-            if trial.holds:
+            if trial.passes:
                 engine.self_test()
 
     def _open(self, trial: Trial, threads: int | None) -> Detector:
@@ -149,12 +149,12 @@ class Search:
         return [self.threads] if self.threads else sorted({min(count, cores) for count in (1, 2, 4, 8)})
 
     def _with_more_float_layers(self, failed: Candidate) -> Candidate | None:
-        """The most sensitive block, then two, four and so on, for as long as some INT8 is left."""
-        if failed.precision != "int8" or self.workshop.model.precision != "fp32":
+        """Returns the next INT8 candidate to try. It leaves 1, 2, 4, ... of the most sensitive blocks in float."""
+        if failed.precision != "int8" or self.builder.model.precision != "fp32":
             return None
         symmetric = failed.backend == "tensorrt"
         if symmetric not in self._sensitive:
-            self._sensitive[symmetric] = most_sensitive_first(self.workshop, symmetric, self.folder, self.say)
+            self._sensitive[symmetric] = most_sensitive_first(self.builder, symmetric, self.folder, self.progress)
         blocks = self._sensitive[symmetric]
         kept = sum(block[0] in failed.float_layers for block in blocks)
         count = max(2 * kept, 1)
@@ -162,11 +162,11 @@ class Search:
 
 
 @contextmanager
-def _failure_noted(trial: Trial) -> Iterator[None]:
+def _recording_failure(trial: Trial) -> Iterator[None]:
     """One back end's failure, of whatever type its library raises, must not end the search."""
     try:
         yield
     except Exception as error:
         # Its scratch file is gone by the time anyone reads this.
         cause = str(error).partition(" Rebuild it:")[0].replace(str(trial.engine), "it")
-        trial.judgement = replace(trial.judgement or Judgement(None), objection=" ".join(cause.split()))
+        trial.judgement = replace(trial.judgement or Judgement(None), failure=" ".join(cause.split()))

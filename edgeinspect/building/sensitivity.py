@@ -1,4 +1,4 @@
-"""Finds the layers that INT8 harms most."""
+"""Finds the layers that lose most accuracy as INT8."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,51 +6,51 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from edgeinspect.building.engine_builder import EngineBuilder
 from edgeinspect.building.guard import score_gaps
 from edgeinspect.building.int8 import quantisable_layers
 from edgeinspect.building.pictures import as_picture
-from edgeinspect.building.workshop import Workshop
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import InferenceError
 from edgeinspect.inference.detector import Detector
 
-MOST_BLOCKS = 32
+MAX_BLOCKS = 32
 """A deep network is probed a few neighbouring layers at a time."""
-PROBE_PIXELS, FEWEST_PROBES, MOST_PROBES = 2e6, 6, 24
-_WATCHED, _FAINT = 0.05, 0.01
+PROBE_PIXELS, MIN_PROBES, MAX_PROBES = 2e6, 6, 24
+_COMPARED_SCORE, _MIN_SCORE = 0.05, 0.01
 
 
 def most_sensitive_first(
-    workshop: Workshop, symmetric: bool, folder: Path, say: Callable[[str], None]
+    builder: EngineBuilder, symmetric: bool, folder: Path, progress: Callable[[str], None]
 ) -> list[list[str]]:
-    """Blocks of layers, by how far the detections move when that block alone is INT8.
+    """Sorts blocks of layers by how far the detections move when that block alone is INT8.
 
-    It looks at calibration pictures, so that the guard's own stay unseen.
+    It uses the calibration pictures, so that the accuracy guard's pictures play no part in the choice.
     """
-    inputs = workshop.calibration_inputs
-    count = int(np.clip(PROBE_PIXELS / inputs[0][0, 0].size, FEWEST_PROBES, MOST_PROBES))
+    inputs = builder.calibration_inputs
+    count = int(np.clip(PROBE_PIXELS / inputs[0][0, 0].size, MIN_PROBES, MAX_PROBES))
     pictures = [as_picture(tensor[0]) for tensor in inputs[:count]]
     style = "tensorrt" if symmetric else "openvino"
-    layers = quantisable_layers(workshop.graph)
-    blocks = [block.tolist() for block in np.array_split(layers, min(len(layers), MOST_BLOCKS))]
+    layers = quantisable_layers(builder.graph)
+    blocks = [block.tolist() for block in np.array_split(layers, min(len(layers), MAX_BLOCKS))]
     probe = folder / "probe.onnx"
 
     def detect(model: Path) -> list[Detections]:
-        with Detector(model, backend="onnxruntime", min_score=_FAINT, tile=False) as detector:
+        with Detector(model, backend="onnxruntime", min_score=_MIN_SCORE, tile=False) as detector:
             return detector.detect_many(pictures)
 
-    reference = detect(workshop.model.path)
-    watched = [found[found.scores >= _WATCHED] for found in reference]
-    weights = np.concatenate([found.scores for found in watched])
-    harm = []
+    reference = detect(builder.model.path)
+    compared = [found[found.scores >= _COMPARED_SCORE] for found in reference]
+    weights = np.concatenate([found.scores for found in compared])
+    errors = []
     for number, block in enumerate(blocks, 1):
-        say(f"Looking for sensitive layers: {number} of {len(blocks)}")
-        onnx.save(workshop.quantised(style, set(layers) - set(block)), probe)
+        progress(f"Looking for sensitive layers: {number} of {len(blocks)}")
+        onnx.save(builder.quantised(style, set(layers) - set(block)), probe)
         try:
             found = detect(probe)
         except InferenceError:
-            harm.append(np.inf)
+            errors.append(np.inf)
             continue
-        invented = score_gaps([boxes[boxes.scores >= _WATCHED] for boxes in found], reference)
-        harm.append(np.minimum(score_gaps(watched, found), weights).sum() + np.minimum(invented, _WATCHED).sum())
-    return [blocks[index] for index in np.argsort(harm, kind="stable")[::-1]]
+        extra = score_gaps([boxes[boxes.scores >= _COMPARED_SCORE] for boxes in found], reference)
+        errors.append(np.minimum(score_gaps(compared, found), weights).sum() + np.minimum(extra, _COMPARED_SCORE).sum())
+    return [blocks[index] for index in np.argsort(errors, kind="stable")[::-1]]

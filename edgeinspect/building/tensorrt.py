@@ -15,7 +15,7 @@ from edgeinspect.system.atomic_files import replacing
 def build_plan(
     onnx_bytes: bytes, shape: tuple[int, ...], timing_cache: Path | None = None, tensorrt: ModuleType | None = None
 ) -> bytes:
-    """A plan for this GPU, with its input fixed to `shape`. `timing_cache` is read if it fits, and then updated.
+    """Builds a plan for this GPU, with its input fixed to `shape`. `timing_cache` is read if it fits, then updated.
 
     `tensorrt` is another library with the same API, such as TensorRT-RTX, which builds without a GPU.
     """

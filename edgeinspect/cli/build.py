@@ -40,7 +40,7 @@ def command(
         console.print(f"{time.monotonic() - started:4.0f} s  {step}", style="dim")
 
     build = build_engine(
-        model, output, backend=backend, precision=precision, data=data, threads=threads, tile=tile, say=say
+        model, output, backend=backend, precision=precision, data=data, threads=threads, tile=tile, progress=say
     )
     _show(build)
     if build.kept is None:
@@ -64,7 +64,7 @@ def _show(build: "Build") -> None:
     for trial in build.trials:
         judged = trial.judgement
         if judged and not trial.ms_by_threads:
-            failures.append(f"{trial.candidate} failed: {judged.objection}")
+            failures.append(f"{trial.candidate} failed: {judged.failure}")
             continue
         table.add_row(
             str(trial.candidate),
@@ -72,7 +72,7 @@ def _show(build: "Build") -> None:
             "\n".join(f"{ms:.2f}" for ms in trial.ms_by_threads.values()),
             f"{judged.map50:.4f}" if judged and judged.map50 is not None else "",
             f"{judged.agreement:.1%}" if judged and judged.agreement is not None else "",
-            (judged.objection or "kept") if judged else "slower",
+            (judged.failure or "kept") if judged else "slower",
             style="bold" if trial is build.kept else None,
         )
     if table.rows:

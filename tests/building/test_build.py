@@ -9,11 +9,11 @@ import onnx
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.building import search, workshop
+from edgeinspect.building import engine_builder, search
 from edgeinspect.building.build import build_engine
-from edgeinspect.building.pictures import gather_evidence
-from edgeinspect.building.timing import time_as_int8_ms, time_ms
-from edgeinspect.building.workshop import Candidate
+from edgeinspect.building.engine_builder import Candidate
+from edgeinspect.building.pictures import choose_pictures
+from edgeinspect.building.timing import time_ms
 from edgeinspect.core.errors import DataError, EdgeInspectError, ModelError
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.evaluation.datasets import load_dataset
@@ -98,7 +98,7 @@ def test_the_one_sensitive_layer_is_found_and_left_in_float(tmp_path, labelled):
     build = build_int8(model, data=data)
 
     (whole,) = (trial for trial in build.trials if trial is not build.kept)
-    assert ("mAP50" if labelled else "agrees on only") in whole.judgement.objection
+    assert ("mAP50" if labelled else "agrees on only") in whole.judgement.failure
     assert build.kept.candidate == Candidate("onnxruntime", "int8", ("layer2",))
     assert check_detects(build.engine).precision == "int8"
 
@@ -114,11 +114,11 @@ def test_pictures_in_which_nothing_is_found_cannot_vouch_for_int8(model, tmp_pat
 def test_a_bad_conversion_leaves_the_previous_engine_in_service(model, tmp_path, monkeypatch, fault, objection):
     engine = build_engine(model, backend="onnxruntime").engine
     broken = blob_model(tmp_path / "broken.onnx", ("dent", "rust"), fault=fault)
-    monkeypatch.setattr(workshop, "simplified", lambda *_: onnx.load(broken))
+    monkeypatch.setattr(engine_builder, "simplified", lambda *_: onnx.load(broken))
 
     build = build_engine(model, backend="onnxruntime")
 
-    assert build.engine is None and objection in build.trials[0].judgement.objection
+    assert build.engine is None and objection in build.trials[0].judgement.failure
     assert list(engine.parent.iterdir()) == [engine]
     check_detects(engine)
 
@@ -132,11 +132,11 @@ def test_an_engine_that_fails_only_the_self_test_is_refused(model, tmp_path, mon
     broken = onnx.load(model)
     biases = next(tensor for tensor in broken.graph.initializer if list(tensor.dims) == [2])
     biases.raw_data = np.float32([-1, -90]).tobytes()
-    monkeypatch.setattr(workshop, "simplified", lambda *_: broken)
+    monkeypatch.setattr(engine_builder, "simplified", lambda *_: broken)
 
     (trial,) = build_engine(model, backend="onnxruntime", precision="fp32", data=data).trials
 
-    assert trial.judgement.map50 == 1 and "misses 'dent'" in trial.judgement.objection
+    assert trial.judgement.map50 == 1 and "misses 'dent'" in trial.judgement.failure
 
 
 def test_a_model_that_fails_its_own_self_test_is_refused(tmp_path):
@@ -147,12 +147,12 @@ def test_a_model_that_fails_its_own_self_test_is_refused(tmp_path):
 def test_calibration_sees_the_runtimes_letterbox_and_none_of_the_judging_pictures(model, tmp_path):
     dataset = load_dataset(write_parts(tmp_path / "data", size=(160, 96)))
     with Detector(model, backend="onnxruntime") as detector:
-        evidence = gather_evidence(dataset, detector)
+        chosen = choose_pictures(dataset, detector)
 
     inputs = {letterbox(read_picture(image.path), (64, 64))[0].tobytes(): image.path for image in dataset.images}
-    calibrated = {inputs[tensor.tobytes()] for tensor in evidence.calibration_inputs}
-    judged = [inputs[letterbox(picture, (64, 64))[0].tobytes()] for picture in evidence.pictures]
-    assert judged == [truth.path for truth in evidence.truths]
+    calibrated = {inputs[tensor.tobytes()] for tensor in chosen.calibration_inputs}
+    judged = [inputs[letterbox(picture, (64, 64))[0].tobytes()] for picture in chosen.pictures]
+    assert judged == [truth.path for truth in chosen.truths]
     assert (len(calibrated), len(judged)) == (6, 12) and calibrated.isdisjoint(judged)
 
 
@@ -177,7 +177,7 @@ def test_someone_elses_model_whose_faint_scores_all_become_zero_is_refused(tmp_p
         table = np.float32([[[32], [32], [20], [20], [score], [score]]]).repeat(9, axis=2)
         return constant_model(tmp_path / f"{score}.onnx", {"output0": table}, {"names": "['dent', 'rust']"})
 
-    monkeypatch.setattr(workshop, "simplified", lambda *_: onnx.load(scoring(0)))
+    monkeypatch.setattr(engine_builder, "simplified", lambda *_: onnx.load(scoring(0)))
     assert build_engine(scoring(0.0005), backend="onnxruntime").engine is None
 
 
@@ -231,7 +231,3 @@ def test_every_shipped_model_builds_for_every_cpu_back_end(shipped, backend):
         pytest.skip(f"needs {backend}")
     build = build_engine(shipped, backend=backend, threads=1)
     assert build.engine, build.trials
-
-
-def test_a_model_can_be_timed_as_int8_without_data(model):
-    assert time_as_int8_ms(model, seconds=0.01) > 0

@@ -40,10 +40,10 @@ def test_a_network_that_ncnn_cannot_run_is_reported(tmp_path):
     next(node for node in model.graph.node if node.op_type == "Floor").op_type = "Hardmax"
     onnx.save(model, tmp_path / "odd.onnx")
     build = build_engine(tmp_path / "odd.onnx", tmp_path, backend="ncnn")
-    assert build.engine is None and "could not" in build.trials[0].judgement.objection
+    assert build.engine is None and "could not" in build.trials[0].judgement.failure
 
 
 def test_a_missing_converter_is_explained(tmp_path, monkeypatch):
     monkeypatch.setattr(converter, "find_spec", lambda name: None)
     build = build_engine(blob_model(tmp_path / "blobs.onnx"), tmp_path, backend="ncnn")
-    assert build.engine is None and "pip install --no-deps pnnx" in build.trials[0].judgement.objection
+    assert build.engine is None and "pip install --no-deps pnnx" in build.trials[0].judgement.failure

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.building.workshop import Candidate, Workshop
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.errors import InferenceError, ModelError
 from edgeinspect.evaluation.bench_frames import as_sent
@@ -59,7 +59,7 @@ def load(request, models, monkeypatch):
 def ncnn_engine_of(path):
     if not importlib.util.find_spec("pnnx"):
         pytest.skip("needs pnnx")
-    return Workshop(open_model(path)).write(path.with_suffix(".engine"), Candidate("ncnn", "fp32"))
+    return EngineBuilder(open_model(path)).write(path.with_suffix(".engine"), Candidate("ncnn", "fp32"))
 
 
 def assert_boxes(found, expected, within=0.01):

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgeinspect import Detector, EdgeInspectError
-from edgeinspect.building.workshop import Candidate, Workshop
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder
 from edgeinspect.core.errors import ModelError
 from edgeinspect.core.manifest import MANIFEST_KEY
 from edgeinspect.inference.description import describe, input_shape
@@ -29,7 +29,7 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def engine(model):
     small = open_model(brightness_model(model.with_name("small.onnx")))
-    return Workshop(small).write(model.with_suffix(".engine"), Candidate("onnxruntime", "fp32"))
+    return EngineBuilder(small).write(model.with_suffix(".engine"), Candidate("onnxruntime", "fp32"))
 
 
 def with_manifest(model, change):

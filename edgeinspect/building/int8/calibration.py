@@ -1,4 +1,4 @@
-"""The values that each tensor takes on real pictures."""
+"""Measures the range of values that each tensor takes on real pictures."""
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
@@ -14,20 +14,20 @@ from edgeinspect.core.errors import ModelError
 Range = tuple[float, float]
 
 PEAK_QUANTILE = 0.99
-"""Of the pictures' own peaks. Defects make the peaks, so clipping more than a rare glint costs accuracy."""
+"""A range ends at this quantile of the pictures' peaks. Defects make the peaks, so more clipping costs accuracy."""
 
 
 @dataclass(frozen=True)
-class Calibration:
+class TensorStatistics:
     ranges: dict[str, Range]
     channel_means: dict[str, np.ndarray]
-    """Of each convolution's input."""
+    """These are the means of each convolution's input channels."""
 
 
 def calibrate(
     model: ModelProto, inputs: Iterable[np.ndarray], trained_ranges: Mapping[str, Range] | None = None
-) -> Calibration:
-    """`model` is simplified, and each of `inputs` is a tensor that it takes, from the runtime's letterbox.
+) -> TensorStatistics:
+    """Runs a simplified model on `inputs`, which come from the runtime's letterbox, and measures its tensors.
 
     `trained_ranges` are those of quantisation-aware training, for the input of each convolution, by its kernel's name.
     """
@@ -60,8 +60,8 @@ def calibrate(
         for conv in map(graph.producer.__getitem__, layers)
         if trained_ranges and conv.input[1] in trained_ranges
     }
-    # Tensors that share a scale get the widest range among them, so the measured ones must give way.
+    # Tensors that share a scale get the widest range among them, so the trained range replaces them all.
     ranges |= {member: span for name, span in trained.items() for member in group_of[name]} | trained
     # Pixels keep their whole range: the line may be brighter one day than in these pictures.
     ranges |= {name: (0, white) for name, white in pixel_tensors(graph).items() if name in ranges}
-    return Calibration(ranges, {name: np.mean(seen, axis=0) for name, seen in means.items()})
+    return TensorStatistics(ranges, {name: np.mean(seen, axis=0) for name, seen in means.items()})

@@ -1,4 +1,4 @@
-"""Which tensors become 8-bit, and which of them must share a scale."""
+"""Decides which tensors become 8-bit, and which of them must share a scale."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -8,16 +8,16 @@ from onnx import ModelProto, NodeProto, TensorProto
 from edgeinspect.building.graphs import Graph
 
 # These only move values about. Quantising ahead of them lets the convolution before write 8-bit values directly.
-MOVERS = frozenset({"Concat", "MaxPool", "Resize", "Split", "Slice", "DepthToSpace", "SpaceToDepth"})
+DATA_MOVEMENT = frozenset({"Concat", "MaxPool", "Resize", "Split", "Slice", "DepthToSpace", "SpaceToDepth"})
 ARITHMETIC = frozenset({"Add", "Mul", "Sigmoid", "LeakyRelu"})
 
 
 @dataclass
-class Placement:
+class QuantisedTensors:
     group_of: dict[str, list[str]] = field(default_factory=dict)
-    """Each 8-bit tensor, with all the tensors that share its scale."""
+    """This maps each 8-bit tensor to all the tensors that share its scale."""
     moved: set[str] = field(default_factory=set)
-    """The tensors that movers make from 8-bit ones."""
+    """These tensors are the outputs of `DATA_MOVEMENT` operators on 8-bit tensors."""
 
     def join(self, first: str, second: str) -> None:
         group = self.group_of[first]
@@ -27,7 +27,7 @@ class Placement:
 
 
 def quantisable_layers(model: ModelProto) -> list[str]:
-    """The convolutions worth running in INT8, in the graph's order.
+    """Returns the convolutions that are worth running in INT8, in the graph's order.
 
     Attention gates work on one row, column or point, and box decoding has one output channel: both cost next to
     nothing and need their precision.
@@ -44,9 +44,9 @@ def quantisable_layers(model: ModelProto) -> list[str]:
     ]
 
 
-def place(graph: Graph, layers: Collection[str], between_all: bool) -> Placement:
-    """Walks back from each layer's input. `between_all` also quantises around activations and sums."""
-    placement = Placement()
+def place(graph: Graph, layers: Collection[str], between_all: bool) -> QuantisedTensors:
+    """Finds the 8-bit tensors, from each layer's input backwards. `between_all` adds those at activations and sums."""
+    placement = QuantisedTensors()
     waiting = [graph.producer[layer].input[0] for layer in layers]
     joins = []
     while waiting:
@@ -61,7 +61,7 @@ def place(graph: Graph, layers: Collection[str], between_all: bool) -> Placement
             node = before if before is not None and before.op_type in ARITHMETIC else node
         if node is None:
             continue
-        if node.op_type in MOVERS:
+        if node.op_type in DATA_MOVEMENT:
             sources = _computed_inputs(graph, node)
             placement.moved.add(name)
             waiting += sources

@@ -11,44 +11,46 @@ from onnx import ModelProto, NodeProto, TensorProto
 from onnx.helper import make_node
 
 from edgeinspect.building.graphs import Graph, pixel_tensors
-from edgeinspect.building.int8.calibration import Calibration
-from edgeinspect.building.int8.placement import MOVERS, place, quantisable_layers
+from edgeinspect.building.int8.calibration import TensorStatistics
+from edgeinspect.building.int8.placement import DATA_MOVEMENT, place, quantisable_layers
 
 SMALLEST_SCALE = 1e-6
-"""Still above zero as an FP16 number."""
+"""The smallest scale is still above zero as an FP16 number."""
 _VNNI_FEATURES = (23, 28)  # OpenCV's numbers for AVX-512 VNNI and AVX-VNNI
 
 
 @dataclass(frozen=True)
 class Style:
-    """The form of Q/DQ that a back end turns into integer kernels."""
+    """A style is the form of Q/DQ that a back end turns into integer kernels."""
 
     symmetric: bool = False
-    """int8 with zero point 0, rather than uint8 over the tensor's own range."""
+    """Activations are int8 with zero point 0, instead of uint8 over the tensor's own range."""
     between_all: bool = False
-    """Q/DQ around every operator, and int32 biases, for a back end that matches operators one by one."""
-    after_movers: bool = True
-    """Q/DQ again after Concat and its like, for a back end that does not carry the scale through them."""
+    """Every operator gets Q/DQ and biases are int32, for a back end that matches operators one by one."""
+    after_data_movement: bool = True
+    """Q/DQ is repeated after Concat and the like, for a back end that does not carry the scale through them."""
     on_cpu: bool = True
 
 
 STYLES = {
     "tensorrt": Style(symmetric=True, on_cpu=False),
-    "openvino": Style(after_movers=False),
+    "openvino": Style(after_data_movement=False),
     "onnxruntime": Style(between_all=True),
 }
 
 
-def to_int8(model: ModelProto, calibration: Calibration, style: Style, keep_float: Collection[str] = ()) -> ModelProto:
-    """A copy of a simplified model with INT8 convolutions, but for the layers in `keep_float`."""
+def to_int8(
+    model: ModelProto, statistics: TensorStatistics, style: Style, keep_float: Collection[str] = ()
+) -> ModelProto:
+    """Returns a copy of a simplified model whose convolutions are INT8, except the layers in `keep_float`."""
     layers = set(quantisable_layers(model)) - set(keep_float)
     model = deepcopy(model)
-    _Writer(Graph(model), calibration, style, layers).write()
+    _Writer(Graph(model), statistics, style, layers).write()
     return model
 
 
 def largest_weight(style: Style) -> int:
-    """x86 without VNNI adds pairs of products in 16 bits, which full 8-bit weights overflow."""
+    """Returns the largest INT8 weight. x86 without VNNI adds pairs of products in 16 bits, where 127 overflows."""
     overflows = (
         style.on_cpu and platform.machine() == "x86_64" and not any(map(cv2.checkHardwareSupport, _VNNI_FEATURES))
     )
@@ -56,9 +58,9 @@ def largest_weight(style: Style) -> int:
 
 
 class _Writer:
-    def __init__(self, graph: Graph, calibration: Calibration, style: Style, layers: set[str]) -> None:
+    def __init__(self, graph: Graph, statistics: TensorStatistics, style: Style, layers: set[str]) -> None:
         self.graph = graph
-        self.calibration = calibration
+        self.statistics = statistics
         self.style = style
         self.layers = layers
         self.placement = place(graph, layers, style.between_all)
@@ -78,10 +80,10 @@ class _Writer:
     def _reads_rounded(self, node: NodeProto) -> bool:
         if node.op_type == "Conv":
             return node.output[0] in self.layers
-        return node.op_type not in MOVERS or not self.placement.moved.isdisjoint(node.output)
+        return node.op_type not in DATA_MOVEMENT or not self.placement.moved.isdisjoint(node.output)
 
     def _scale_and_zero(self, name: str) -> tuple[np.ndarray, np.ndarray]:
-        lows, highs = zip(*(self.calibration.ranges[member] for member in self.placement.group_of[name]), strict=True)
+        lows, highs = zip(*(self.statistics.ranges[member] for member in self.placement.group_of[name]), strict=True)
         low, high = min(*lows, 0), max(*highs, 0)
         if self.style.symmetric:
             return np.array(max(max(-low, high) / 127, SMALLEST_SCALE), np.float32), np.array(0, np.int8)
@@ -89,8 +91,8 @@ class _Writer:
         return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
 
     def _rounded(self, name: str) -> str:
-        """The tensor after Q and DQ, where it has them."""
-        if name not in self.placement.group_of or (name in self.placement.moved and not self.style.after_movers):
+        """Returns the name of the tensor after its Q and DQ nodes, and adds those nodes where they are needed."""
+        if name not in self.placement.group_of or (name in self.placement.moved and not self.style.after_data_movement):
             return name
         if name not in self.rounded:
             scale, zero = self._scale_and_zero(name)
@@ -127,12 +129,12 @@ class _Writer:
         conv.input[1:] = [weights_name, bias_name]
 
     def _mean_response(self, weights: np.ndarray, input_name: str) -> np.ndarray:
-        """What these weights add to each output on average. Taking it off the bias cancels their rounding's drift."""
-        means = self.calibration.channel_means[input_name].reshape(-1, weights.shape[1])
+        """Returns what these weights add to each output on average. Bias correction subtracts it."""
+        means = self.statistics.channel_means[input_name].reshape(-1, weights.shape[1])
         return (weights.sum(axis=(2, 3)) * np.repeat(means, len(weights) // len(means), axis=0)).sum(axis=1)
 
     def _dequantised(self, name: str, values: np.ndarray, scales: np.ndarray) -> str:
-        """Per output channel. Float values get a Q first: TensorRT 8 takes weights in no other form."""
+        """Adds a DQ node with a scale for each channel. Floats get a Q first: TensorRT 8 reads no other weights."""
         as_float = values.dtype == np.float32
         zeros = np.zeros(len(scales), np.int8 if as_float else values.dtype)
         grid = [self.graph.add_constant(f"{name}/scale", scales), self.graph.add_constant(f"{name}/zero", zeros)]

@@ -6,8 +6,8 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from edgeinspect.building.engine_builder import Candidate
 from edgeinspect.building.int8 import STYLES
-from edgeinspect.building.workshop import Candidate
 from edgeinspect.core.errors import ConfigError, DataError
 from edgeinspect.evaluation.datasets.files import make_report_folder
 from edgeinspect.training.checkpoints import BEST, Checkpoint, save_checkpoint
@@ -62,7 +62,7 @@ def compress(source: Path, original: Checkpoint, goal: Goal, kind: Candidate, tu
             time_ms = reading if isinstance(gauge, Milliseconds) else bench.time_ms(checkpoint)
             kept, reached = record(f"pruned-{number}", checkpoint, time_ms), reading <= limits[-1]
     if goal.qat:
-        inputs = bench.evidence.calibration_inputs
+        inputs = bench.chosen.calibration_inputs
         tuned = tuned_for_int8(checkpoint, inputs, STYLES[kind.backend], tuner, 1 - pruning_share)
         kept = max(record("qat", tuned, kept.network_ms), kept, key=lambda point: point.map50 + point.map50_95)
     shutil.copyfile(kept.checkpoint, folder / BEST)

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edgeinspect.building.pictures import gather_evidence
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder, precisions_of
+from edgeinspect.building.pictures import choose_pictures
 from edgeinspect.building.timing import time_ms
-from edgeinspect.building.workshop import Candidate, Workshop, precisions_of
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.evaluation.datasets import Dataset
 from edgeinspect.evaluation.metrics import Scores
@@ -35,7 +35,7 @@ class EngineBench:
     def __init__(self, original: Checkpoint, dataset: Dataset, kind: Candidate) -> None:
         self.kind = kind
         with _exported(original) as model, Detector(model.path, backend="onnxruntime") as detector:
-            self.evidence = gather_evidence(dataset, detector)
+            self.chosen = choose_pictures(dataset, detector)
         self._original = self.engine(original, calibration_pictures=1)
         self.original_ms = time_ms([self._original.time_network_ms], 2 * TIMING_S)[0]
 
@@ -46,16 +46,16 @@ class EngineBench:
         return self.original_ms * own_ms / original_ms
 
     def scores(self, checkpoint: Checkpoint) -> Scores:
-        evidence = self.evidence
+        chosen = self.chosen
         with self.engine(checkpoint) as detector:
-            return run_detector(detector, evidence.pictures).scores(evidence.truths, evidence.classes)
+            return run_detector(detector, chosen.pictures).scores(chosen.truths, chosen.classes)
 
     def engine(self, checkpoint: Checkpoint, calibration_pictures: int | None = None) -> Detector:
         """Its time does not depend on the calibration, so one picture will do for timing."""
         with _exported(checkpoint) as model:
-            workshop = Workshop(model, self.evidence.calibration_inputs[:calibration_pictures])
+            builder = EngineBuilder(model, self.chosen.calibration_inputs[:calibration_pictures])
             name = "engine.plan" if self.kind.backend == "tensorrt" else "engine.engine"
-            return Detector(workshop.write(model.path.with_name(name), self.kind))
+            return Detector(builder.write(model.path.with_name(name), self.kind))
 
 
 @contextmanager

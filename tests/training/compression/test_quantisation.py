@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch import nn
 
+from edgeinspect.building.engine_builder import EngineBuilder
 from edgeinspect.building.graphs import Graph, cpu_session
 from edgeinspect.building.int8 import STYLES
-from edgeinspect.building.workshop import Workshop
 from edgeinspect.core.manifest import ModelInput
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.training.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
@@ -46,16 +46,16 @@ def test_the_engine_gets_the_grids_that_were_trained_on_whatever_it_is_calibrate
     assert not torch.allclose(*(c.network.get_parameter("layers.1.norm.bias") for c in (original, tuned)))
     save_checkpoint(tuned, tmp_path / "qat.pt")
     export(load_checkpoint(tmp_path / "qat.pt"), tmp_path / "qat.onnx")
-    workshop = Workshop(open_model(tmp_path / "qat.onnx"), [np.zeros_like(INPUTS[0])])
-    engine = workshop.quantised(backend, ())
+    builder = EngineBuilder(open_model(tmp_path / "qat.onnx"), [np.zeros_like(INPUTS[0])])
+    engine = builder.quantised(backend, ())
 
     graph, rounding = Graph(engine), simulated(tuned.network, tuned.int8_ranges, STYLES[backend])
     engine_steps = {float(graph.array(graph.producer[n.input[0]].input[1])) for n in graph.nodes if n.op_type == "Conv"}
     trained_steps = {np.float32(conv.step) for conv in rounding.modules() if hasattr(conv, "step")}
     assert sorted(engine_steps) == pytest.approx(sorted(trained_steps), rel=1e-5)
 
-    first = next(node for node in Graph(workshop.graph).nodes if node.op_type == "Conv")
-    kernel = Graph(workshop.graph).array(first.input[1])
+    first = next(node for node in Graph(builder.graph).nodes if node.op_type == "Conv")
+    kernel = Graph(builder.graph).array(first.input[1])
     in_steps = kernel / graph.array(f"{first.output[0]}/weights/scale")[:, None, None, None]
     assert np.abs(in_steps - in_steps.round()).max() < 0.2
 

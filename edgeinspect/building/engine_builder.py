@@ -10,7 +10,7 @@ import onnx
 
 from edgeinspect.building.fp16 import to_fp16
 from edgeinspect.building.graphs import simplified
-from edgeinspect.building.int8 import STYLES, Calibration, calibrate, to_int8
+from edgeinspect.building.int8 import STYLES, TensorStatistics, calibrate, to_int8
 from edgeinspect.inference.backends import backend_module
 from edgeinspect.inference.description import input_shape, manifest_of
 from edgeinspect.inference.engine_file import ONNX_FILE, PLAN_FILE, write_engine
@@ -22,7 +22,7 @@ class Candidate:
     backend: str
     precision: str
     float_layers: tuple[str, ...] = ()
-    """Layers too sensitive for INT8."""
+    """These layers are too sensitive for INT8, and stay in floating point."""
 
     def __str__(self) -> str:
         count = len(self.float_layers)
@@ -30,7 +30,7 @@ class Candidate:
 
 
 def precisions_of(backend: str) -> list[str]:
-    """Those that the back end really computes in on this device."""
+    """Returns the precisions that the back end really computes in on this device."""
     module = backend_module(backend)
     if backend == "tensorrt":
         return ["int8", "fp16", "fp32"]
@@ -42,8 +42,8 @@ def precisions_of(backend: str) -> list[str]:
     return ["int8", "fp32"]
 
 
-class Workshop:
-    """Slow steps that several candidates share are done once."""
+class EngineBuilder:
+    """Writes engines from one model. Slow steps that several candidates share are done only once."""
 
     def __init__(
         self, model: ModelFile, calibration_inputs: Sequence[np.ndarray] = (), timing_cache: Path | None = None
@@ -53,14 +53,14 @@ class Workshop:
         self._shape = input_shape(model)
         self.calibration_inputs = calibration_inputs
         self._timing_cache = timing_cache
-        self._made: dict[Candidate, Mapping[str, bytes]] = {}
+        self._cached_files: dict[Candidate, Mapping[str, bytes]] = {}
 
     @cached_property
     def graph(self) -> onnx.ModelProto:
         return simplified(onnx.load_model_from_string(self.model.files[ONNX_FILE]), self._shape)
 
     @cached_property
-    def _calibration(self) -> Calibration:
+    def _calibration(self) -> TensorStatistics:
         inputs = (np.broadcast_to(tensor, self._shape) for tensor in self.calibration_inputs)
         if self.model.input and self.model.input.dtype != "uint8":
             inputs = (tensor / np.float32(255) for tensor in inputs)
@@ -68,13 +68,13 @@ class Workshop:
         return calibrate(self.graph, inputs, manifest.int8_ranges if manifest else None)
 
     def write(self, path: Path, candidate: Candidate, threads: int | None = None, data: Path | None = None) -> Path:
-        if candidate not in self._made:
-            self._made[candidate] = self._files(candidate)
+        if candidate not in self._cached_files:
+            self._cached_files[candidate] = self._files(candidate)
         module = backend_module(candidate.backend)
         record = self.model.engine_record(
             candidate.backend, module.library_version(), module.device_name(), candidate.precision, threads, data
         )
-        write_engine(path, record, self._made[candidate])
+        write_engine(path, record, self._cached_files[candidate])
         return path
 
     def quantised(self, backend: str, float_layers: Collection[str]) -> onnx.ModelProto:
