@@ -1,6 +1,7 @@
 """A recipe: the model, camera settings and rules for one kind of part."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator, model_validator
@@ -59,12 +60,32 @@ class SelfTestConfig(Section):
     bad: OneOrMore[ConfigPath] = ()
 
 
+class ModelConfig(Section):
+    """One of a recipe's models. What it leaves out is as the recipe says."""
+
+    path: ConfigPath | None
+    """None is the demonstration model."""
+    prefix: str = ""
+    """Goes before the name of each class, to tell it from another model's."""
+    backend: str | None = None
+    iou: Fraction | None = None
+    region: RegionConfig | None = None
+    tile: TileConfig | bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _just_the_path(cls, given: Any) -> Any:
+        return {"path": given} if isinstance(given, str | Path) else given
+
+
 class RecipeConfig(JudgingSettings):
     number: Annotated[int, Field(ge=1, le=65535)] = 1
     name: str = "default"
     as_run: str | None = None
     """The checksum of a recipe that ran here before, which runs in place of this one."""
     model: ConfigPath | None = None
+    models: tuple[ModelConfig, ...] | None = None
+    """Several models in place of `model`. `model: none` is short for an empty list."""
     backend: str | None = None
     threads: Annotated[int, Field(ge=1, le=256)] | None = None
     min_score: Fraction | dict[str, Fraction] | None = None
@@ -83,6 +104,27 @@ class RecipeConfig(JudgingSettings):
     @property
     def pictures_a_part(self) -> int:
         return self.part.views * max(1, len(self.cameras))
+
+    @property
+    def model_list(self) -> tuple[ModelConfig, ...]:
+        """The models that run, whichever key names them."""
+        return (ModelConfig.model_construct(path=self.model),) if self.models is None else self.models
+
+    def region_of(self, camera_name: str | None) -> RegionConfig | None:
+        return next((camera.region for camera in self.cameras if camera.label == camera_name), None) or self.region
+
+    @model_validator(mode="before")
+    @classmethod
+    def _model_or_models(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("model") in (None, BLANK):
+            return given
+        if str(given["model"]).lower() == "none":
+            return {"models": ()} | {key: value for key, value in given.items() if key != "model"}
+        if isinstance(given["model"], list):
+            raise mistake_at("model", "list several models under `models`")
+        if given.get("models") not in (None, BLANK, (), []):
+            raise mistake_at("model", "give either `model` or `models`")
+        return {key: value for key, value in given.items() if key != "models"}
 
     @model_validator(mode="before")
     @classmethod
@@ -106,6 +148,8 @@ class RecipeConfig(JudgingSettings):
     @model_validator(mode="after")
     def _rules_can_be_measured(self) -> "RecipeConfig":
         names = [camera.label for camera in self.cameras]
+        if self.rules and not self.model_list:
+            raise mistake_at("rules", "rules judge what a model finds, and this recipe has no model")
         for index, rule in enumerate(self.rules):
             if rule.camera is not None and rule.camera not in names:
                 hint = did_you_mean(rule.camera, names) if names else "Name it under `cameras`."

@@ -34,7 +34,7 @@ class Level(_Record):
     output: str
     stride: int = Field(gt=0)
     anchors: tuple[tuple[float, float], ...] = ()
-    """Widths and heights in input pixels. Empty for the "distances" head."""
+    """Widths and heights in input pixels. Only the "anchors" head has them."""
 
 
 class ExpectedBox(_Record):
@@ -61,10 +61,12 @@ class Manifest(_Record):
     architecture: str
     classes: tuple[str, ...] = Field(min_length=1)
     input: ModelInput
-    head: Literal["anchors", "distances"]
+    head: Literal["anchors", "distances", "map"]
     """anchors: YOLOv5's x, y, w, h, objectness and classes for each anchor; one class scores by objectness alone.
 
     distances: from the cell's centre to the left, top, right and bottom, in strides, then the classes' logits.
+
+    map: one level that holds only the classes' logits. Each connected region above its threshold is a detection.
     """
     levels: tuple[Level, ...] = Field(min_length=1)
     min_scores: dict[str, Fraction] = {}
@@ -72,6 +74,8 @@ class Manifest(_Record):
     thresholds_chosen_on: str = ""
     """SHA-256 of the pictures that chose `min_scores`."""
     iou: Fraction = DEFAULT_IOU
+    outline_depth: float = Field(0, ge=0)
+    """For a map: a detection's region extends down to its threshold's logit minus this."""
     trained_on: str = ""
     demonstration: bool = False
     """Trained on rendered parts: it never drives line outputs from a real camera."""

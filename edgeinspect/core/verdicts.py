@@ -1,11 +1,13 @@
 """What the station concludes about a part."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import datetime
 from enum import Enum
 from typing import Any
 
 from edgeinspect.core.detections import Detections
+from edgeinspect.core.findings import Findings, Point, Pose, Value, ValueInfo
 from edgeinspect.core.frames import Picture
 
 
@@ -44,6 +46,35 @@ class View:
     """(width, height); None if no picture arrived."""
     stats: PictureStats | None = None
     picture: Picture | None = None
+    pose: Pose | None = None
+    """Where the part was found. Zones, masks and regions follow it."""
+    values: Mapping[str, Value] = field(default_factory=dict)
+    marks: Mapping[str, Sequence[Point]] = field(default_factory=dict)
+
+    @property
+    def seen(self) -> Picture:
+        """The picture, for tools: they only get views that have one."""
+        assert self.picture is not None
+        return self.picture
+
+    @property
+    def score(self) -> float | None:
+        """The higher it is, the surer a model is that the view shows a defect. None if no model ran."""
+        return self.detections.score
+
+    def with_findings(self, new: Findings) -> "View":
+        """A copy with one more tool's findings. The first fault stands."""
+        earlier, found = self.detections, new.detections
+        if found is not None and (len(earlier) or earlier.score is not None or earlier.classes != found.classes):
+            found = Detections.joined([earlier, found], earlier.classes).best_first()
+        return replace(
+            self,
+            detections=earlier if found is None else found,
+            fault=self.fault or new.fault,
+            pose=new.pose or self.pose,
+            values={**self.values, **new.values},
+            marks={**self.marks, **new.marks},
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -52,8 +83,17 @@ class View:
             "size": self.size,
             "fault": self.fault,
             "stats": None if self.stats is None else {name: round(getattr(self.stats, name), 3) for name in _STATS},
+            # Nine digits keep any two float32 scores apart, however small or near to 1.
+            "score": None if self.score is None else float(f"{self.score:.9g}"),
             "detections": self.detections.to_json(),
+            **self.findings_json(),
         }
+
+    def findings_json(self) -> dict[str, Any]:
+        """The pose, values and marks, each only if the view has any."""
+        marks = {name: [[round(float(x), 1), round(float(y), 1)] for x, y in line] for name, line in self.marks.items()}
+        found = {"pose": self.pose and self.pose._asdict(), "values": dict(self.values), "marks": marks}
+        return {key: value for key, value in found.items() if value}
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +112,7 @@ class RecipeInfo:
     checksum: str
     """SHA-256, in hexadecimal, over the model and every setting of the recipe."""
     model: str
+    """With several models, this and the next three fields list each one's, joined by a plus sign."""
     model_sha256: str
     backend: str
     precision: str
@@ -83,6 +124,8 @@ class RecipeInfo:
     """Its parts are the frames of a strip."""
     knows_its_parts: bool = False
     """It can tell a picture of one of its parts from a covered lens or another product."""
+    values: tuple[ValueInfo, ...] = ()
+    """What its tools measure and read, in their order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,6 +173,11 @@ class PartResult:
         """Nothing went wrong. A part can be scrapped without that, on the views that did arrive."""
         return not (self.verdict is Verdict.UNINSPECTED or self.fault or any(view.fault for view in self.views))
 
+    @property
+    def values(self) -> dict[str, Value]:
+        """Each value, from the view where it is furthest out of tolerance, or else from the first that has it."""
+        return {info.name: _worst_value(info, self.views) for info in self.recipe.values}
+
     def with_own_pictures(self) -> "PartResult":
         """A copy that holds no camera buffer, and so may be kept."""
         views = tuple(replace(view, picture=view.picture and view.picture.copy()) for view in self.views)
@@ -150,6 +198,16 @@ class PartResult:
             "time": self.time.isoformat(timespec="milliseconds"),
             "recipe": {"number": self.recipe.number, "name": self.recipe.name, "checksum": self.recipe.checksum},
             "stages_ms": {stage: round(ms, 3) for stage, ms in self.stages_ms.items()},
+            "values": self.values,
             "views": [view.to_json() for view in self.views],
             **({"strip": asdict(self.strip)} if self.strip else {}),
         }
+
+
+def _worst_value(info: ValueInfo, views: Sequence[View]) -> Value:
+    def excess(value: float | str) -> float:
+        if isinstance(value, str):
+            return 0
+        return max(0 if info.low is None else info.low - value, 0 if info.high is None else value - info.high, 0)
+
+    return max((value for view in views if (value := view.values.get(info.name)) is not None), key=excess, default=None)

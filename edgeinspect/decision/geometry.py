@@ -1,15 +1,18 @@
 """Measures defects: in millimetres, against zones and against each other."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from edgeinspect.core.boxes import overlaps
+from edgeinspect.core.findings import Point
 
-Point = tuple[float, float]
+_LEAST_FILL_IF_STRAIGHT = 0.45
+"""Every convex shape fills at least half of its tightest rectangle."""
+_RASTER_SIDE = 512
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,21 @@ class Scale:
     def uniform(cls, mm_per_pixel: Sequence[float]) -> "Scale":
         return cls(np.diag([mm_per_pixel[0], mm_per_pixel[-1], 1.0]))
 
+    def points_mm(self, points: np.ndarray) -> np.ndarray:
+        """Where (n, 2) points of the frame lie on the part's plane."""
+        return cv2.perspectiveTransform(np.asarray(points, float)[None], self.pixels_to_mm)[0]
+
     def sides_mm(self, xyxy: np.ndarray) -> np.ndarray:
         """(n, 2) widths and heights of boxes, measured through their middles."""
-        ends = cv2.perspectiveTransform((xyxy @ _SIDE_MIDDLES).reshape(-1, 4, 2), self.pixels_to_mm)
+        ends = self.points_mm((xyxy @ _SIDE_MIDDLES).reshape(-1, 2)).reshape(-1, 4, 2)
         spans = ends[:, :2] - ends[:, 2:]
         return np.hypot(spans[..., 0], spans[..., 1])
+
+
+def scale_for(scales: Mapping[str | None, Scale], camera: str | None, size: tuple[int, int] | None) -> Scale | None:
+    """The scale that holds for a camera's frames of this size, if any does."""
+    scale = scales.get(camera) or scales.get(None)
+    return scale if scale and scale.frame_size in (None, size) else None
 
 
 # Turns a box into the middles of its left, top, right and bottom sides.
@@ -45,6 +58,41 @@ def largest_sizes(sides_mm: Sequence[float]) -> tuple[float, float, float]:
     """The most length, width and area that a defect in this box can have. A scratch may run corner to corner."""
     across, down = sides_mm
     return math.hypot(across, down), min(across, down), across * down
+
+
+def outline_sizes(outline: np.ndarray) -> tuple[float, float, float]:
+    """The length, width and area of a shape. A bent or branched one is measured along its course."""
+    points = (outline - outline.min(axis=0)).astype(np.float32)
+    area = cv2.contourArea(points)
+    width, length = sorted(cv2.minAreaRect(points)[1])
+    if area >= _LEAST_FILL_IF_STRAIGHT * length * width:
+        return length, width, area
+    # Its length is that of a ribbon with the same area and perimeter, and its width that of its thickest place.
+    perimeter, zoom = cv2.arcLength(points, closed=True), _RASTER_SIDE / points.max()
+    ribbon = (perimeter + math.sqrt(max(perimeter**2 - 16 * area, 0))) / 4
+    corners = (points * zoom).round().astype(np.int32) + 1
+    filled = cv2.fillPoly(np.zeros(corners.max(axis=0)[::-1] + 2, np.uint8), [corners], (1,))
+    thickest = (2 * cv2.distanceTransform(filled, cv2.DIST_L2, cv2.DIST_MASK_5).max() - 1) / zoom
+    return max(length, ribbon), min(width, float(thickest)), area
+
+
+def place_in_zone(outline: np.ndarray, zone: Sequence[Point]) -> tuple[bool, bool]:
+    """Whether some of a shape lies in a zone, and whether all of it does. Both may be concave."""
+    corners = np.array(zone, np.float32)
+    if (_straddles(outline, corners) & _straddles(corners, outline).T).any():
+        return True, False
+    depths = [cv2.pointPolygonTest(corners, point, measureDist=False) for point in outline.tolist()]
+    if min(depths) >= 0:
+        return True, True
+    holds_zone = all(cv2.pointPolygonTest(outline, point, measureDist=False) >= 0 for point in corners.tolist())
+    return holds_zone or max(depths) >= 0, False
+
+
+def _straddles(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each side of one polygon and each of another, whether the latter's ends lie on both sides of the former."""
+    along, towards = (np.roll(first, -1, axis=0) - first)[:, None], second - first[:, None].astype(float)
+    on_left = along[..., 0] * towards[..., 1] > along[..., 1] * towards[..., 0]
+    return on_left != np.roll(on_left, -1, axis=1)
 
 
 def share_inside(box: Sequence[float], polygon: Sequence[Point]) -> float:

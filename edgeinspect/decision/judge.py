@@ -7,7 +7,7 @@ from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.rules import JudgingSettings, RuleConfig
 from edgeinspect.core.errors import SettingError, did_you_mean
 from edgeinspect.core.verdicts import Decision, Verdict, View
-from edgeinspect.decision.geometry import Scale
+from edgeinspect.decision.geometry import Scale, outline_sizes, scale_for
 from edgeinspect.decision.reach import FieldOfView, Problem
 from edgeinspect.decision.rules import Defect, Rule
 
@@ -62,36 +62,41 @@ class Judge:
         }
         """The lowest score of each class that any rule looks at."""
 
-    def decide(self, views: Sequence[View], fault: str | None = None) -> Decision:
-        """`fault` is what went wrong with the part as a whole, such as a missing view."""
-        fault = fault or self._fault_in(views)
+    def decide(self, views: Sequence[View], fault: str | None = None, outcomes: Sequence[Decision] = ()) -> Decision:
+        """`fault` is what went wrong with the whole part, such as a missing view. `outcomes` come from the tools."""
+        unsure = (outcome.reason for outcome in outcomes if outcome.verdict is Verdict.UNINSPECTED)
+        fault = fault or self._fault_in(views) or next(unsure, None)
         defects = self._defects(views)
-        worst: RuleConfig | None = None
-        reasons = []
-        for rule in self._rules if defects else ():
-            if worst and (rule.config.verdict, rule.config.route) != (worst.verdict, worst.route):
-                break
-            if reason := rule.breach(defects):
-                worst = rule.config
-                reasons.append(reason)
-        if worst and worst.verdict == "scrap":
-            scrap = reasons
-        else:
-            scrap = [reason for rule in self._limited if (reason := rule.oversize(defects, self._written))]
-        if scrap:
+        rejects = self._breaches(defects) if defects else []
+        rejects += [outcome for outcome in outcomes if outcome.verdict in (Verdict.SCRAP, Verdict.REWORK)]
+        if scrap := [reject.reason for reject in rejects if reject.verdict is Verdict.SCRAP]:
             return Decision(Verdict.SCRAP, "; ".join(scrap + ([f"also, {fault}"] if fault else [])))
         if fault:
             return Decision(Verdict.UNINSPECTED, fault)
-        if worst:
-            return Decision(Verdict.REWORK, "; ".join(reasons), worst.route)
+        if rejects:
+            route = max((reject.route or "" for reject in rejects), key=self._routes.index)
+            return Decision(Verdict.REWORK, "; ".join(each.reason for each in rejects if each.route == route), route)
         return Decision(Verdict.ACCEPT, f"{len(defects)} found, all within the rules" if defects else "no defect found")
+
+    def _breaches(self, defects: Sequence[Defect]) -> list[Decision]:
+        """The broken rules of the severest outcome, and any defects that are too large for every rule."""
+        broken: list[Decision] = []
+        for rule in self._rules:
+            if broken and rule.config.route != broken[0].route:
+                break
+            if reason := rule.breach(defects):
+                broken.append(Decision(Verdict(rule.config.verdict), reason, rule.config.route))
+        if broken and broken[0].verdict is Verdict.SCRAP:
+            return broken
+        oversize = filter(None, (rule.oversize(defects, self._written) for rule in self._limited))
+        return broken + [Decision(Verdict.SCRAP, reason) for reason in oversize]
 
     def _fault_in(self, views: Sequence[View]) -> str | None:
         for index, view in enumerate(views):
             fault = view.fault
             if fault is None and view.detections.capped:
                 fault = "more detections than the limit, so some were left out"
-            if fault is None and self._needs_scale and self._scale_of(view.camera, view.size) is None:
+            if fault is None and self._needs_scale and scale_for(self._scales, view.camera, view.size) is None:
                 fault = "no scale fits this picture: its camera is unknown, or was calibrated at another frame size"
             if fault is None:
                 fault = next(filter(None, (rule.blind_spot(view) for rule in self._rules)), None)
@@ -125,11 +130,7 @@ class Judge:
 
     def _field_of_view(self, camera: str | None, size: tuple[int, int] | None) -> FieldOfView:
         region = self._regions.get(camera) or self._regions.get(None)
-        return FieldOfView(region, None if self._endless else self._scale_of(camera, size), size)
-
-    def _scale_of(self, camera: str | None, size: tuple[int, int] | None) -> Scale | None:
-        scale = self._scales.get(camera) or self._scales.get(None)
-        return scale if scale and scale.frame_size in (None, size) else None
+        return FieldOfView(region, None if self._endless else scale_for(self._scales, camera, size), size)
 
     def _defects(self, views: Sequence[View]) -> list[Defect]:
         defects = []
@@ -137,12 +138,14 @@ class Judge:
             found = view.detections
             if not len(found):
                 continue
-            scale = self._scale_of(view.camera, view.size) if self._needs_scale else None
+            scale = scale_for(self._scales, view.camera, view.size) if self._needs_scale else None
             if self._needs_scale and scale is None:
                 continue
             sides = scale.sides_mm(found.xyxy).tolist() if scale else [(0.0, 0.0)] * len(found)
-            rows = zip(found.labels, found.scores.tolist(), found.xyxy.tolist(), sides, strict=True)
-            defects += [Defect(index, view.camera, *row) for row in rows]
+            outlines = found.each_outline
+            sizes = [outline_sizes(scale.points_mm(each)) if scale and each is not None else None for each in outlines]
+            rows = zip(found.labels, found.scores.tolist(), found.xyxy.tolist(), sides, outlines, sizes, strict=True)
+            defects += [Defect(index, view.camera, *row, view.pose) for row in rows]
         return defects
 
     def _severity(self, rule: Rule) -> int:

@@ -9,8 +9,9 @@ import numpy as np
 
 from edgeinspect.config.regions import Polygon
 from edgeinspect.config.rules import MEASURES, RuleConfig
+from edgeinspect.core.findings import Pose, follow
 from edgeinspect.core.verdicts import View
-from edgeinspect.decision.geometry import largest_sizes, share_inside, touches_another
+from edgeinspect.decision.geometry import largest_sizes, place_in_zone, share_inside, touches_another
 
 _SLIVER = 1e-6
 # Scores are float32, so one that equals its threshold can lie a hair below it.
@@ -25,6 +26,27 @@ class Defect(NamedTuple):
     xyxy: Sequence[float]
     sides_mm: Sequence[float]
     """Across and down. Zero without a scale."""
+    outline: np.ndarray | None = None
+    outline_mm: tuple[float, float, float] | None = None
+    """The outline's length, width and area."""
+    pose: Pose | None = None
+
+    @property
+    def sizes(self) -> tuple[float, float, float]:
+        """Its length, width and area in millimetres, or for a plain box the most that they can be."""
+        return self.outline_mm or largest_sizes(self.sides_mm)
+
+    @property
+    def least_length(self) -> float:
+        return self.outline_mm[0] if self.outline_mm else max(self.sides_mm)
+
+    def place_in(self, zone: Polygon) -> tuple[bool, bool]:
+        """Whether some of it lies in the zone, and whether all of it does."""
+        zone = follow(zone, self.pose)
+        if self.outline is not None:
+            return place_in_zone(self.outline, zone)
+        share = share_inside(self.xyxy, zone)
+        return share >= _SLIVER, share > 1 - _SLIVER
 
 
 class Rule:
@@ -79,7 +101,7 @@ class Rule:
     def oversize(self, defects: Sequence[Defect], rules: Sequence["Rule"]) -> str | None:
         """Names a defect that is too large for this rule, and that none of `rules` takes over."""
         for defect in defects:
-            sizes = largest_sizes(defect.sides_mm)
+            sizes = defect.sizes
             over = [index for index, (_, most) in enumerate(self._limits) if sizes[index] >= most]
             if not (over and self._applies_to(defect) and self._reaches_minimums(sizes)):
                 continue
@@ -91,7 +113,7 @@ class Rule:
     def blind_spot(self, view: View) -> str | None:
         """A zone that lies outside the picture would let every defect pass."""
         zone = self._inside if self.config.camera is None or view.camera in (None, self.config.camera) else None
-        if zone and view.size and not share_inside((0, 0, *view.size), zone):
+        if zone and view.size and not share_inside((0, 0, *view.size), follow(zone, view.pose)):
             return f"the zone '{self.config.zone}' lies outside this {view.size[0]}x{view.size[1]} picture"
         return None
 
@@ -111,8 +133,8 @@ class Rule:
     def _matches(self, defect: Defect) -> bool:
         """A box only bounds a defect's length, so the defect matches if any length within those bounds would."""
         if self._measures:
-            sizes = largest_sizes(defect.sides_mm)
-            if not (self._reaches_minimums(sizes) and self._is_under_maximums((max(defect.sides_mm), *sizes[1:]))):
+            sizes = defect.sizes
+            if not (self._reaches_minimums(sizes) and self._is_under_maximums((defect.least_length, *sizes[1:]))):
                 return False
         return self._applies_to(defect)
 
@@ -127,7 +149,7 @@ class Rule:
 
         A laxer rule that is silent on those measures does not: it would pass a large defect where a small one fails.
         """
-        mine, theirs, sizes = self.config, other.config, largest_sizes(defect.sides_mm)
+        mine, theirs, sizes = self.config, other.config, defect.sizes
         names_the_size = any(self._limits[index] != (0, math.inf) for index in over)
         as_strict = mine.allowed <= theirs.allowed and (mine.allowed_area_mm2 or 0) <= (theirs.allowed_area_mm2 or 0)
         return (
@@ -146,9 +168,9 @@ class Rule:
         if self.config.camera is not None and defect.camera not in (None, self.config.camera):
             return False
         # A defect across a zone's border is both in the zone and outside it.
-        if self._inside and share_inside(defect.xyxy, self._inside) < _SLIVER:
+        if self._inside and not defect.place_in(self._inside)[0]:
             return False
-        return not (self._outside and share_inside(defect.xyxy, self._outside) > 1 - _SLIVER)
+        return not (self._outside and defect.place_in(self._outside)[1])
 
     def _touching(self, defects: list[Defect]) -> list[Defect]:
         if len(defects) < 2:
@@ -163,7 +185,7 @@ class Rule:
     def _excess(self, defects: list[Defect]) -> str | None:
         config = self.config
         if config.allowed_area_mm2 is not None:
-            total = sum(defect.sides_mm[0] * defect.sides_mm[1] for defect in defects)
+            total = sum(defect.sizes[2] for defect in defects)
             if total <= config.allowed_area_mm2:
                 return None
             return f"{config.name}: {len(defects)} found, {total:.1f} mm2 in all, {config.allowed_area_mm2:g} allowed"
@@ -171,13 +193,13 @@ class Rule:
             return None
         reason = f"{config.name}: {len(defects)} found, {config.allowed} allowed"
         if self._measures:
-            largest = max(defects, key=lambda defect: defect.sides_mm[0] * defect.sides_mm[1])
+            largest = max(defects, key=lambda defect: defect.sizes[2])
             reason += f" (largest {self._described(largest)})"
         return reason
 
     def _described(self, defect: Defect) -> str:
-        """The box's sides, and its diagonal where only that reaches a limit."""
-        longer, (diagonal, shorter, _) = max(defect.sides_mm), largest_sizes(defect.sides_mm)
+        """The defect's length and width, and a box's diagonal where only that reaches a limit."""
+        longer, (diagonal, shorter, _) = defect.least_length, defect.sizes
         text = f"{defect.label} {longer:.1f} x {shorter:.1f} mm"
         if any(longer < limit <= diagonal for limit in self._limits[0]):
             text += f", {diagonal:.1f} mm corner to corner"

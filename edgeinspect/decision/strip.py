@@ -49,6 +49,10 @@ class StripGeometry:
             xyxy=self._in_frame(whole, view.size, place),
             scores=np.array([scores[chosen].max() for chosen in members]),
             class_ids=np.array([class_ids[chosen][0] for chosen in members]),
+            # An earlier frame's piece is kept as a box, so a joined defect is judged by its box.
+            outlines=tuple(found.outlines[chosen.argmax()] if chosen.sum() == 1 else None for chosen in members)
+            if found.outlines
+            else (),
         )
         untouched = [defect for defect, name in zip(earlier, group[~is_new], strict=True) if name >= len(found)]
         return replace(view, detections=detections), untouched

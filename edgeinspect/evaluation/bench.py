@@ -76,8 +76,9 @@ def bench_each(configs: Sequence[RecipeConfig], workload: Workload, energy: Ener
 
 def bench(config: RecipeConfig, workload: Workload, energy: EnergyConfig) -> BenchResult:
     recipe, meter = Recipe(config), EnergyMeter(energy)
-    with recipe.detector as detector, closing(meter):
-        detector.self_test()
+    with recipe, closing(meter):
+        for tool in recipe.tools:
+            tool.self_test()
         frames = _frames(recipe, workload)
         meter.start()
         meter.measure_idle()
@@ -87,12 +88,12 @@ def bench(config: RecipeConfig, workload: Workload, energy: EnergyConfig) -> Ben
         report = meter.report(latency.count, since=mark)
         bare = LatencyStats()
         for _ in range(min(latency.count, 30)):
-            bare.add(detector.time_network_ms())
+            bare.add(recipe.time_networks_ms())
     return BenchResult(
         model=recipe.info.model,
-        backend=detector.backend,
-        precision=detector.precision,
-        input_size=detector.input_size,
+        backend=recipe.info.backend,
+        precision=recipe.info.precision,
+        input_size=recipe.input_size or workload.frame_size,
         frames=latency.count,
         fps=round(latency.count / seconds, 2),
         latency_ms=latency.summary(),

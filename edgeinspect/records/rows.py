@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from edgeinspect.core.detections import Detections
+from edgeinspect.core.findings import Pose, ValueInfo
 from edgeinspect.core.verdicts import PartResult, PictureStats, RecipeInfo, StripPlace, Verdict, View
 from edgeinspect.records.database import RecordsError
 
@@ -172,7 +173,8 @@ def recipe_text(recipe: RecipeInfo) -> str:
 
 
 def recipe_from_text(text: str) -> RecipeInfo:
-    return RecipeInfo(**_with_tuples(json.loads(text)))
+    fields = _with_tuples(json.loads(text))
+    return RecipeInfo(**fields | {"values": tuple(ValueInfo(*value) for value in fields.get("values", ()))})
 
 
 def _with_tuples(value: Any) -> Any:
@@ -194,7 +196,10 @@ def _view_json(view: View) -> dict[str, Any]:
     }
     if len(found):
         stored.update(xyxy=found.xyxy.tolist(), scores=found.scores.tolist(), class_ids=found.class_ids.tolist())
-    return {key: value for key, value in stored.items() if value}
+    if found.outlines:
+        stored["outlines"] = [None if outline is None else outline.tolist() for outline in found.outlines]
+    score = {} if found.score is None else {"score": found.score}
+    return {key: value for key, value in stored.items() if value} | score | view.findings_json()
 
 
 def _view(stored: dict[str, Any], source: str, classes: tuple[str, ...]) -> View:
@@ -204,8 +209,10 @@ def _view(stored: dict[str, Any], source: str, classes: tuple[str, ...]) -> View
         class_ids=np.array(stored.get("class_ids", ()), np.int64),
         classes=classes,
         capped=stored.get("capped", False),
+        score=stored.get("score"),
+        outlines=tuple(outline and np.array(outline, np.float32) for outline in stored.get("outlines", ())),
     )
-    if not len(detections.labels) == len(detections.xyxy) == len(detections):
+    if not len(detections.labels) == len(detections.xyxy) == len(detections.each_outline) == len(detections):
         raise ValueError("boxes, scores and classes differ in number")
     size, stats = stored.get("size"), stored.get("stats")
     return View(
@@ -215,4 +222,7 @@ def _view(stored: dict[str, Any], source: str, classes: tuple[str, ...]) -> View
         camera=stored.get("camera"),
         size=size and tuple(size),
         stats=stats and PictureStats(*stats),
+        pose=Pose(**stored["pose"]) if "pose" in stored else None,
+        values=stored.get("values", {}),
+        marks=_with_tuples(stored.get("marks", {})),
     )

@@ -1,12 +1,13 @@
-"""A recipe, loaded: everything between a part's frames and its verdict."""
+"""A recipe, loaded: the picture checks, tools and rules between a part's frames and its verdict."""
 
 import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -15,23 +16,26 @@ import numpy as np
 from edgeinspect.config.parsing import read_section
 from edgeinspect.config.picture import ANY_CAMERA, PictureReference
 from edgeinspect.config.recipe import RecipeConfig
-from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.scale import Calibration, ScaleConfig
 from edgeinspect.core.detections import Detections
-from edgeinspect.core.errors import EdgeInspectError, ImageError, SettingError, did_you_mean
+from edgeinspect.core.errors import EdgeInspectError, ImageError, ModelError, SettingError, did_you_mean
+from edgeinspect.core.findings import Findings
 from edgeinspect.core.frames import Frame, Picture
+from edgeinspect.core.manifest import Manifest
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS, PixelFormat
 from edgeinspect.core.verdicts import Decision, RecipeInfo, StripPlace, View
 from edgeinspect.decision.geometry import Scale
 from edgeinspect.decision.judge import Judge
-from edgeinspect.decision.picture_checks import PictureCheck, featureless
+from edgeinspect.decision.picture_checks import PictureCheck
 from edgeinspect.decision.presence import PresenceEye
 from edgeinspect.decision.strip import StripGeometry
 from edgeinspect.inference.detector import Detector
-from edgeinspect.packaged import packaged_model
-from edgeinspect.sources.files import list_files, read_frame
-from edgeinspect.station.golden_set import as_its_camera_sends, golden_appearance
+from edgeinspect.sources.files import read_frame
+from edgeinspect.station.golden_set import as_its_camera_sends, files_to_learn_from
 from edgeinspect.system.images import read_picture
+from edgeinspect.tools import build_tools
+from edgeinspect.tools.detect import DetectTool
+from edgeinspect.tools.tool import Tool, ToolSetup
 
 # Settings that cannot change a verdict stay out of the checksum. The model and back end go in as loaded.
 _NOT_IN_CHECKSUM = {
@@ -48,61 +52,90 @@ class Recipe:
         self.config = config
         self.stages_ms: dict[str, float] = {}
         """Where the last call of `inspect` spent its time."""
-        model = config.model or packaged_model("cylinder")
-        self.detector = Detector(
-            model, backend=config.backend, threads=config.threads, iou=config.iou, tile=config.tile
-        )
         scales = self._scales()
-        self._regions = {camera.label: camera.region for camera in config.cameras}
-        regions = {camera: self._region_of(camera) for camera in (None, *self._regions)}
-        self._judge = Judge(config, self._min_scores(), scales, regions, endless=config.strip is not None)
-        self.detector.min_scores = self._judge.min_scores
+        self.tools = build_tools(ToolSetup(config, scales))
+        self._models = [tool for tool in self.tools if isinstance(tool, DetectTool)]
+        self._cameras = [camera.label for camera in config.cameras]
+        regions = {camera: config.region_of(camera) for camera in (None, *self._cameras)}
+        self._judge = Judge(config, self._configured_min_scores(), scales, regions, endless=config.strip is not None)
+        self.min_scores = self._judge.min_scores
         self.strip = StripGeometry(config.strip, scales[None]) if config.strip else None
         self._checks = self._picture_checks()
-        self._golden = golden_appearance(config, self.detector, self.from_its_camera, self._region_of)
-        if self._golden:
-            self.detector.appearances += (self._golden,)
-        self._nothing = Detections.empty(self.detector.classes)
+        self._nothing = Detections.empty(tuple(self.min_scores))
         self.feed_settings = feed_settings(config)
-        manifest = self.detector.manifest
-        self.info = RecipeInfo(
-            number=config.number,
-            name=config.name,
-            checksum=self._checksum(),
-            model=str(model),
-            model_sha256=self.detector.sha256,
-            backend=self.detector.backend,
-            precision=self.detector.precision,
-            classes=tuple(self.detector.classes),
-            routes=config.route_names,
-            demonstration=bool(manifest and manifest.demonstration),
-            endless=config.strip is not None,
-            knows_its_parts=bool(self.detector.appearances),
-        )
+        self.info = self._describe(self._learn_golden_set())
+
+    @property
+    def detector(self) -> Detector:
+        return self._models[0].detector
+
+    @property
+    def min_scores(self) -> dict[str, float]:
+        """The least score that is reported, for each class of every model."""
+        return {name: score for model in self._models for name, score in model.min_scores.items()}
+
+    @min_scores.setter
+    def min_scores(self, scores: Mapping[str, float]) -> None:
+        for model in self._models:
+            model.min_scores = scores
+
+    @property
+    def manifests(self) -> list[Manifest]:
+        """The manifests of those models that have one."""
+        return [model.detector.manifest for model in self._models if model.detector.manifest]
+
+    @property
+    def input_size(self) -> tuple[int, int] | None:
+        """The first model's (width, height), or None if there is no model."""
+        return self._models[0].detector.input_size if self._models else None
 
     def inspect(self, frames: Sequence[Frame], *, detect_frozen: bool = False) -> list[View]:
-        """A view for each frame. Whatever goes wrong with one becomes its fault."""
+        """Returns a view for each frame. Whatever goes wrong with one becomes its fault."""
         started = perf_counter()
         views = [self._checked(frame, detect_frozen) for frame in frames]
         self.stages_ms = {"check": (perf_counter() - started) * 1000}
-        usable = [index for index, view in enumerate(views) if view.fault is None]
-        if usable:
-            for index, view in zip(usable, self._detected([views[index] for index in usable]), strict=True):
-                views[index] = view
-        return views
+        return self._through(self.tools, views)
 
     def decide(self, views: Sequence[View], fault: str | None = None, strip: StripPlace | None = None) -> Decision:
         """`fault` is what went wrong with the part as a whole. On a strip, defects count at their whole size."""
         if strip and self.strip:
             views = [self.strip.joined(view, strip)[0] for view in views]
-        return self._judge.decide(views, fault)
+        return self._judge.decide(views, fault, [outcome for tool in self.tools for outcome in tool.judge(views)])
+
+    def finds_no_more_than(self, old: "Recipe") -> bool:
+        """True if only rules changed or thresholds rose, so that the old recipe's findings hold all that counts."""
+        if len(self._models) < len(self.tools) or self._way_of_looking() != old._way_of_looking():
+            return False
+        raised = [score - old.min_scores[name] for name, score in self.min_scores.items()]
+        # Faint boxes take part in the merging of tiles, and an outline shrinks as its threshold rises.
+        tiled = any(model.detector.tile for model in self._models)
+        return not any(raised) if tiled or any(each.head == "map" for each in self.manifests) else min(raised) >= 0
 
     def warm_up(self, pictures: Sequence[tuple[str | None, Picture]]) -> None:
         """Runs a part's pictures, by camera: each new format, size and number of views has a first-use cost."""
-        with suppress(ImageError):  # Every real frame will report it.
-            self.detector.detect_many(
-                [picture for _, picture in pictures], [self._region_of(name) for name, _ in pictures]
-            )
+        views = [View("warm-up", self._nothing, None, camera, each.size, picture=each) for camera, each in pictures]
+        for tool in self.tools:
+            with suppress(ImageError):  # Every real frame will report it.
+                tool.warm_up(views)
+
+    def prefetch(self, picture: Picture) -> None:
+        """On a GPU, uploads a picture while the last one is still in the network. Any thread may call it."""
+        for tool in self.tools:
+            tool.prefetch(picture)
+
+    def time_networks_ms(self) -> float:
+        """Runs each bare network once: the floor under a frame's time."""
+        return sum(model.detector.time_network_ms() for model in self._models)
+
+    def close(self) -> None:
+        for tool in self.tools:
+            tool.close()
+
+    def __enter__(self) -> "Recipe":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def check_grouping(self) -> None:
         if self.config.files.group_by != "file" and self.config.pictures_a_part == 1:
@@ -130,8 +163,8 @@ class Recipe:
 
     def from_its_camera(self, frame: Frame) -> Frame:
         """A file's frame, given to the only camera or to the one that its name mentions."""
-        names: Iterable[str] = self._regions
-        if len(self._regions) > 1:
+        names: Iterable[str] = self._cameras
+        if len(self._cameras) > 1:
             stem = Path(frame.source).stem
             names = (name for name in names if re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", stem, re.I))
         return replace(frame, camera=next(iter(names), None))
@@ -152,32 +185,57 @@ class Recipe:
         stats, fault = check(frame.picture, detect_frozen=detect_frozen)
         return View(frame.source, self._nothing, fault, frame.camera, frame.picture.size, stats, frame.picture)
 
-    def _detected(self, views: list[View]) -> list[View]:
-        pictures = [view.picture for view in views if view.picture]
-        regions = [self._region_of(view.camera) for view in views]
+    def _through(self, tools: Sequence[Tool], views: list[View]) -> list[View]:
+        """Runs each tool on all the views at once, without those that a fault has stopped."""
+        usable = [index for index, view in enumerate(views) if view.fault is None]
+        for tool in tools:
+            if not usable:
+                break
+            found = dict(zip(usable, self._run(tool, [views[index] for index in usable]), strict=True))
+            for index, findings in found.items():
+                views[index] = views[index].with_findings(findings)
+            usable = [index for index, findings in found.items() if findings.fault is None or findings.keep_going]
+        return views
+
+    def _run(self, tool: Tool, views: list[View]) -> list[Findings]:
+        started = perf_counter()
         try:
-            found = self.detector.detect_many(pictures, regions)
+            found = tool.inspect(views)
         except EdgeInspectError as error:
-            if len(views) > 1:  # Alone, the other views may still condemn the part.
-                return [alone for view in views for alone in self._detected([view])]
-            return [replace(views[0], fault=str(error))]
-        self.stages_ms.update(self.detector.stages_ms)
-        return [
-            replace(view, detections=detections, fault=self._unfamiliar(picture, detections))
-            for view, picture, detections in zip(views, pictures, found, strict=True)
+            if len(views) > 1:  # Alone, the other views may still show that the part is bad.
+                return [alone for view in views for alone in self._run(tool, [view])]
+            return [Findings(fault=str(error))]
+        for stage, ms in (tool.stages_ms or {tool.name: (perf_counter() - started) * 1000}).items():
+            self.stages_ms[stage] = self.stages_ms.get(stage, 0) + ms
+        return found
+
+    def _learn_golden_set(self) -> list[Path]:
+        """Offers the known-good pictures to each tool, and returns them if any tool learnt from them."""
+        files = files_to_learn_from(self.config)
+
+        def good_views(earlier_tools: Sequence[Tool]) -> Iterator[View]:
+            for path in files:
+                frame = self.from_its_camera(read_frame(path, self.config.files.pixel_format))
+                size = frame.picture and frame.picture.size
+                view = View(frame.source, self._nothing, frame.fault, frame.camera, size, picture=frame.picture)
+                if (view := self._through(earlier_tools, [view])[0]).fault:
+                    raise ModelError(f"The known-good {path} cannot be used: {view.fault}. Replace or remove it.")
+                yield view
+
+        learnt = [tool.learn(partial(good_views, self.tools[:index])) for index, tool in enumerate(self.tools) if files]
+        return files if any(learnt) else []
+
+    def _way_of_looking(self) -> tuple[object, ...]:
+        config, reference = self.config, self.config.picture.reference
+        models = [
+            (tool.detector.sha256, tool.detector.iou, tool.detector.tile, tool.classes, settings.region)
+            for tool, settings in zip(self._models, config.model_list, strict=True)
         ]
+        regions = {camera.label: camera.region for camera in config.cameras if camera.region}
+        return len(self.tools), models, config.region, regions, reference and reference.read_bytes()
 
-    def _unfamiliar(self, picture: Picture, found: Detections) -> str | None:
-        """Why the model cannot vouch for a picture. The defects that it found there still count."""
-        if found.unfamiliar or self.detector.appearances or len(found):
-            return found.unfamiliar
-        return featureless(picture)
-
-    def _region_of(self, camera: str | None) -> RegionConfig | None:
-        return self._regions.get(camera or "") or self.config.region
-
-    def _min_scores(self) -> dict[str, float]:
-        own, given = dict(self.detector.min_scores), self.config.min_score
+    def _configured_min_scores(self) -> dict[str, float]:
+        own, given = self.min_scores, self.config.min_score
         if not isinstance(given, dict):
             return own if given is None else dict.fromkeys(own, given)
         for label in given:
@@ -196,23 +254,39 @@ class Recipe:
     def _picture_checks(self) -> dict[str | None, PictureCheck]:
         path = self.config.picture.reference
         limits = read_section(PictureReference, path).cameras if path else {}
-        for camera in self._regions:
+        for camera in self._cameras:
             if path and camera not in limits and ANY_CAMERA not in limits:
                 problem = f"{path} has no limits for the camera '{camera}'. Run `edgeinspect reference` again"
                 raise SettingError(("picture", "reference"), problem)
         only = next(iter(limits.values())) if len(limits) == 1 else None
         fallback = limits.get(ANY_CAMERA, only)
-        return {camera: PictureCheck(limits.get(camera or "", fallback)) for camera in (None, *self._regions)}
+        return {camera: PictureCheck(limits.get(camera or "", fallback)) for camera in (None, *self._cameras)}
 
-    def _checksum(self) -> str:
-        settings = self.config.model_dump(exclude=_NOT_IN_CHECKSUM, exclude_defaults=True)  # type: ignore[arg-type]
-        if self._golden:  # These pictures now decide which parts can be accepted.
-            settings["known_good"] = sorted(map(_hash, list_files(self.config.self_test.good)))
-        detector = self.detector
-        text = json.dumps(
-            [detector.sha256, detector.backend, detector.precision, settings], sort_keys=True, default=_hash
+    def _describe(self, learnt_from: Sequence[Path]) -> RecipeInfo:
+        config = self.config
+        model, sha256, backend, precision = (
+            " + ".join(str(getattr(each.detector, key)) for each in self._models) or "none"
+            for key in ("path", "sha256", "backend", "precision")
         )
-        return hashlib.sha256(text.encode()).hexdigest()
+        settings = config.model_dump(exclude=_NOT_IN_CHECKSUM, exclude_defaults=True)  # type: ignore[arg-type]
+        if learnt_from:  # These pictures now decide which parts can be accepted.
+            settings["known_good"] = sorted(map(_hash, learnt_from))
+        text = json.dumps([sha256, backend, precision, settings], sort_keys=True, default=_hash)
+        return RecipeInfo(
+            number=config.number,
+            name=config.name,
+            checksum=hashlib.sha256(text.encode()).hexdigest(),
+            model=model,
+            model_sha256=sha256,
+            backend=backend,
+            precision=precision,
+            classes=self._nothing.classes,
+            routes=config.route_names,
+            demonstration=any(manifest.demonstration for manifest in self.manifests),
+            endless=config.strip is not None,
+            knows_its_parts=any(tool.knows_the_part for tool in self.tools),
+            values=tuple(value for tool in self.tools for value in tool.values),
+        )
 
 
 def feed_settings(config: RecipeConfig) -> tuple[object, ...]:

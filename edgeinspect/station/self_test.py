@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from edgeinspect.core.errors import ConfigError, ModelError, SettingError
+from edgeinspect.core.errors import ModelError, SettingError
 from edgeinspect.core.pixel_formats import PixelFormat
 from edgeinspect.core.verdicts import Verdict
 from edgeinspect.sources.files import group_files, list_files
@@ -12,20 +12,17 @@ _RIGHT_VERDICTS = {"good": (Verdict.ACCEPT,), "bad": (Verdict.REWORK, Verdict.SC
 
 
 def self_test(recipe: Recipe, progress: Callable[[], None] = lambda: None) -> bool:
-    """Warms the model up, and runs its own samples and the golden set. Returns whether any of them can fail it."""
-    has_samples = recipe.detector.self_test()
+    """Runs each tool's own test and the golden set. Returns False if a broken tool could pass them all."""
+    tested = [tool.self_test() for tool in recipe.tools]
     _judge_golden_set(recipe, {}, progress)
-    return has_samples or bool(recipe.config.self_test.bad)
+    return all(tested) or bool(recipe.config.self_test.bad)
 
 
 def check_pixel_formats(recipe: Recipe, formats: Mapping[str, PixelFormat], progress: Callable[[], None]) -> None:
     """Raises unless the recipe still works in the formats that its cameras really send. `formats` is by camera."""
     for camera, pixel_format in formats.items():
-        if pixel_format.colours == "Y" and recipe.detector.needs_colour():
-            raise ConfigError(
-                f"{recipe.info.model} learnt from colour, and the camera '{camera}' sends {pixel_format.name}. "
-                "Set a colour pixel_format, such as BayerRG8, or train on grey pictures."
-            )
+        for tool in recipe.tools:
+            tool.check_pixel_format(camera, pixel_format)
     _judge_golden_set(recipe, formats, progress)
 
 

@@ -12,7 +12,7 @@ def cautions_about(results: Results) -> Iterator[str]:
             yield f"No limit was given for {check.name}, so the station is not proven fit. They are {check.rate}."
     if recipe.info.demonstration:
         yield "The model is a demonstration, trained on rendered parts. Its verdicts on real ones mean nothing."
-    if recipe.detector.manifest and recipe.detector.manifest.thresholds_chosen_on == results.sample_sha256:
+    if any(manifest.thresholds_chosen_on == results.sample_sha256 for manifest in recipe.manifests):
         yield "The model's thresholds were chosen on these very pictures, so the figures flatter it. Use other parts."
     if unseen := results.uninspected_bad:
         yield (

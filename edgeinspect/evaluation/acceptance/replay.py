@@ -128,7 +128,7 @@ class Replay:
             self._detects_alike[old.recipe.checksum] = self._finds_nothing_more_than(old.recipe)
         if not self._detects_alike[old.recipe.checksum]:
             return None
-        least = np.array([*map(self._recipe.detector.min_scores.get, old.recipe.classes)], np.float32)
+        least = np.array([*map(self._recipe.min_scores.get, old.recipe.classes)], np.float32)
         found = [view.detections for view in old.views]
         return [
             replace(view, detections=one[one.scores >= least[one.class_ids]])
@@ -142,11 +142,8 @@ class Replay:
             return False
         try:
             config = read_section(RecipeConfig, archived_path(self._records.folder, info.checksum))
-            with (old := Recipe(config)).detector:
-                raised = [new.detector.min_scores[name] - score for name, score in old.detector.min_scores.items()]
-                # Faint boxes take part in the merging of tiles.
-                thresholds_fit = not any(raised) if new.detector.tile else min(raised) >= 0
-                return thresholds_fit and _way_of_looking(old) == _way_of_looking(new)
+            with Recipe(config) as old:
+                return new.finds_no_more_than(old)
         except (EdgeInspectError, OSError):
             return False
 
@@ -166,9 +163,3 @@ class Replay:
 def _befell(view: View) -> bool:
     """Whether it has a fault that no recipe would have avoided."""
     return view.fault is not None and (view.stats is None or view.fault == FROZEN)
-
-
-def _way_of_looking(recipe: Recipe) -> tuple[Any, ...]:
-    config, reference = recipe.config, recipe.config.picture.reference
-    regions = {camera.label: camera.region for camera in config.cameras if camera.region}
-    return recipe.detector.iou, recipe.detector.tile, config.region, regions, reference and reference.read_bytes()

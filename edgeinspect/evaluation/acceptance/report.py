@@ -34,7 +34,7 @@ def write_report(results: Results, cautions: Sequence[str], baseline: Baseline |
     pieces = templates.get_template("report.html").generate(
         results=results,
         info=results.recipe.info,
-        detector=results.recipe.detector,
+        recipe=results.recipe,
         cautions=cautions,
         baseline=baseline,
         figures_of=lambda part: figures_of(part, config.files.pixel_format, side_px),

@@ -124,7 +124,7 @@ class Results:
             "latency_ms": self.latency_ms,
             "energy": self.energy.to_json(),
             "station": self.station,
-            "recipe": {**asdict(self.recipe.info), "min_scores": self.recipe.detector.min_scores},
+            "recipe": {**asdict(self.recipe.info), "min_scores": self.recipe.min_scores},
             "sample_sha256": self.sample_sha256,
             "time": self.time.isoformat(timespec="seconds"),
         }

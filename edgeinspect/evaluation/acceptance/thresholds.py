@@ -70,11 +70,11 @@ def tune_thresholds(model: Path, dataset: Dataset) -> Choice | None:
         return None
     recipe = Recipe(RecipeConfig(model=model, backend="onnxruntime"))
     parts = labelled_parts(images, dataset.classes, recipe.config.files)
-    with recipe.detector as detector:
+    with recipe:
         scored, _ = score_parts(recipe, parts)
     if not has_enough(scored):
         return None
-    choice = choice_at(scored, detector.classes, DEFAULT_ESCAPE_RATE)
+    choice = choice_at(scored, recipe.info.classes, DEFAULT_ESCAPE_RATE)
     write_min_scores(model, choice.min_scores, model, sample_sha256(parts))
     return choice
 
@@ -83,8 +83,8 @@ def score_parts(
     recipe: Recipe, parts: Sequence[KnownPart], advance: Callable[[], object] = lambda: None
 ) -> tuple[Scored, list[str]]:
     """Also says which shots it could not inspect, and left out. The recipe's thresholds stay lowered afterwards."""
-    classes = recipe.detector.classes
-    recipe.detector.min_scores = LOWEST_SCORE
+    classes = recipe.info.classes
+    recipe.min_scores = dict.fromkeys(classes, LOWEST_SCORE)
     rows, left_out = [], []
     for number, part in enumerate(parts):
         for shot in part.shots:

@@ -1,0 +1,118 @@
+"""Runs a model, which finds boxes or outlines and gives each view a score."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from edgeinspect.config.recipe import ModelConfig, RecipeConfig
+from edgeinspect.config.regions import RegionConfig
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import ConfigError, ImageError, SettingError
+from edgeinspect.core.findings import Findings, Pose, follow
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PixelFormat
+from edgeinspect.core.verdicts import View
+from edgeinspect.decision.picture_checks import featureless
+from edgeinspect.inference.detector import Detector
+from edgeinspect.inference.learn_appearance import learn_appearance
+from edgeinspect.packaged import packaged_model
+from edgeinspect.tools.tool import Tool, ToolSetup
+
+
+def build(setup: ToolSetup) -> list["DetectTool"]:
+    tools: list[DetectTool] = []
+    for index, model in enumerate(setup.config.model_list):
+        tool = DetectTool(model, setup.config)
+        if shared := [name for other in tools for name in other.classes if name in tool.classes]:
+            problem = f"two models have the class '{shared[0]}'. Give one a prefix: {{path: ..., prefix: second_}}"
+            raise SettingError(("models", index), problem)
+        tools.append(tool)
+    return tools
+
+
+class DetectTool(Tool):
+    name = "detect"
+
+    def __init__(self, model: ModelConfig, recipe: RecipeConfig) -> None:
+        self._model, self._recipe = model, recipe
+        self.detector = Detector(
+            model.path or packaged_model("cylinder"),
+            backend=model.backend or recipe.backend,
+            threads=recipe.threads,
+            iou=recipe.iou if model.iou is None else model.iou,
+            tile=recipe.tile if model.tile is None else model.tile,
+        )
+        self.classes = tuple(model.prefix + name for name in self.detector.classes)
+        self.knows_the_part = bool(self.detector.appearances)
+
+    @property
+    def min_scores(self) -> dict[str, float]:
+        """The least score that is reported, by class. Setting it ignores other models' classes."""
+        return {self._model.prefix + name: score for name, score in self.detector.min_scores.items()}
+
+    @min_scores.setter
+    def min_scores(self, scores: Mapping[str, float]) -> None:
+        self.detector.min_scores = {name: scores[self._model.prefix + name] for name in self.detector.classes}
+
+    def inspect(self, views: Sequence[View]) -> list[Findings]:
+        findings = []
+        for view, found in zip(views, self._detect(views), strict=True):
+            fault = found.unfamiliar
+            if not (fault or self.knows_the_part or len(found)):
+                fault = featureless(view.seen)
+            if self._model.prefix:
+                found = replace(found, classes=self.classes)
+            findings.append(Findings(found, fault=fault, keep_going=True))
+        self.stages_ms = self.detector.stages_ms
+        return findings
+
+    def learn(self, good_views: Callable[[], Iterator[View]]) -> bool:
+        """Learns what the parts look like, unless the model knows every one of these already."""
+        detector = self.detector
+        if self.knows_the_part and not any(self._detect([view])[0].unfamiliar for view in good_views()):
+            return False
+        pictures = ((view.seen, self._region(view)) for view in good_views())
+        mosaic = any((camera.pixel_format or "").startswith("Bayer") for camera in self._recipe.cameras)
+        learnt = learn_appearance(pictures, detector.input_size, detector.input_channels, detector.tile, mosaic=mosaic)
+        detector.appearances += (learnt,)
+        self.knows_the_part = True
+        return True
+
+    def self_test(self) -> bool:
+        return self.detector.self_test()
+
+    def check_pixel_format(self, camera: str, pixel_format: PixelFormat) -> None:
+        if pixel_format.colours == "Y" and self.detector.needs_colour():
+            raise ConfigError(
+                f"{self.detector.path} learnt from colour, and the camera '{camera}' sends {pixel_format.name}. "
+                "Set a colour pixel_format, such as BayerRG8, or train on grey pictures."
+            )
+
+    def warm_up(self, views: Sequence[View]) -> None:
+        self._detect(views)
+
+    def prefetch(self, picture: Picture) -> None:
+        self.detector.prefetch(picture)
+
+    def close(self) -> None:
+        self.detector.close()
+
+    def _detect(self, views: Sequence[View]) -> list[Detections]:
+        return self.detector.detect_many([view.seen for view in views], [self._region(view) for view in views])
+
+    def _region(self, view: View) -> RegionConfig | None:
+        region = self._model.region or self._recipe.region_of(view.camera)
+        return _followed(region, view.pose, view.seen.size) if region and view.pose else region
+
+
+def _followed(region: RegionConfig, pose: Pose, size: tuple[int, int]) -> RegionConfig:
+    """The region moved with the part. Its crop becomes the upright box around the turned one."""
+    crop = region.crop
+    if crop:
+        corners = pose.to_frame([(x, y) for x in crop[::2] for y in crop[1::2]])
+        left, top, right, bottom = np.round([*corners.min(axis=0), *corners.max(axis=0)]).astype(int).tolist()
+        if min(left, top, size[0] - right, size[1] - bottom) < 0:
+            raise ImageError("the part lies so far aside that the crop reaches outside the picture")
+        crop = left, top, right, bottom
+    return region.model_copy(update={"crop": crop, "masks": tuple(follow(mask, pose) for mask in region.masks)})
