@@ -23,7 +23,7 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.harness import arguments, print_table
-from edgeinspect.cli.serving import SWITCH_INTERVAL_S
+from edgeinspect.app.running import SWITCH_INTERVAL_S
 from edgeinspect.config.line import LineConfig
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.wires import OutputWires

@@ -33,7 +33,7 @@ import numpy as np
 import psutil
 
 from benchmarks.harness import arguments, print_table
-from edgeinspect.cli.serving import SWITCH_INTERVAL_S
+from edgeinspect.app.running import SWITCH_INTERVAL_S
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.page import PageConfig
 from edgeinspect.config.records import RecordsConfig

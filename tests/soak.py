@@ -24,6 +24,7 @@ import pytest
 import time_machine
 import yaml
 
+from edgeinspect.app import running
 from edgeinspect.cli import serving
 from edgeinspect.config.loading import load_config
 from edgeinspect.core.verdicts import Verdict
@@ -254,7 +255,7 @@ def main(folder, parts):
         wait_until(lambda: stations and stations[0].status().ready, 120)
         return Soak(stations, folder, parts).play()
 
-    serving.Station = WatchedStation
+    running.Station = WatchedStation
     with ThreadPoolExecutor() as pool:
         driving = pool.submit(drive)
         driving.add_done_callback(lambda _: os.kill(os.getpid(), signal.SIGTERM))

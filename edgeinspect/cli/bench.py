@@ -42,8 +42,8 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Measure latency from frame to verdict, throughput, memory and energy."""
-    from edgeinspect.cli.overrides import config_with
-    from edgeinspect.cli.plans import prepare_plans
+    from edgeinspect.app.overrides import config_with
+    from edgeinspect.app.plans import prepare_plans
     from edgeinspect.config.recipe import RecipeConfig
     from edgeinspect.core.pixel_formats import pixel_format_named
     from edgeinspect.evaluation.bench import Workload, bench_each
@@ -58,7 +58,7 @@ def command(
         # The station's own rules and regions are for its model and camera, which these need not be.
         kept = {"model", *(name for name, value in options.items() if value is not None)}
         recipes = [RecipeConfig.model_validate(each.model_dump(include=kept)) for each in recipes]
-    prepare_plans(recipes)
+    prepare_plans(recipes, console.print)
 
     pace = f"at {rate:g} Hz" if rate else "flat out"
     console.print(f"{frame} {pixel_format} frames, {pace}, for {seconds:g} s", style="dim")

@@ -23,8 +23,8 @@ def command(
     import numpy as np
 
     from edgeinspect.app.calibration import calibrate, target_svg
+    from edgeinspect.app.overrides import config_with
     from edgeinspect.app.snapshots import take_pictures
-    from edgeinspect.cli.overrides import config_with
     from edgeinspect.config.parsing import write_section
     from edgeinspect.decision.geometry import Scale
 

@@ -53,7 +53,7 @@ def command(
 
 
 def _report(path: Path, config: Path | None, as_json: bool) -> bool:
-    from edgeinspect.cli.doctor_report import Report
+    from edgeinspect.app.doctor.report import Report
 
     with closing(Report(path, config)) as report:
         sound = _examine(config, as_json, report.write)

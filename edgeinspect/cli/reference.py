@@ -25,8 +25,8 @@ def command(
     """Record what usable pictures look like, so that a dim lamp, glare or lost focus is noticed."""
     from PIL import Image
 
+    from edgeinspect.app.overrides import config_with
     from edgeinspect.app.snapshots import take_pictures
-    from edgeinspect.cli.overrides import config_with
     from edgeinspect.config.parsing import write_section
     from edgeinspect.config.picture import ANY_CAMERA, PictureReference
     from edgeinspect.decision.picture_checks import PictureCheck, limits_around

@@ -17,7 +17,7 @@ from edgeinspect.cli.options import (
 )
 from edgeinspect.cli.progress import progress_bar
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.core.errors import ConfigError, DataError
+from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.core.verdicts import Decision, PartResult
@@ -43,13 +43,10 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Run stored parts through a new model or new rules, and show each verdict that flips."""
-    from edgeinspect.cli.overrides import config_with
+    from edgeinspect.app.overrides import config_with
+    from edgeinspect.app.replay import replay_records
     from edgeinspect.evaluation.acceptance.flip_pictures import save_flip
-    from edgeinspect.evaluation.acceptance.replay import Replay
     from edgeinspect.records.query import Query, parse_time
-    from edgeinspect.records.reading import Records
-    from edgeinspect.station.recipe import Recipe
-    from edgeinspect.station.self_test import self_test
 
     loaded = config_with(config, recipe, model=model, backend=backend, min_score=min_score, iou=iou, tile=tile)
     folder = folder or (loaded.records.folder if loaded.records else None)
@@ -62,28 +59,21 @@ def command(
         review="any" if reviewed else None,
     )
     flips = []
-    with Records(folder) as records:
-        if not (count := sum(records.counts(query).values())):
-            raise DataError(f"No part of recipe {query.recipe} in {folder} matches. For another's: --stored-recipe.")
-        with loaded.locating():
-            candidate = Recipe(loaded.recipe())
-            self_test(candidate)
-        replay = Replay(candidate, records)
-        with progress_bar("Replaying", count) as advance:
-            for part in replay.run(records.find(query), advance):
-                if not part.flipped:
-                    continue
-                if as_json:
-                    flips.append(part.to_json())
-                else:
-                    print(_in_words(part))
-                if save:
-                    save_flip(part, save)
-    info = candidate.info
+
+    def show(part: "Replayed") -> None:
+        if as_json:
+            flips.append(part.to_json())
+        else:
+            print(_in_words(part))
+        if save:
+            save_flip(part, save)
+
+    with progress_bar("Replaying") as progress:
+        info, tally = replay_records(loaded, folder, query, show, progress)
     console.print(f"Replayed through recipe {info.number} ({info.name}), {info.checksum[:8]}, with {info.model}.")
-    _summarise(replay.tally)
+    _summarise(tally)
     if as_json:
-        print_json({"recipe_checksum": info.checksum, **replay.tally.to_json(), "flips": flips})
+        print_json({"recipe_checksum": info.checksum, **tally.to_json(), "flips": flips})
 
 
 def _in_words(part: "Replayed") -> str:

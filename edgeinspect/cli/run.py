@@ -23,6 +23,7 @@ from edgeinspect.cli.options import (
     TileOption,
     ViewsOption,
 )
+from edgeinspect.cli.terminal import console
 from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -49,8 +50,8 @@ def command(
 ) -> None:
     """Inspect image files, folders, a video or a camera."""
     gc.disable()  # Until the station is up: imports make many objects and no garbage.
-    from edgeinspect.cli.overrides import config_with
-    from edgeinspect.cli.plans import prepare_plans
+    from edgeinspect.app.overrides import config_with
+    from edgeinspect.app.plans import prepare_plans
     from edgeinspect.cli.serving import serve
     from edgeinspect.config.page import PageConfig
     from edgeinspect.sources.files import is_video
@@ -85,7 +86,7 @@ def command(
 
     first = [load()]
     # Files need only the recipe that starts, and a line may change to any. A reload builds nothing: the GPU is in use.
-    prepare_plans([first[0].recipe()], for_later=() if paths else first[0].recipes)
+    prepare_plans([first[0].recipe()], console.print, for_later=() if paths else first[0].recipes)
     raise typer.Exit(
         serve(
             lambda: first.pop() if first else load(),

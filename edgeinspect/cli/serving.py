@@ -1,6 +1,5 @@
-"""Runs a station for `run` and `demo`: its listeners, signals, closing summary and exit status."""
+"""Runs a station for `run` and `demo`: its console, page, signals, closing summary and exit status."""
 
-import gc
 import os
 import signal
 import sys
@@ -9,23 +8,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import FrameType
 
+from edgeinspect.app.running import StationRun
 from edgeinspect.cli.terminal import console
 from edgeinspect.config.loading import Config
 from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.core.status import Listener
 from edgeinspect.core.verdicts import Verdict
-from edgeinspect.records.coil_maps import CoilMaps
 from edgeinspect.records.console import VERDICT_STYLES, ConsoleOutput, printable
-from edgeinspect.records.energy import EnergyMeter
 from edgeinspect.records.summary import RunSummary
-from edgeinspect.station.drift import DriftWatch
-from edgeinspect.station.file_feed import FileFeed
 from edgeinspect.station.station import Station
-from edgeinspect.station.watchdog import systemd_watchdog
 from edgeinspect.system.priority import extend_niceness_to_session
-
-# Python hands its lock from thread to thread every 5 ms by default, which is a third of a frame at 60 Hz.
-SWITCH_INTERVAL_S = 0.0003
 
 
 def serve(
@@ -40,34 +32,27 @@ def serve(
     """Returns the exit status."""
     signals = _Signals(load_config)
     extend_niceness_to_session()
-    station = Station(load_config(), paths, max_parts=max_parts, recipe_option=recipe_option)
+    run = StationRun(load_config(), paths, max_parts=max_parts, recipe_option=recipe_option, save=save)
+    station = run.station
     _introduce(station)
-    summary, energy = RunSummary(), EnergyMeter(station.config.energy)
-    # A real camera that the station triggers itself waits for the network, but never for a disk or a reader.
-    waits = station.feed.waits and station.feed.simulated
     output = ConsoleOutput(
         console,
         as_json=as_json,
-        source_waits=waits,
+        source_waits=run.blocking,
         count_parts=lambda: min(filter(None, (max_parts, station.feed.count_parts())), default=None),
         # A line's station outlives the reader of its log.
-        on_closed_pipe=station.stop if waits else lambda: None,
+        on_closed_pipe=station.stop if run.blocking else lambda: None,
     )
-    with station.config.locating():
-        keepers, next_part_number = _keepers(station, energy, save, waits)
-        gc.freeze()
-        gc.enable()
-        sys.setswitchinterval(SWITCH_INTERVAL_S)
-        signals.attach(station)
-        station.run([summary, energy, output, *keepers], next_part_number)
+    page = _page(run)
+    signals.attach(station)
+    run.run(console=output, page=page)
     counts = station.status().counts
-    _summarise(counts, summary)
-    console.print(str(energy.report(sum(counts.values()))))
+    _summarise(counts, run.summary)
+    console.print(str(run.energy.report(sum(counts.values()))))
     if signals.received and not station.feed.finished:
         return 128 + signals.received if paths else 0
-    for listener in (output, *keepers):
-        if waits and (shortfall := getattr(listener, "shortfall", None)):
-            raise EdgeInspectError(shortfall)
+    if run.shortfall:
+        raise EdgeInspectError(run.shortfall)
     return 1 if counts[Verdict.UNINSPECTED] else 0
 
 
@@ -105,37 +90,17 @@ class _Signals:
             threading.Thread(target=self._station.reload, args=(self._load_config,), daemon=True).start()
 
 
-def _keepers(
-    station: Station, energy: EnergyMeter, save: Path | None, waits: bool
-) -> tuple[list[Listener], Callable[[], int] | None]:
-    """The listeners that the config asks for, each imported only then, and what numbers the parts."""
-    config = station.config
-    listeners: list[Listener] = [DriftWatch(lambda: station.recipe)]
-    journal = None
-    if config.records:
-        from edgeinspect.records.journal import Journal
-        from edgeinspect.station.recipe_archive import RecipeArchive
+def _page(run: StationRun) -> Listener | None:
+    config = run.station.config
+    if not config.page:
+        return None
+    from edgeinspect.web.server import OperatorPage
 
-        listeners.append(RecipeArchive(config.records, lambda: station.recipe, lambda: station.config.recipes))
-        listeners.append(
-            journal := Journal(config.records, unhurried=waits, from_files=isinstance(station.feed, FileFeed))
-        )
-    if config.page:
-        from edgeinspect.web.server import OperatorPage
-
-        coil_folders = [recipe.strip.maps for recipe in config.recipes if recipe.strip]
-        listeners.append(page := OperatorPage(config.page, journal, energy, coil_folders))
-        console.print(f"Operator's page: {page.url}", style="bold")
-    listeners.append(
-        CoilMaps(lambda: strip.config.maps if (strip := station.recipe.strip) else None, source_waits=waits)
-    )
-    if save:
-        from edgeinspect.records.annotated import AnnotatedPictures
-
-        listeners.append(AnnotatedPictures(save, source_waits=waits))
-    if watchdog := systemd_watchdog():
-        listeners.append(watchdog)
-    return listeners, journal.next_part_number if journal else None
+    coil_folders = [recipe.strip.maps for recipe in config.recipes if recipe.strip]
+    with config.locating():
+        page = OperatorPage(config.page, run.journal, run.energy, coil_folders)
+    console.print(f"Operator's page: {page.url}", style="bold")
+    return page
 
 
 def _introduce(station: Station) -> None:

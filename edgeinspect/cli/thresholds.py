@@ -12,8 +12,6 @@ from edgeinspect.cli.known_parts import (
     GoodOption,
     RepeatsOption,
     SplitOption,
-    check_sources,
-    load_sample,
 )
 from edgeinspect.cli.options import (
     BackendOption,
@@ -27,12 +25,10 @@ from edgeinspect.cli.options import (
 )
 from edgeinspect.cli.progress import progress_bar
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.core.errors import ConfigError, DataError
+from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.evaluation.acceptance.thresholds import Choice
-
-_OTHER_ESCAPE_RATES = (0.005, 0.01, 0.02, 0.05, 0.1)
 
 
 def command(
@@ -57,14 +53,15 @@ def command(
     as_json: JsonOption = False,
 ) -> None:
     """Choose each class's threshold, for the fewest false rejects at an allowed escape rate (default: 2%)."""
-    from edgeinspect.cli.overrides import config_with
+    from edgeinspect.app.known_parts import KnownParts
+    from edgeinspect.app.overrides import config_with
+    from edgeinspect.app.thresholds import choose_thresholds
     from edgeinspect.evaluation import charts
     from edgeinspect.evaluation.acceptance import thresholds
     from edgeinspect.evaluation.acceptance.known_parts import sample_sha256
     from edgeinspect.records.console import printable
-    from edgeinspect.station.recipe import Recipe
 
-    check_sources(good, bad, data, split)
+    known = KnownParts(good, bad, data, split)
     if chart and chart.suffix not in (".png", ".svg"):
         raise ConfigError(f"The chart's name must end in .png or .svg, and {chart} does not.")
     if output and output.suffix.lower() != ".onnx":
@@ -81,34 +78,22 @@ def command(
         acceptance__max_escape_rate=max_escape_rate,
         acceptance__repeats=repeats,
     )
-    with loaded.locating():
-        tuned = Recipe(loaded.recipe())
-        sample = load_sample(tuned, good, bad, data, split)
-    with progress_bar("Scoring", len(sample.parts)) as advance:
-        scored, left_out = thresholds.score_parts(tuned, sample.parts, advance)
-    unseen = [f"Shots that could not be inspected are left out: {len(left_out)}, as {first}." for first in left_out[:1]]
-    if not thresholds.has_enough(scored):
-        counts = f"{scored.count_parts(~scored.bad)} good and {scored.count_parts(scored.bad)} bad"
-        raise DataError(" ".join([f"Thresholds need two good parts and two bad, and there are {counts}.", *unseen]))
-    allowed = tuned.config.acceptance.max_escape_rate or thresholds.DEFAULT_ESCAPE_RATE
-    choices = {
-        rate: thresholds.choice_at(scored, tuned.info.classes, rate) for rate in sorted({allowed, *_OTHER_ESCAPE_RATES})
-    }
-    chosen = choices[allowed]
-    _show_trade_off(list(choices.values()), chosen)
-    cautions = [*sample.cautions, *unseen, *thresholds.cautions_about(tuned.config, chosen)]
+    with progress_bar("Scoring") as progress:
+        found = choose_thresholds(loaded, known, progress)
+    chosen, cautions = found.chosen, found.cautions
+    _show_trade_off(found.choices, chosen)
     for caution in cautions:
         console.print(printable(f"! {caution}"), style="yellow")
     if chart:
-        charts.save(chart, thresholds.trade_off_plot(scored, chosen))
+        charts.save(chart, thresholds.trade_off_plot(found.scored, chosen))
         console.print(f"Chart: {chart}")
     if output:
-        thresholds.write_min_scores(model, chosen.min_scores, output, sample_sha256(sample.parts))
+        thresholds.write_min_scores(model, chosen.min_scores, output, sample_sha256(found.sample.parts))
         console.print(f"Wrote {output}. Next, on other parts: edgeinspect validate --model {output}")
     else:
         _show_how_to_use(chosen)
     if as_json:
-        rest = {"trade_off": [choice.to_json() for choice in choices.values()], "cautions": cautions}
+        rest = {"trade_off": [choice.to_json() for choice in found.choices], "cautions": cautions}
         print_json({**chosen.to_json(), **rest, "model": output and str(output)})
 
 

@@ -1,6 +1,5 @@
 """edgeinspect validate"""
 
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,8 +12,6 @@ from edgeinspect.cli.known_parts import (
     GoodOption,
     RepeatsOption,
     SplitOption,
-    check_sources,
-    load_sample,
 )
 from edgeinspect.cli.options import (
     BackendOption,
@@ -72,16 +69,11 @@ def command(
 
     Exits 1 when a limit is failed or not proven.
     """
-    from edgeinspect.cli.overrides import config_with
-    from edgeinspect.evaluation.acceptance.baseline import read_baselines
-    from edgeinspect.evaluation.acceptance.cautions import cautions_about
-    from edgeinspect.evaluation.acceptance.report import write_report
-    from edgeinspect.evaluation.acceptance.results import Results
-    from edgeinspect.evaluation.acceptance.trial import run_trial
-    from edgeinspect.station.recipe import Recipe
-    from edgeinspect.station.self_test import self_test
+    from edgeinspect.app.known_parts import KnownParts
+    from edgeinspect.app.overrides import config_with
+    from edgeinspect.app.validation import validate
 
-    check_sources(good, bad, data, split)
+    known = KnownParts(good, bad, data, split)
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"The report's name must end in .html, and {report} does not.")
     loaded = config_with(
@@ -100,23 +92,17 @@ def command(
         acceptance__repeats=repeats,
         acceptance__baseline=baseline,
     )
-    if path := loaded.recipe().acceptance.baseline:
-        read_baselines(path)  # A file that is no baseline is refused before the work, and never overwritten.
-    with loaded.locating():
-        tested = Recipe(loaded.recipe())
-        sample = load_sample(tested, good, bad, data, split, prefer_test=True)
-        self_test(tested)
-        with progress_bar("Inspecting", len(sample.parts)) as advance:
-            judged, energy = run_trial(tested, sample.parts, loaded.energy, advance)
-    results = Results(loaded.name, tested, sample.source, judged, energy, datetime.now().astimezone())
-    cautions = [*cautions_about(results), *sample.cautions]
+    with progress_bar("Inspecting") as progress:
+        validation = validate(loaded, known, progress)
+    results, cautions = validation.results, validation.cautions
     _show(results, cautions)
-    ranges = _record_baseline(results)
     report = report or Path(f"acceptance-{results.time:%Y%m%d-%H%M%S}.html")
-    write_report(results, cautions, ranges, report)
+    ranges = validation.save(report)
+    if baseline := loaded.recipe().acceptance.baseline:
+        _show_baseline(ranges, baseline)
     console.print(f"Report: {report}")
     if as_json:
-        written = {"report": str(report), "baseline": ranges and str(tested.config.acceptance.baseline)}
+        written = {"report": str(report), "baseline": ranges and str(baseline)}
         print_json({**results.to_json(), "cautions": cautions, **written})
     raise typer.Exit(0 if results.outcome in (None, "pass") else 1)
 
@@ -140,16 +126,10 @@ def _show(results: "Results", cautions: list[str]) -> None:
         console.print("No limits were given. For a pass or a fail: --max-escape-rate and --max-false-reject-rate.")
 
 
-def _record_baseline(results: "Results") -> "Baseline | None":
-    from edgeinspect.evaluation.acceptance.baseline import baseline_of, record_baseline
-
-    if (path := results.recipe.config.acceptance.baseline) is None:
-        return None
-    if results.outcome == "fail" or (baseline := baseline_of(results)) is None:
+def _show_baseline(baseline: "Baseline | None", path: Path) -> None:
+    if baseline is None:
         console.print(f"{path} is left as it was: a baseline needs good parts, and a recipe that did not fail.")
-        return None
-    record_baseline(baseline, path)
+        return
     brightness = [ranges.brightness for ranges in baseline.cameras.values()]
     dimming = max(1 - allowed.low / max(allowed.usual, 1) for allowed in brightness)
     console.print(f"Baseline for drift: {path}. It notices a lamp dimmed by more than {dimming:.0%}.")
-    return baseline

@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 
 from edgeinspect.app.doctor.examination import examine
+from edgeinspect.app.doctor.report import Report
 from edgeinspect.building.build import build_engine
 from edgeinspect.cli.doctor import command as doctor
-from edgeinspect.cli.doctor_report import Report
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
 from tests.line.stand_in import running

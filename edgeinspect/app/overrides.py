@@ -1,4 +1,4 @@
-"""Lays a command's options over the config."""
+"""Applies a command's options to the config."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,8 +14,9 @@ _FILE_OPTIONS = {"views": "part__views", "group_by": "files__group_by", "pixel_f
 
 
 def config_with(path: Path | None, recipe_number: int | None = None, *, stills: bool = True, **options: Any) -> Config:
-    """The config, starting on that recipe. Options are keys of a recipe, with `__` for a step down; None is not given.
+    """Loads the config, to start on that recipe.
 
+    Options are keys of a recipe, with `__` for a step down. Those that are None are ignored.
     `camera` is a device's name, and `tile` is true or false. `views`, `group_by` and `pixel_format` go by those names.
     `stills` says that image files will be read, rather than a camera or videos.
     """
@@ -43,7 +44,7 @@ def config_with(path: Path | None, recipe_number: int | None = None, *, stills: 
 
 
 def _cameras_with(configured: Sequence[dict[str, Any]], device: str) -> Sequence[dict[str, Any]]:
-    """The config's only camera on this device. Several stay as they are: a part needs the views of all."""
+    """Moves the config's only camera to this device. Several stay as they are: a part needs the views of all."""
     if len(configured) < 2:
         return [{**(configured[0] if configured else {}), "device": device}]
     devices = [camera.get("device", "basler0") for camera in configured]

@@ -5,11 +5,10 @@ import os
 import shlex
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from edgeinspect.cli.terminal import console
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module
@@ -21,27 +20,28 @@ from edgeinspect.station.watchdog import extend_start_timeout
 log = logging.getLogger(__name__)
 
 _STILL_BUILDING_S = 30
+Report = Callable[[str], object]
 
 
-def prepare_plans(recipes: Sequence[RecipeConfig], for_later: Sequence[RecipeConfig] = ()) -> None:
+def prepare_plans(recipes: Sequence[RecipeConfig], report: Report, for_later: Sequence[RecipeConfig] = ()) -> None:
     """Raises ModelError if a missing plan cannot be built, unless it is only needed later.
 
-    A stale plan that cannot be rebuilt is left for loading to explain.
+    A stale plan that cannot be rebuilt is left for loading to explain. `report` receives a sentence about each build.
     """
     wanted = (each.model for each in (*recipes, *for_later) if each.model and each.backend in (None, "tensorrt"))
     for plan in dict.fromkeys(wanted):
         if os.access(plan, os.F_OK):
-            _rebuild_if_stale(plan)
+            _rebuild_if_stale(plan, report)
         elif is_plan_name(plan) and (source := source_of_plan(plan)):
             try:
-                _build_missing(plan, source)
+                _build_missing(plan, source, report)
             except ModelError as error:
                 if any(recipe.model == plan for recipe in recipes):
                     raise
                 log.warning("%s", error)
 
 
-def _build_missing(plan: Path, source: Path) -> None:
+def _build_missing(plan: Path, source: Path, report: Report) -> None:
     try:
         _tensorrt_here()
     except ModelError as error:
@@ -49,12 +49,12 @@ def _build_missing(plan: Path, source: Path) -> None:
             f"{plan} does not exist yet, and cannot be built from {source} here. {error}\n"
             f"To run on the CPU instead, name {source}."
         ) from error
-    console.print(f"{plan} does not exist yet. Building it from {source}, which takes minutes on a Jetson.")
-    if not _build(["build", str(source.absolute()), "-o", str(plan.absolute()), "--backend", "tensorrt"]):
+    report(f"{plan} does not exist yet. Building it from {source}, which takes minutes on a Jetson.")
+    if not _build(["build", str(source.absolute()), "-o", str(plan.absolute()), "--backend", "tensorrt"], report):
         raise ModelError(f"{plan} could not be built from {source}. The cause is above.")
 
 
-def _rebuild_if_stale(plan: Path) -> None:
+def _rebuild_if_stale(plan: Path, report: Report) -> None:
     # The records alone are quicker to read than the plan, and are nearly always enough.
     if not (targets := plan_targets(plan)):
         return
@@ -70,11 +70,13 @@ def _rebuild_if_stale(plan: Path) -> None:
     source = next((path for path in sources if file_sha256(path) == record.model_sha256), None)
     if source is None:
         return
-    console.print(
+    report(
         f"{plan} was built with TensorRT {record.library_version} on {record.device}, and this is {here[0]} on "
         f"{here[1]}. Rebuilding it from {source}, which takes minutes on a Jetson."
     )
-    if not _build(record.model_copy(update={"model": str(source.absolute())}).rebuild_arguments(plan.resolve())):
+    if not _build(
+        record.model_copy(update={"model": str(source.absolute())}).rebuild_arguments(plan.resolve()), report
+    ):
         log.warning("%s could not be rebuilt, and is unchanged. The cause is above.", plan)
 
 
@@ -88,9 +90,9 @@ def _tensorrt_here() -> tuple[str, str]:
     return here
 
 
-def _build(arguments: list[str]) -> bool:
+def _build(arguments: list[str], report: Report) -> bool:
     """Builds in a process of its own, which gives the builder's gigabytes back. Returns whether it succeeded."""
-    console.print(f"edgeinspect {shlex.join(arguments)}", style="dim")
+    report(f"edgeinspect {shlex.join(arguments)}")
     with subprocess.Popen([sys.executable, "-m", "edgeinspect", *arguments], stdin=subprocess.DEVNULL) as build:
         while build.returncode is None:
             extend_start_timeout(4 * _STILL_BUILDING_S)

@@ -1,0 +1,50 @@
+"""Finds the parts whose true verdict is known, for validating a recipe and choosing its thresholds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.evaluation.acceptance.known_parts import KnownPart, labelled_parts, parts_in_folders
+from edgeinspect.evaluation.datasets import load_dataset
+from edgeinspect.station.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Sample:
+    parts: list[KnownPart]
+    source: str
+    cautions: list[str]
+
+
+@dataclass(frozen=True)
+class KnownParts:
+    """Names either folders of good and bad pictures, or a data set and one of its splits."""
+
+    good: Sequence[Path] | None = None
+    bad: Sequence[Path] | None = None
+    data: Path | None = None
+    split: str | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.good or self.bad) == bool(self.data):
+            raise ConfigError("Name the known parts either with --good DIR and --bad DIR, or with --data DIR.")
+        if self.split and not self.data:
+            raise ConfigError("--split is for --data. Leave it out.")
+
+    def load(self, recipe: Recipe, *, prefer_test: bool = False) -> Sample:
+        recipe.check_grouping()
+        grouping = recipe.config.files, recipe.config.acceptance.repeats
+        if self.data is None:
+            good, bad = self.good or (), self.bad or ()
+            folders = [f"{path} ({kind})" for kind, paths in (("good", good), ("bad", bad)) for path in paths]
+            return Sample(parts_in_folders(good, bad, *grouping), " and ".join(folders), [])
+        dataset = load_dataset(self.data).with_unboxed()
+        trained_on = recipe.detector.manifest.trained_on if recipe.detector.manifest else ""
+        use_test = prefer_test and "test" in dataset.given
+        split = self.split or ("test" if use_test else dataset.split_to_score(trained_on))
+        images = dataset.select(split)
+        cautions = [f"In the data set: {finding}" for finding in dataset.findings if finding.kind != "unused_classes"]
+        if dataset.description in trained_on and not set(images).isdisjoint(dataset.splits["train"]):
+            cautions.append("The model was trained on some of these pictures, so the figures flatter it.")
+        return Sample(labelled_parts(images, dataset.classes, *grouping), f"{self.data} ({split})", cautions)
