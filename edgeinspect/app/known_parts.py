@@ -40,7 +40,7 @@ class KnownParts:
             folders = [f"{path} ({kind})" for kind, paths in (("good", good), ("bad", bad)) for path in paths]
             return Sample(parts_in_folders(good, bad, *grouping), " and ".join(folders), [])
         dataset = load_dataset(self.data).with_unboxed()
-        trained_on = recipe.detector.manifest.trained_on if recipe.detector.manifest else ""
+        trained_on = " ".join(manifest.trained_on for manifest in recipe.manifests)
         use_test = prefer_test and "test" in dataset.given
         split = self.split or ("test" if use_test else dataset.split_to_score(trained_on))
         images = dataset.select(split)

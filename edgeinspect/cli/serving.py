@@ -104,12 +104,13 @@ def _page(run: StationRun) -> Listener | None:
 
 
 def _introduce(station: Station) -> None:
-    info, (width, height) = station.recipe.info, station.recipe.detector.input_size
+    info, size = station.recipe.info, station.recipe.input_size
     if station.config.path:
         console.print(
             printable(f"Config: {station.config.path}, recipe {info.number} ({info.name}), {info.checksum[:8]}")
         )
-    console.print(printable(f"Model: {info.model}, {width}x{height}, on {info.backend} ({info.precision})"))
+    if size:
+        console.print(printable(f"Model: {info.model}, {size[0]}x{size[1]}, on {info.backend} ({info.precision})"))
     console.print(printable(f"Source: {station.feed}"))
     if info.demonstration:
         warning = "DEMONSTRATION MODEL: it was trained on rendered parts, and its verdicts on real ones mean nothing."

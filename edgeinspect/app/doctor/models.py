@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 
 from edgeinspect.app.doctor.findings import Finding, error, ok, warning
@@ -43,7 +43,7 @@ def check_recipes(config: Config) -> Iterator[Finding]:
 def _check_recipe(config: Config, settings: RecipeConfig) -> Iterator[Finding]:
     recipe = Recipe(settings)
     info = recipe.info
-    with closing(recipe.detector):
+    with recipe:
         self_tested = self_test(recipe)
     if config.line.has_outputs:
         simulated = any(map(is_emulated, settings.cameras or [CameraConfig()]))
