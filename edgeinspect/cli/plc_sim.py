@@ -7,7 +7,7 @@ import typer
 
 from edgeinspect.cli.options import ConfigOption, JsonOption
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.core.errors import ConfigError, import_extra
+from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.config.line import LineConfig
@@ -18,7 +18,7 @@ MAX_PROBLEMS_LISTED = 20
 
 def command(
     over: Annotated[
-        str | None, typer.Argument(metavar="[modbus|opcua]", help="Default: the first of the two in the config.")
+        str | None, typer.Argument(metavar="[LINK]", help="A section of `line`, such as opcua. Default: the first.")
     ] = None,
     config: ConfigOption = None,
     parts: Annotated[int, typer.Option(min=1, help="How many parts to trigger.")] = 100,
@@ -27,7 +27,7 @@ def command(
         list[int] | None, typer.Option(min=1, max=65535, help="Change over to this recipe. Repeat it to take turns.")
     ] = None,
     change_every: Annotated[int, typer.Option(min=1, help="Parts between change-overs.")] = 100,
-    drop_every: Annotated[int | None, typer.Option(min=1, help="Hang up in mid-handshake every so many parts.")] = None,
+    drop_every: Annotated[int | None, typer.Option(min=1, help="Disconnect in mid-handshake every so many parts.")] = None,
     ignore_ready: Annotated[bool, typer.Option("--ignore-ready", help="Trigger even when not Ready.")] = False,
     reset_faults: Annotated[bool, typer.Option("--reset-faults", help="Reset latched faults, and go on.")] = False,
     timeout: Annotated[float, typer.Option(min=0.1, help="Seconds to wait for Ready or a result.")] = 30,
@@ -58,16 +58,18 @@ def command(
 
 
 def _connection(line: "LineConfig", over: str | None) -> "Connection":
+    from edgeinspect.line.plc.link import PlcLink
+    from edgeinspect.line.plc.transports import TRANSPORTS, build_transport
+
     if not line.handshake.result_ack:
         raise ConfigError("plc-sim acknowledges each result. Remove line.handshake.result_ack from the config.")
-    if over in (None, "modbus") and line.modbus:
-        return import_extra("edgeinspect.line.plc.modbus_client", "modbus").ModbusClient(line.modbus)
-    if over in (None, "opcua") and line.opcua:
-        return import_extra("edgeinspect.line.plc.opcua_client", "opcua").OpcUaClient(line.opcua)
-    raise ConfigError(
-        f"The config has no server under line.{over or 'modbus or line.opcua'}. "
-        "Give the station's own config with --config; plc-sim speaks modbus and opcua."
-    )
+    section = over or next(iter(line.plcs), None)
+    if section is None or section not in line.plcs:
+        raise ConfigError(
+            f"The config has no {f'line.{over}' if over else 'PLC link under line'}. "
+            f"Give the station's own config with --config; plc-sim speaks {', '.join(TRANSPORTS)}."
+        )
+    return build_transport(section, line.plcs[section], PlcLink(line.handshake)).plc_side()
 
 
 def _play(plc: "SimulatedPlc", parts: int) -> dict[str, Any]:

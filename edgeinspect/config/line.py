@@ -16,26 +16,34 @@ Server = TypeVar("Server", bound="ServerConfig")
 
 
 class HandshakeConfig(Section):
-    """The one handshake that Modbus and OPC UA both show."""
+    """The handshake, which is the same for every kind of PLC link."""
 
     result_ack: bool = True
-    """Off, each result replaces the last: for a client that only watches."""
+    """When this is off, each result replaces the last. That suits a client that only watches."""
     consecutive_parts: bool = False
     """The PLC's part number counts up by one, so a number that it skips is a lost trigger."""
     timeout_s: Annotated[float, Field(ge=1, allow_inf_nan=False)] = 3
     """A PLC that is silent for this long is lost, and another peer may take its place."""
 
 
-class ServerConfig(Section):
-    address: IPvAnyAddress = IPv4Address("127.0.0.1")
+class PlcConfig(Section):
+    """The base of the section of each kind of PLC link."""
+
+    address: IPvAnyAddress
     port: Port
 
     @property
     def endpoint(self) -> str:
         return f"[{self.address}]:{self.port}" if self.address.version == 6 else f"{self.address}:{self.port}"
 
-    def reached_here(self: Server) -> Server:
-        """As a client on this device finds it: a server on every address is also on loopback."""
+
+class ServerConfig(PlcConfig):
+    """A link on which the station listens and the PLC connects."""
+
+    address: IPvAnyAddress = IPv4Address("127.0.0.1")
+
+    def for_local_client(self: Server) -> Server:
+        """Returns the config for a client on this device. A server on every address is also on loopback."""
         loopback = ip_address("::1" if self.address.version == 6 else "127.0.0.1")
         return self.model_copy(update={"address": loopback}) if self.address.is_unspecified else self
 
@@ -46,7 +54,7 @@ class ModbusConfig(ServerConfig):
     word_order: Literal["high_first", "low_first"] = "high_first"
 
     @model_validator(mode="after")
-    def _guarded_off_loopback(self) -> "ModbusConfig":
+    def _secure_off_loopback(self) -> "ModbusConfig":
         if not self.address.is_loopback and not self.allowed_peers:
             raise mistake_at(
                 "address", f"Modbus has no login, so on {self.address} it needs allowed_peers: the PLC's address"
@@ -54,7 +62,7 @@ class ModbusConfig(ServerConfig):
         return self
 
 
-class Identity(Section):
+class Credentials(Section):
     username: Annotated[str, Field(min_length=1)] | None = None
     password: Annotated[SecretStr, Field(min_length=1)] | None = None
     certificate: ConfigPath | None = None
@@ -72,7 +80,7 @@ class Identity(Section):
         return password
 
     @model_validator(mode="after")
-    def _in_pairs(self) -> "Identity":
+    def _in_pairs(self) -> "Credentials":
         if (self.certificate is None) != (self.private_key is None):
             raise ValueError("certificate and private_key go together")
         if self.password and not self.username:
@@ -80,11 +88,11 @@ class Identity(Section):
         return self
 
 
-class OpcUaConfig(ServerConfig, Identity):
+class OpcUaConfig(ServerConfig, Credentials):
     port: Port = 4840
 
     @model_validator(mode="after")
-    def _guarded_off_loopback(self) -> "OpcUaConfig":
+    def _secure_off_loopback(self) -> "OpcUaConfig":
         if self.username and not (self.password and self.certificate):
             raise ValueError("a login needs a password, and a certificate and private_key to encrypt it")
         if not self.address.is_loopback and not self.username:
@@ -94,17 +102,17 @@ class OpcUaConfig(ServerConfig, Identity):
         return self
 
 
-class MqttConfig(Identity):
+class MqttConfig(Credentials):
     host: str = "127.0.0.1"
     port: Port | None = None
-    """8883 with TLS, else 1883."""
+    """The default is 8883 with TLS, and 1883 without."""
     tls: bool | None = None
-    """On, unless the broker is on this device and no certificate is named."""
+    """TLS is on, unless the broker is on this device and no certificate is named."""
     ca_file: ConfigPath | None = None
     topic: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     """The prefix of the topics: `edgeinspect/` and the station's name."""
     queue: Annotated[int, Field(ge=1, le=100_000)] = 1000
-    """Messages kept through an outage. The oldest go first."""
+    """This many messages are kept through an outage. The oldest go first."""
 
     @model_validator(mode="after")
     def _usable(self) -> "MqttConfig":
@@ -144,12 +152,17 @@ class LineConfig(Section):
     camera_output: CameraOutputConfig | None = None
 
     @property
+    def plcs(self) -> dict[str, PlcConfig]:
+        """The PLC links that are configured, by their section's name."""
+        return {name: section for name, section in self if isinstance(section, PlcConfig)}
+
+    @property
     def has_outputs(self) -> bool:
-        return any((self.modbus, self.opcua, self.mqtt, self.gpio, self.camera_output))
+        return any((self.plcs, self.mqtt, self.gpio, self.camera_output))
 
     @property
     def takes_triggers(self) -> bool:
-        return bool(self.modbus or self.opcua or (self.gpio and self.gpio.trigger))
+        return bool(self.plcs or (self.gpio and self.gpio.trigger))
 
     def check_routes(self, known: Collection[str]) -> None:
         """Parts on a route whose gate is misspelt would go to scrap. Raises a SettingError from the top of the file."""

@@ -7,7 +7,7 @@ from cryptography import x509
 
 from edgeinspect.config.line import OpcUaConfig
 from edgeinspect.line.plc.opcua_nodes import node_id, variant
-from edgeinspect.line.plc.opcua_security import load_identity
+from edgeinspect.line.plc.opcua_security import load_certificate
 from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS
 from tests.manual import DOCS, code_blocks
 
@@ -29,6 +29,6 @@ def test_the_certificate_command(tmp_path):
     (command,) = [block for block in code_blocks(PAGE, "sh") if block.startswith("openssl")]
     subprocess.run(command, shell=True, cwd=tmp_path, check=True, capture_output=True)
     config = OpcUaConfig(certificate=tmp_path / "opcua.pem", private_key=tmp_path / "opcua-key.pem")
-    identity = load_identity(config)
+    identity = load_certificate(config)
     assert identity.application_uri == "urn:edgeinspect:line-3"
     assert not identity.certificate.extensions.get_extension_for_class(x509.BasicConstraints).value.ca

@@ -1,1 +1,1 @@
-"""The PLC handshake, its servers, and a simulator of the other side."""
+"""The PLC handshake, the protocols that carry it, and a simulator of the other side."""

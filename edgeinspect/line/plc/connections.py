@@ -1,4 +1,4 @@
-"""Follows a server's connections: who sent a request, how long it waited, and which connection makes room."""
+"""Tracks a server's connections: who sent a request, how long it waited, and which one to close when full."""
 
 import asyncio
 import itertools
@@ -46,8 +46,8 @@ class Connections:
         self._numbers = itertools.count()
         self._ticked_at = self._caught_up_at = perf_counter()
 
-    async def keep_time(self) -> None:
-        """After a late tick, requests may still wait in their sockets until a tick has come on time."""
+    async def measure_lag(self) -> None:
+        """Notes when the loop last ran on time. Requests may have been waiting in their sockets since then."""
         while True:
             await asyncio.sleep(TICK_S)
             now = perf_counter()
@@ -59,11 +59,11 @@ class Connections:
         """Passes on the write that is being served. False means that another peer drives the handshake."""
         connection = _serving.get()
         taken = self._link.write(changes, connection.peer, waited_s=perf_counter() - connection.arrived_at)
-        if connection not in self._open:  # It hung up without waiting for the reply.
-            self._link.hung_up(connection.peer)
+        if connection not in self._open:  # It disconnected without waiting for the reply.
+            self._link.disconnected(connection.peer)
         return taken
 
-    def follow(self, handler: Any) -> None:
+    def track(self, handler: Any) -> None:
         """Hooks into the asyncio protocol that a library has made for a new connection."""
         made, received, lost = handler.connection_made, handler.data_received, handler.connection_lost
         connection: _Connection
@@ -75,16 +75,16 @@ class Connections:
             made(transport)
 
         def data_received(data: bytes) -> None:
-            self._stamp(connection)
+            self._estimate_arrival(connection)
             _serving.set(connection)
-            self._link.heard(connection.peer)
+            self._link.note_request(connection.peer)
             received(data)
 
         def connection_lost(error: Exception | None) -> None:
             if connection in self._open:
                 self._open.remove(connection)
             lost(error)
-            self._link.hung_up(connection.peer)
+            self._link.disconnected(connection.peer)
 
         handler.connection_made, handler.data_received = connection_made, data_received
         handler.connection_lost = connection_lost
@@ -98,18 +98,18 @@ class Connections:
         tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_IDLE_S)
         tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5)
         if len(self._open) >= MAX_CONNECTIONS:
-            self._make_room()
+            self._close_idlest()
         self._open.append(_Connection(Peer(self._protocol, host, number), transport))
         return self._open[-1]
 
-    def _make_room(self) -> None:
+    def _close_idlest(self) -> None:
         driver = self._link.driver
         idlest = min(self._open, key=lambda connection: (connection.peer == driver, connection.received_at))
         self._open.remove(idlest)
         idlest.transport.abort()
         _warn_once(self._protocol, idlest.peer.host)
 
-    def _stamp(self, connection: _Connection) -> None:
+    def _estimate_arrival(self, connection: _Connection) -> None:
         now = perf_counter()
         # A request that comes close behind a late one must not make that one look fresh.
         if now > connection.served_by:

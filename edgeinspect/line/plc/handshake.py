@@ -22,11 +22,11 @@ from edgeinspect.line.plc.signals import (
 READY_RESULTS = 16
 """Ready falls when this many results are waiting or on their way."""
 MAX_RESULTS = 64
-"""The rest of the room is for parts that come regardless."""
+"""This many results can wait. The room above READY_RESULTS is for parts that arrive while Ready is low."""
 MAX_LOST_TRIGGERS = 16
 """A longer jump in the PLC's part number is a new count, not a run of lost triggers."""
 OVERRUN = "result_overrun"
-OLD_TRIGGER = "its Trigger was set before the station could hear it, so the part may have moved on"
+OLD_TRIGGER = "its Trigger was set before the station could receive it, so the part may have moved on"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,21 +60,21 @@ Command = StartPart | ChangeRecipe | ResetFaults | SetEncoder | StartCoil
 
 
 @dataclass(slots=True)
-class _Unjudged:
+class _PendingPart:
     part_number: int
-    void: bool = False
+    invalid: bool = False
 
 
 class Handshake:
-    """Each method takes one thing that happened. `write` returns what the station must do about it."""
+    """Each method takes one event. `write` returns the commands that the station must execute."""
 
     def __init__(self, config: HandshakeConfig) -> None:
         self.controls = Controls()
         self._config = config
         self._station: StationStatus | None = None
         self._results: deque[Result] = deque()
-        self._unexposed: list[int] = []
-        self._unjudged: list[_Unjudged] = []
+        self._awaiting_exposure: list[int] = []
+        self._awaiting_verdict: list[_PendingPart] = []
         self._last_part: int | None = None
         self._trigger_ack = False
         self._missed_trigger = False
@@ -84,7 +84,7 @@ class Handshake:
         self._encoder_count = 0
 
     def write(self, controls: Controls, *, old_trigger: bool = False) -> list[Command]:
-        """With `old_trigger`, nobody knows when Trigger rose, so its part gets no picture."""
+        """Takes new controls. With `old_trigger`, the time of Trigger is unknown, so its part gets no picture."""
         before, self.controls = self.controls, controls
         commands: list[Command] = []
         if controls.result_ack and not before.result_ack and self._results:
@@ -111,19 +111,19 @@ class Handshake:
         return commands
 
     def clear_bits(self) -> None:
-        """Forgets the levels that another peer has left."""
+        """Clears the control bits that another peer has left set."""
         self.write(self.controls._replace(**{name: False for name in Controls._fields if width(name) == 1}))
 
-    def void(self, part_number: int) -> None:
+    def invalidate(self, part_number: int) -> None:
         """Makes the results under this number uninspected, since the PLC may take them for another part's."""
         self._results = deque(
-            _voided(result) if result.result_part_number == part_number else result for result in self._results
+            _invalidated(result) if result.result_part_number == part_number else result for result in self._results
         )
-        for part in self._unjudged:
-            part.void |= part.part_number == part_number
+        for part in self._awaiting_verdict:
+            part.invalid |= part.part_number == part_number
 
     def trigger_answered(self, taken: bool) -> None:
-        """The station's answer to the last StartPart of a write."""
+        """Takes the station's answer to the last StartPart of a write."""
         self._trigger_ack = self.controls.trigger
         self._missed_trigger = not taken
 
@@ -136,20 +136,20 @@ class Handshake:
         self._station = status
 
     def exposed(self, part_number: int | None) -> None:
-        if part_number in self._unexposed:
-            self._unexposed.remove(part_number)
+        if part_number in self._awaiting_exposure:
+            self._awaiting_exposure.remove(part_number)
 
     def judged(self, result: PartResult) -> bool:
-        """False if there was no room, and the result is lost."""
-        part = next((part for part in self._unjudged if part.part_number == result.plc_part), None)
+        """Queues a result. Returns False if the queue is full, and the result is lost."""
+        part = next((part for part in self._awaiting_verdict if part.part_number == result.plc_part), None)
         if part:
-            self._unjudged.remove(part)
-        void = part.void if part else self._may_pass_for_part_zero(result)
+            self._awaiting_verdict.remove(part)
+        invalid = part.invalid if part else self._looks_like_part_zero(result)
         if not self._config.result_ack:
             self._results.clear()
         if len(self._results) >= MAX_RESULTS:
             return False
-        self._results.append(_voided(_encoded(result)) if void else _encoded(result))
+        self._results.append(_invalidated(_encoded(result)) if invalid else _encoded(result))
         return True
 
     def signals(self) -> Signals:
@@ -162,7 +162,7 @@ class Handshake:
         status = Status(
             ready=station.ready and self._refusal() is None,
             trigger_ack=self._trigger_ack,
-            exposure_done=self._last_part is not None and not self._unexposed,
+            exposure_done=self._last_part is not None and not self._awaiting_exposure,
             missed_trigger=self._missed_trigger,
             result_valid=result_valid,
             recipe_done=self._recipe_succeeded is True,
@@ -179,15 +179,15 @@ class Handshake:
         )
         return Signals(status, self._results[0] if result_valid else Result())
 
-    def _may_pass_for_part_zero(self, result: PartResult) -> bool:
+    def _looks_like_part_zero(self, result: PartResult) -> bool:
         """A result that no trigger asked for is shown under 0, which a PLC may also use as a part's number."""
-        zero_in_use = self._last_part == 0 or any(part.part_number == 0 for part in self._unjudged)
+        zero_in_use = self._last_part == 0 or any(part.part_number == 0 for part in self._awaiting_verdict)
         return result.plc_part is None and zero_in_use
 
     def _refusal(self) -> str | None:
         if self._recipes_changing:
             return "triggered during a change-over"
-        if len(self._results) + len(self._unjudged) >= READY_RESULTS:
+        if len(self._results) + len(self._awaiting_verdict) >= READY_RESULTS:
             return f"triggered while {READY_RESULTS} results were not yet acknowledged"
         return None
 
@@ -197,10 +197,10 @@ class Handshake:
             for lost in self._lost_before(part_number)
         ]
         parts.append(StartPart(part_number, refusal))
-        self.void(part_number)
+        self.invalidate(part_number)
         self._last_part = part_number
-        self._unexposed += [part.part_number for part in parts]
-        self._unjudged += [_Unjudged(part.part_number) for part in parts]
+        self._awaiting_exposure += [part.part_number for part in parts]
+        self._awaiting_verdict += [_PendingPart(part.part_number) for part in parts]
         if not self._config.result_ack:
             self._results.clear()
         return parts
@@ -224,7 +224,7 @@ def _encoded(result: PartResult) -> Result:
     )
 
 
-def _voided(result: Result) -> Result:
+def _invalidated(result: Result) -> Result:
     return result._replace(verdict=VERDICT_CODES[Verdict.UNINSPECTED], route=0)
 
 

@@ -52,7 +52,7 @@ class PlcLink(Listener):
         self._one_write = threading.Lock()
 
     def watch(self, changed: Callable[[], None]) -> None:
-        """`changed` is called, on any thread, whenever the signals may have changed. It must not block."""
+        """Calls `changed`, on any thread, whenever the signals may have changed. It must not block."""
         self._watchers.append(changed)
 
     def read(self) -> tuple[Controls, Signals]:
@@ -63,13 +63,13 @@ class PlcLink(Listener):
     def driver(self) -> Peer | None:
         return self._peers.driver
 
-    def heard(self, peer: Peer) -> None:
+    def note_request(self, peer: Peer) -> None:
         with self._state:
-            self._peers.heard(peer)
+            self._peers.note_request(peer)
 
-    def hung_up(self, peer: Peer) -> None:
+    def disconnected(self, peer: Peer) -> None:
         with self._state:
-            self._peers.hung_up(peer)
+            self._peers.disconnected(peer)
 
     def write(self, changes: Mapping[str, Any], peer: Peer = ONLY_PEER, *, waited_s: float = 0) -> bool:
         """Sets some of the Controls at one instant. Returns False if it is refused, because another peer drives.
@@ -84,7 +84,7 @@ class PlcLink(Listener):
                     commands = self._drive(changes, access)
                 else:
                     commands = [ResetFaults()] if access.reset_faults else []
-            answers = [self._carry_out(command, waited_s) for command in commands]
+            answers = [self._execute(command, waited_s) for command in commands]
             if commands and isinstance(commands[-1], StartPart):
                 with self._changing() as handshake:
                     handshake.trigger_answered(answers[-1])
@@ -127,11 +127,11 @@ class PlcLink(Listener):
         if access.takes_over:
             handshake.clear_bits()
         # A PLC that has restarted, and triggers without clearing its bits, looks like one that repeats its last write.
-        if access.was_away and handshake.controls.trigger and changes.get("trigger"):
-            handshake.void(handshake.controls.part_number)
+        if access.was_silent and handshake.controls.trigger and changes.get("trigger"):
+            handshake.invalidate(handshake.controls.part_number)
         return handshake.write(handshake.controls._replace(**changes), old_trigger=access.old_trigger)
 
-    def _carry_out(self, command: Command, waited_s: float) -> bool:
+    def _execute(self, command: Command, waited_s: float) -> bool:
         match command:
             case StartPart(part_number, refusal):
                 return self._station.trigger(part_number, refusal=refusal, waited_s=waited_s)

@@ -16,7 +16,7 @@ from edgeinspect.line.plc.simulator import REPLY_TIMEOUT_S
 class ModbusClient:
     def __init__(self, config: ModbusConfig, timeout_s: float = REPLY_TIMEOUT_S) -> None:
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
-        config = config.reached_here()
+        config = config.for_local_client()
         self.name = f"modbus://{config.endpoint}"
         self._low_first = config.word_order == "low_first"
         self._client = ModbusTcpClient(str(config.address), port=config.port, timeout=timeout_s, retries=0)

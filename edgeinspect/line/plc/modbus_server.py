@@ -15,6 +15,7 @@ from pymodbus.simulator import DataType, SimData, SimDevice
 from edgeinspect.config.line import ModbusConfig
 from edgeinspect.line.plc.connections import Connections
 from edgeinspect.line.plc.link import PlcLink
+from edgeinspect.line.plc.modbus_client import ModbusClient
 from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS
 from edgeinspect.line.plc.server_thread import ServerThread
 
@@ -35,6 +36,9 @@ class ModbusServer(ServerThread):
         self._link = link
         self._low_first = config.word_order == "low_first"
 
+    def plc_side(self) -> ModbusClient:
+        return ModbusClient(self._config)
+
     @asynccontextmanager
     async def _serving(self, station_name: str) -> AsyncIterator[None]:
         # pymodbus logs each malformed request, which would let one broken client fill the journal.
@@ -45,7 +49,7 @@ class ModbusServer(ServerThread):
         ]
         # Device 0 answers to every unit number.
         device = SimDevice(0, blocks, action=self._on_request, use_bit_addressing=True)
-        server = _GuardedServer(device, self._config, self._connections)
+        server = _AllowListServer(device, self._config, self._connections)
         await server.serve_forever(background=True)
         try:
             yield
@@ -55,7 +59,7 @@ class ModbusServer(ServerThread):
     async def _on_request(
         self, function: int, _start: int, address: int, _count: int, registers: list[int], values: list[Any] | None
     ) -> ExcCodes | None:
-        """Called once pymodbus has checked the addresses, just before it reads or writes `registers`."""
+        """pymodbus calls this once it has checked the addresses, just before it reads or writes `registers`."""
         controls, signals = self._link.read()
         control_words = CONTROLS.encode(controls._asdict(), self._low_first)
         if values:
@@ -88,8 +92,8 @@ class ModbusServer(ServerThread):
         return None if self._connections.write(changes) else ExcCodes.DEVICE_BUSY
 
 
-class _GuardedServer(ModbusTcpServer):
-    """Hangs up on peers that the config does not allow."""
+class _AllowListServer(ModbusTcpServer):
+    """Disconnects the peers that the config does not allow."""
 
     def __init__(self, device: SimDevice, config: ModbusConfig, connections: Connections) -> None:
         super().__init__(device, address=(str(config.address), config.port), trace_pdu=_all_or_nothing)
@@ -112,7 +116,7 @@ class _GuardedServer(ModbusTcpServer):
                 _warn_once(peer and peer[0])
                 transport.abort()
                 return
-            self._connections.follow(handler)
+            self._connections.track(handler)
             handler.connection_made(transport)
             # Replies to a client that never reads would pile up without end.
             handler.pause_writing = transport.abort

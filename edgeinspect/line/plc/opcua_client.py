@@ -19,7 +19,7 @@ from edgeinspect.line.plc.simulator import REPLY_TIMEOUT_S
 class OpcUaClient:
     def __init__(self, config: OpcUaConfig) -> None:
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)
-        self.name = f"opc.tcp://{config.reached_here().endpoint}"
+        self.name = f"opc.tcp://{config.for_local_client().endpoint}"
         self._config = config
         self._client: Client | None = None
 

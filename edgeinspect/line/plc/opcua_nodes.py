@@ -8,7 +8,7 @@ from edgeinspect.line.plc.signals import width
 
 NAMESPACE = "urn:edgeinspect"
 NAMESPACE_INDEX = 2
-"""The first after OPC UA's own and the server's. PLC programs often fix it."""
+"""This is the first index after OPC UA's own and the server's. PLC programs often hard-code it."""
 _TYPES = {1: ua.VariantType.Boolean, 16: ua.VariantType.UInt16, 32: ua.VariantType.UInt32}
 
 

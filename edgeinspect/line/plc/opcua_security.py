@@ -1,4 +1,4 @@
-"""An OPC UA server that, given a certificate, serves encrypted sessions alone, and given a login, that user alone."""
+"""An OPC UA server that requires encryption when it has a certificate, and a login when it has a username."""
 
 import hmac
 import logging
@@ -30,14 +30,14 @@ MAX_MESSAGE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
-class Identity:
+class ServerCertificate:
     certificate: x509.Certificate
     key: RSAPrivateKey
     application_uri: str
-    """Clients compare the server's with the one in its certificate."""
+    """Clients compare the server's URI with this one from its certificate."""
 
 
-def load_identity(config: OpcUaConfig) -> Identity:
+def load_certificate(config: OpcUaConfig) -> ServerCertificate:
     assert config.certificate and config.private_key
     try:
         certificate = x509.load_pem_x509_certificate(config.certificate.read_bytes())
@@ -57,13 +57,13 @@ def load_identity(config: OpcUaConfig) -> Identity:
             "%s is marked as a CA, which strict OPC UA clients refuse. Make a new one as docs/plc.md shows.",
             config.certificate,
         )
-    return Identity(certificate, key, uris[0])
+    return ServerCertificate(certificate, key, uris[0])
 
 
-class GuardedServer(Server):
-    def __init__(self, config: OpcUaConfig, station_name: str, follow: Callable[[Any], None]) -> None:
-        """`follow` is given the asyncio protocol of each new connection."""
-        self._follow = follow
+class SecureServer(Server):
+    def __init__(self, config: OpcUaConfig, station_name: str, track: Callable[[Any], None]) -> None:
+        """`track` is given the asyncio protocol of each new connection."""
+        self._track = track
         super().__init__(user_manager=_OneUser(config))
         self.name = f"edgeinspect {station_name}"
         self.product_uri = NAMESPACE
@@ -78,7 +78,7 @@ class GuardedServer(Server):
         self.set_security_policy(ENCRYPTED if config.certificate else [ua.SecurityPolicyType.NoSecurity])
         self._application_uri = f"{NAMESPACE}:station"
         if config.certificate:
-            self._encrypt(load_identity(config))
+            self._encrypt(load_certificate(config))
 
     @property
     def bserver(self) -> Any:
@@ -92,16 +92,16 @@ class GuardedServer(Server):
             return
         make_protocol = listener._make_protocol
 
-        def make_followed_protocol() -> Any:
+        def make_tracked_protocol() -> Any:
             protocol = make_protocol()
-            self._follow(protocol)
+            self._track(protocol)
             return protocol
 
-        listener._make_protocol = make_followed_protocol
+        listener._make_protocol = make_tracked_protocol
 
-    def _encrypt(self, identity: Identity) -> None:
-        self.iserver.certificate, self.iserver.private_key = identity.certificate, identity.key
-        self._application_uri = identity.application_uri
+    def _encrypt(self, server_certificate: ServerCertificate) -> None:
+        self.iserver.certificate, self.iserver.private_key = server_certificate.certificate, server_certificate.key
+        self._application_uri = server_certificate.application_uri
         # Clients list the endpoints over a plain channel, on which asyncua would otherwise check no rights.
         self._policies.append(
             SecurityPolicyFactory(SecurityPolicyNone, ua.MessageSecurityMode.None_, permission_ruleset=_NoRights())

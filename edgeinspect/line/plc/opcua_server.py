@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 from datetime import datetime, timezone
 from typing import Any, cast
@@ -15,8 +15,9 @@ from edgeinspect.config.line import OpcUaConfig
 from edgeinspect.core.status import StationStatus
 from edgeinspect.line.plc.connections import Connections
 from edgeinspect.line.plc.link import PlcLink
+from edgeinspect.line.plc.opcua_client import OpcUaClient
 from edgeinspect.line.plc.opcua_nodes import NAMESPACE, node_id, node_name, variant
-from edgeinspect.line.plc.opcua_security import GuardedServer
+from edgeinspect.line.plc.opcua_security import SecureServer, load_certificate
 from edgeinspect.line.plc.server_thread import ServerThread
 from edgeinspect.line.plc.signals import Controls
 
@@ -35,6 +36,15 @@ class OpcUaServer(ServerThread):
         self._refreshing = asyncio.Lock()
         link.watch(self._wake)
 
+    def check(self, *, in_use: bool) -> Iterator[str]:
+        if self._config.certificate:
+            load_certificate(self._config)
+            yield "OPC UA's certificate and key belong together."
+        yield from super().check(in_use=in_use)
+
+    def plc_side(self) -> OpcUaClient:
+        return OpcUaClient(self._config)
+
     def on_status(self, status: StationStatus) -> None:
         self._fault_text = " ".join(f"{fault.message} {fault.remedy}" for fault in status.faults)
         self._wake()
@@ -43,7 +53,7 @@ class OpcUaServer(ServerThread):
     async def _serving(self, station_name: str) -> AsyncIterator[None]:
         # asyncua logs each bad request, some with their contents.
         logging.getLogger("asyncua").setLevel(logging.CRITICAL)
-        self._server = GuardedServer(self._config, station_name, self._connections.follow)
+        self._server = SecureServer(self._config, station_name, self._connections.track)
         await self._server.init()
         await self._add_nodes()
         self._server.subscribe_server_callback(CallbackType.PreRead, self._before_read)
@@ -51,13 +61,13 @@ class OpcUaServer(ServerThread):
         self._server.subscribe_server_callback(CallbackType.PostWrite, self._after_write)
         async with self._server:
             self._loop = asyncio.get_running_loop()
-            following = asyncio.create_task(self._follow())
+            refreshing = asyncio.create_task(self._keep_fresh())
             yield
-            following.cancel()
+            refreshing.cancel()
 
     def _values(self) -> dict[str, Any]:
         controls, (status, result) = self._link.read()
-        # A subscriber hears each node apart, so the result goes before Result valid, and also as one array.
+        # A subscriber is told of each node separately, so the result goes before Result valid, and also as one array.
         values = controls._asdict() | result._asdict() | status._asdict()
         return values | {"result": list(result), "fault_text": self._fault_text}
 
@@ -79,7 +89,7 @@ class OpcUaServer(ServerThread):
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._stale.set)
 
-    async def _follow(self) -> None:
+    async def _keep_fresh(self) -> None:
         """Keeps the nodes fresh for subscribers."""
         while True:
             self._stale.clear()
@@ -101,7 +111,7 @@ class OpcUaServer(ServerThread):
             await self._refresh()
 
     def _before_write(self, event: ServerItemCallback, _: Any) -> None:
-        """All or nothing: a trigger beside a refused part number would start a part under the last part's number."""
+        """Takes all of a write or none. A trigger with a refused part number would reuse the last part's number."""
         if not event.is_external:
             return
         for write in event.request_params.NodesToWrite:

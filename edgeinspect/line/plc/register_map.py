@@ -9,7 +9,7 @@ from edgeinspect.line.plc.signals import SIGNAL_NAMES, UINT16, Controls, width
 
 
 @dataclass(frozen=True)
-class Block:
+class RegisterBlock:
     """One register of bits, counted from the lowest, and then the numbers in order."""
 
     address: int
@@ -52,5 +52,5 @@ class Block:
         return values
 
 
-CONTROLS = Block(0, Controls._fields)
-SIGNALS = Block(100, SIGNAL_NAMES)
+CONTROLS = RegisterBlock(0, Controls._fields)
+SIGNALS = RegisterBlock(100, SIGNAL_NAMES)

@@ -4,21 +4,21 @@ import asyncio
 import os
 import socket
 import threading
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
 
 from edgeinspect.config.line import ServerConfig
 from edgeinspect.core.errors import EdgeInspectError
-from edgeinspect.core.status import Fault, Listener, StationControl
+from edgeinspect.core.status import Fault, StationControl
 from edgeinspect.line.plc.connections import Connections
+from edgeinspect.line.plc.transports import Transport
 
 CLOSE_TIMEOUT_S = 3
 
 
-class ServerThread(Listener, ABC):
-    drives_line = True
-
+class ServerThread(Transport):
     def __init__(self, section: str, config: ServerConfig, connections: Connections) -> None:
         self._section = section
         self._connections = connections
@@ -30,8 +30,13 @@ class ServerThread(Listener, ABC):
     def _serving(self, station_name: str) -> AbstractAsyncContextManager[None]:
         """Listens for as long as the context lasts."""
 
+    def check(self, *, in_use: bool) -> Iterator[str]:
+        if not in_use:
+            _check_port(self._section, self._listen_on)
+            yield f"{self._section} can listen on {self._listen_on.endpoint}."
+
     def start(self, station: StationControl) -> None:
-        check_port(self._section, self._listen_on)
+        _check_port(self._section, self._listen_on)
         listening: Future[None] = Future()
         serve = self._serve(station, listening)
         self._thread = threading.Thread(target=asyncio.run, args=(serve,), name=self._section, daemon=True)
@@ -44,7 +49,7 @@ class ServerThread(Listener, ABC):
             self._thread.join(CLOSE_TIMEOUT_S)
 
     async def _serve(self, station: StationControl, listening: Future[None]) -> None:
-        keeping_time = asyncio.create_task(self._connections.keep_time())
+        measuring_lag = asyncio.create_task(self._connections.measure_lag())
         try:
             async with self._serving(station.status().name):
                 listening.set_result(None)
@@ -56,11 +61,11 @@ class ServerThread(Listener, ABC):
                 message = f"The server of line.{self._section} has stopped: {error!r}."
                 station.raise_fault(Fault("output_failed", message, "Restart the station."))
         finally:
-            keeping_time.cancel()
+            measuring_lag.cancel()
 
 
-def check_port(section: str, config: ServerConfig) -> None:
-    """The servers' libraries only log why they could not listen, so find out first."""
+def _check_port(section: str, config: ServerConfig) -> None:
+    """Raises an error that says why a server cannot listen, since the libraries only log that."""
     family = socket.AF_INET6 if config.address.version == 6 else socket.AF_INET
     try:
         socket.create_server((str(config.address), config.port), family=family).close()

@@ -1,4 +1,4 @@
-"""What the PLC and the station show each other, whatever the transport."""
+"""The signals between the PLC and the station, which are the same for every protocol."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
@@ -8,7 +8,7 @@ from edgeinspect.core.verdicts import Verdict
 # Zero, the value of a dead or fresh device, is no verdict at all.
 VERDICT_CODES = {Verdict.ACCEPT: 1, Verdict.REWORK: 2, Verdict.SCRAP: 3, Verdict.UNINSPECTED: 4}
 
-# By the faults' codes, for a PLC's alarm list. Any other fault that stops the line is OTHER_FAULT.
+# A PLC's alarm list shows these numbers. Any other fault that stops the line is OTHER_FAULT.
 FAULT_NUMBERS = {
     "camera_lost": 1,
     "hung": 2,
@@ -29,7 +29,7 @@ UINT32 = 1 << 32
 
 
 class Controls(NamedTuple):
-    """Written by the PLC. The bits act on their rising edge, so a repeated write does nothing twice."""
+    """The PLC writes these. The bits act on their rising edge, so a repeated write does nothing twice."""
 
     trigger: bool = False
     result_ack: bool = False
@@ -43,7 +43,7 @@ class Controls(NamedTuple):
 
 
 class Result(NamedTuple):
-    """All zero while no result is shown."""
+    """The result of one part. It is all zero while no result is shown."""
 
     result_part_number: int = 0
     verdict: int = 0
@@ -73,7 +73,7 @@ class Status(NamedTuple):
 
 
 class Signals(NamedTuple):
-    """Shown by the station, as they stood at one instant."""
+    """Everything that the station shows the PLC, taken at one instant."""
 
     status: Status = Status()
     result: Result = Result()
@@ -98,5 +98,5 @@ _BITS = {name for block in (Controls(), Status()) for name, value in block._asdi
 
 
 def width(signal: str) -> Literal[1, 16, 32]:
-    """In bits."""
+    """Returns the size of a signal in bits."""
     return 1 if signal in _BITS else 32 if signal in _WIDE else 16

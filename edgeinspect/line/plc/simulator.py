@@ -18,7 +18,7 @@ VERDICTS = {code: verdict for verdict, code in VERDICT_CODES.items()}
 
 
 class Connection(Protocol):
-    """Connects when first used. On any failure it hangs up and raises ConnectionError."""
+    """The PLC's side of a link. It connects when first used. On any failure it closes and raises ConnectionError."""
 
     name: str
 
@@ -35,7 +35,7 @@ class Plan:
     rate_hz: float = math.inf
     scan_ms: float = 1.0
     timeout_s: float = 30.0
-    """For Ready, for each result, and for a lost connection to return."""
+    """How long to wait for Ready, for each result, and for a lost connection to return."""
     wait_for_ready: bool = True
     recipes: Sequence[int] = ()
     change_every: int = 100
@@ -45,7 +45,7 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """One for each trigger, and one for each result that no trigger asked for."""
+    """What became of one trigger, or of one result that no trigger asked for."""
 
     part: int
     verdict: Verdict | None = None
@@ -54,7 +54,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
-class _Awaited:
+class _PendingTrigger:
     triggered_at: float
     recipe: int
     missed: bool = False
@@ -75,7 +75,7 @@ class SimulatedPlc:
         self._place_part = place_part
         self._controls = Controls()
         self._written: Controls | None = None
-        self._awaited: dict[int, _Awaited] = {}
+        self._awaited: dict[int, _PendingTrigger] = {}
         self._next_trigger_at = -math.inf
         self._dropped_at = 0
 
@@ -99,8 +99,8 @@ class SimulatedPlc:
             self._connection.close()
 
     def _clear_old_results(self) -> None:
-        """As a PLC does when it starts: they belong to parts that it no longer tracks."""
-        status = self._scan(patient=False).status
+        """Discards the waiting results, as a PLC does when it starts, since it no longer tracks their parts."""
+        status = self._scan(retry=False).status
         give_up_at = time.perf_counter() + self._plan.timeout_s
         while status.results_waiting or self._controls.result_ack:
             if time.perf_counter() > give_up_at:
@@ -109,9 +109,9 @@ class SimulatedPlc:
             self._controls = Controls(result_ack=status.result_valid)
             status = self._scan().status
 
-    def _scan(self, patient: bool = True) -> Signals:
-        """Write the controls and read the signals. Writing the same levels again, after a failure, does no harm."""
-        give_up_at = time.perf_counter() + self._plan.timeout_s * patient
+    def _scan(self, retry: bool = True) -> Signals:
+        """Writes the controls and reads the signals. Writing the same levels again, after a failure, does no harm."""
+        give_up_at = time.perf_counter() + self._plan.timeout_s * retry
         while True:
             try:
                 if self._controls == self._written:
@@ -143,7 +143,7 @@ class SimulatedPlc:
             self.missed_triggers += status.missed_trigger
             part = self._controls.part_number
             if status.missed_trigger and part in self._awaited:
-                self._awaited[part] = _Awaited(self._awaited[part].triggered_at, status.recipe, missed=True)
+                self._awaited[part] = _PendingTrigger(self._awaited[part].triggered_at, status.recipe, missed=True)
 
     def _collect(self, status: Status, result: Result) -> Iterator[Outcome]:
         now = time.perf_counter()
@@ -216,6 +216,6 @@ class SimulatedPlc:
         now = self._progress_at = time.perf_counter()
         # The pace holds on average, but a wait is not made up for with a burst.
         self._next_trigger_at = max(self._next_trigger_at + 1 / self._plan.rate_hz, now + 0.5 / self._plan.rate_hz)
-        self._awaited[part] = _Awaited(now, recipe)
+        self._awaited[part] = _PendingTrigger(now, recipe)
         self._controls = self._controls._replace(trigger=True, part_number=part)
         self.triggers += 1

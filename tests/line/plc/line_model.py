@@ -18,7 +18,7 @@ from edgeinspect.config.line import HandshakeConfig
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.verdicts import Verdict
 from edgeinspect.line.plc.link import PlcLink
-from edgeinspect.line.plc.peers import BEATS_A_SECOND, Peer
+from edgeinspect.line.plc.peers import BEATS_PER_SECOND, Peer
 from edgeinspect.line.plc.signals import VERDICT_CODES, Controls
 from edgeinspect.station import line_guard, saved_state
 from edgeinspect.station.health import Health
@@ -51,15 +51,15 @@ class ServedLink:
         self.listener = PlcLink(HandshakeConfig())
 
     def read(self, peer):
-        self.listener.heard(peer)
+        self.listener.note_request(peer)
         return self.listener.read()[1]
 
     def write(self, peer, changes, waited_s):
-        self.listener.heard(peer)
+        self.listener.note_request(peer)
         return self.listener.write(changes, peer, waited_s=waited_s)
 
     def hang_up(self, peer):
-        self.listener.hung_up(peer)
+        self.listener.disconnected(peer)
 
 
 class Disk:
@@ -274,7 +274,7 @@ class Line(RuleBasedStateMachine):
         """The PLC stalls, and the belt brings a good part that nobody has triggered."""
         self.now_s, self.in_view = self.now_s + seconds, "good"
         if self.station and not self.station.stalled:
-            self.station.heartbeat += round(seconds * BEATS_A_SECOND)
+            self.station.heartbeat += round(seconds * BEATS_PER_SECOND)
             self.station.work()
 
     @rule()

@@ -14,8 +14,8 @@ WITHOUT_ITS_FIX = {
     "a restart forgets the recipe": (SavedState, "recipe_to_start", lambda self, numbers, first: first),
     "the old recipe runs on after a failed change-over": (SavedState, "change_failed", lambda *_: None),
     "a trigger outlives the station": (Handshake, "write", lambda self, controls, **_: _write(self, controls)),
-    "an old result answers a new part": (Handshake, "void", lambda *_: None),
-    "an unnumbered result answers part 0": (Handshake, "_may_pass_for_part_zero", lambda *_: False),
+    "an old result answers a new part": (Handshake, "invalidate", lambda *_: None),
+    "an unnumbered result answers part 0": (Handshake, "_looks_like_part_zero", lambda *_: False),
     "every master drives": (Peers, "admit", lambda *args, **keys: as_the_driver(_admit(*args, **keys))),
     "a trigger never grows old": (line_guard, "late_trigger", lambda *_: None),
 }

@@ -92,7 +92,7 @@ def test_the_result_array_declares_its_shape(client):
     assert result.read_attribute(ua.AttributeIds.ArrayDimensions).Value.Value == [len(result.read_value())] == [6]
 
 
-def test_idle_connections_make_room_for_the_plc(station, client):
+def test_idle_connections_close_idlest_for_the_plc(station, client):
     nodes(client, "Trigger")[0].write_value(True)
     with ExitStack() as idle:
         first, *_ = (

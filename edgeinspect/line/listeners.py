@@ -1,25 +1,20 @@
-"""Builds the outputs that the config's `line` section names."""
+"""Builds the PLC links, wires and MQTT publisher that the config's `line` section names."""
 
 from edgeinspect.config.line import LineConfig
 from edgeinspect.core.errors import import_extra
 from edgeinspect.core.status import Listener
 from edgeinspect.line.plc.link import PlcLink
+from edgeinspect.line.plc.transports import build_transport
 from edgeinspect.line.wires.camera import CameraLines
 from edgeinspect.line.wires.driver import WireDriver
 
 
 def line_listeners(config: LineConfig) -> list[Listener]:
-    """The most urgent first. Nothing is opened until a listener is started."""
+    """Returns the listeners, the most urgent first. Nothing is opened until a listener is started."""
     listeners = _wire_listeners(config)
-    if config.modbus or config.opcua:
+    if config.plcs:
         link = PlcLink(config.handshake)
-        listeners.append(link)
-        if config.modbus:
-            modbus = import_extra("edgeinspect.line.plc.modbus_server", "modbus")
-            listeners.append(modbus.ModbusServer(config.modbus, link))
-        if config.opcua:
-            opcua = import_extra("edgeinspect.line.plc.opcua_server", "opcua")
-            listeners.append(opcua.OpcUaServer(config.opcua, link))
+        listeners += [link, *(build_transport(section, plc, link) for section, plc in config.plcs.items())]
     if config.mqtt:
         listeners.append(import_extra("edgeinspect.line.mqtt", "mqtt").MqttPublisher(config.mqtt))
     return listeners
