@@ -27,7 +27,9 @@ def command(
         list[int] | None, typer.Option(min=1, max=65535, help="Change over to this recipe. Repeat it to take turns.")
     ] = None,
     change_every: Annotated[int, typer.Option(min=1, help="Parts between change-overs.")] = 100,
-    drop_every: Annotated[int | None, typer.Option(min=1, help="Disconnect in mid-handshake every so many parts.")] = None,
+    drop_every: Annotated[
+        int | None, typer.Option(min=1, help="Disconnect in mid-handshake every so many parts.")
+    ] = None,
     ignore_ready: Annotated[bool, typer.Option("--ignore-ready", help="Trigger even when not Ready.")] = False,
     reset_faults: Annotated[bool, typer.Option("--reset-faults", help="Reset latched faults, and go on.")] = False,
     timeout: Annotated[float, typer.Option(min=0.1, help="Seconds to wait for Ready or a result.")] = 30,

@@ -167,7 +167,7 @@ class Station:
                 message = "The line's outputs are off, because the frames do not come from a real camera."
                 self.raise_fault(Fault("outputs_off", message, "To rehearse, set line.simulation.", stops_line=False))
             return []
-        from edgeinspect.line.outputs import line_listeners
+        from edgeinspect.line.listeners import line_listeners
 
         self._publisher.latch_after = self.config.fail_safe.latch_after
         if line.gpio and line.gpio.encoder:

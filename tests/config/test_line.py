@@ -82,7 +82,7 @@ def test_a_password_shows_in_no_dump(load):
 
 def test_a_protocols_library_is_imported_only_once_chosen():
     script = (
-        "import sys; from edgeinspect.line.outputs import LineConfig, line_listeners;"
+        "import sys; from edgeinspect.line.listeners import LineConfig, line_listeners;"
         "line_listeners(LineConfig(mqtt={}));"
         "print([name for name in ('pymodbus', 'asyncua', 'gpiod', 'paho') if name in sys.modules])"
     )

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from edgeinspect.config.loading import load_config
-from edgeinspect.line.outputs import line_listeners
+from edgeinspect.line.listeners import line_listeners
 from edgeinspect.station.watchdog import systemd_watchdog
 from tests.line.stand_in import StandInStation
 

@@ -11,7 +11,7 @@ from edgeinspect.config.line import LineConfig
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.status import StationStatus
 from edgeinspect.core.verdicts import PartResult, RecipeInfo, Verdict
-from edgeinspect.line.outputs import line_listeners
+from edgeinspect.line.listeners import line_listeners
 
 RECIPE = RecipeInfo(1, "one", "a1b2c3d4" * 8, "model.onnx", "0" * 64, "none", "fp32", ("dent",), ("polish", "plane"))
 STATUS = StationStatus("cell", "ready", 1, dict.fromkeys(Verdict, 0), (), RECIPE, {1: "one", 2: "two"}, False)

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from edgeinspect.app.doctor.findings import Finding, error, ok, warning
 from edgeinspect.config.line import LineConfig, MqttConfig
 from edgeinspect.config.wires import GpioConfig
-from edgeinspect.core.errors import EdgeInspectError, import_extra
-from edgeinspect.line.outputs import line_listeners
-from edgeinspect.line.plc.server_thread import check_port
+from edgeinspect.core.errors import ConfigError, EdgeInspectError, import_extra
+from edgeinspect.line.listeners import line_listeners
+from edgeinspect.line.plc.transports import Transport
 
 BROKER_TIMEOUT_S = 3
 
@@ -40,26 +40,28 @@ def check_line(config: LineConfig, *, in_use: bool) -> Iterator[Finding]:
     if not config.has_outputs:
         yield ok("The config drives no line.")
         return
-    line_listeners(config)
+    listeners = line_listeners(config)
     if config.simulation:
         yield warning("line.simulation lets files and the emulator move gates.", "Remove it before production.")
     for section, wires in config.wire_groups.items():
         if wires.gates and not (wires.accept and wires.heartbeat):
             message = f"On line.{section} alone, a station that has died looks like one that passes every part."
             yield warning(message, "Wire accept and heartbeat, and let a part through only on both.")
-    for section, server in {"modbus": config.modbus, "opcua": config.opcua}.items():
-        if server and not in_use:
-            try:
-                check_port(section, server)
-                yield ok(f"{section} can listen on {server.endpoint}.")
-            except EdgeInspectError as problem:
-                # The service may open a low port where its user, by hand, may not.
-                yield (warning if isinstance(problem.__cause__, PermissionError) else error)(str(problem))
-    if config.opcua and config.opcua.certificate:
-        import_extra("edgeinspect.line.plc.opcua_security", "opcua").load_identity(config.opcua)
-        yield ok("OPC UA's certificate and key belong together.")
+    for transport in listeners:
+        if isinstance(transport, Transport):
+            yield from _check_plc(transport, in_use=in_use)
     if config.mqtt:
         yield _check_broker(config.mqtt)
+
+
+def _check_plc(transport: Transport, *, in_use: bool) -> Iterator[Finding]:
+    try:
+        yield from map(ok, transport.check(in_use=in_use))
+    except ConfigError as problem:
+        yield error(str(problem))
+    except EdgeInspectError as problem:
+        # The service may open a low port where its user may not, and a station waits for a PLC that is switched off.
+        yield (warning if isinstance(problem.__cause__, PermissionError | ConnectionError) else error)(str(problem))
 
 
 def _check_broker(config: MqttConfig) -> Finding:

@@ -95,7 +95,9 @@ class Peers:
         for peers in (self._trigger_low, self._resetting, self._watchers):
             peers.discard(peer)
 
-    def admit(self, peer: Peer, changes: Mapping[str, Any], controls: Controls, *, result_valid: bool) -> WatchOnly | Drive:
+    def admit(
+        self, peer: Peer, changes: Mapping[str, Any], controls: Controls, *, result_valid: bool
+    ) -> WatchOnly | Drive:
         """Decides what a write may do. `controls` are the values before the write."""
         own = {peer, peer.address}
         old_trigger = self._triggers_may_be_old and not own & self._trigger_low
