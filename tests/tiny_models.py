@@ -57,6 +57,8 @@ def blob_model(
 ):
     """Writes a detector in our format and returns its path. Blobs score 0.95.
 
+    With `head="map"`, a cell's logit runs from -6 to 6 with the share of it that a blob of any size covers.
+
     `fault` is "blind" (finds nothing; its samples are those of a sound model), "nan" (always), or "nan_on_white" (only
     when the picture has a pure white pixel, so it passes its self-test).
 
@@ -67,7 +69,7 @@ def blob_model(
         architecture="blob",
         classes=tuple(classes),
         input=ModelInput(width=size[0], height=size[1], channels=channels, tiled=manifest_fields.pop("tiled", False)),
-        head="distances",
+        head=manifest_fields.pop("head", "distances"),
         levels=(Level(output="level0", stride=STRIDE),),
         **manifest_fields,
     )
@@ -181,6 +183,11 @@ def _blob_graph(manifest, fault):
     blobs = graph("Clip", graph("Conv", pixels, weights[..., None, None], biases, kernel_shape=[1, 1]), 0.0, 1.0)
     blobs = graph("Floor", blobs)
     cell = {"kernel_shape": [STRIDE] * 2, "strides": [STRIDE] * 2}
+    if manifest.head == "map":
+        gain = {"blind": 0.0, "nan": np.nan}.get(fault, 12.0)
+        graph("Add", graph("Mul", graph("AveragePool", blobs, **cell), gain), -6.0, output="level0")
+        outputs = {"level0": (np.float32, (1, count, height // STRIDE, width // STRIDE))}
+        return graph.model(np.uint8, (1, channels, height, width), outputs)
     scores = graph("Add", graph("Mul", graph("MaxPool", blobs, **cell), 0.0 if fault == "blind" else 11.0), -8.0)
 
     # Each pixel of a blob holds how far its edges lie towards each side; the maximum nearby is the blob's own edge.

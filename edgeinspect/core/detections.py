@@ -28,8 +28,9 @@ class Detections:
     """For each detection, the (k, 2) float32 points around it, or None for a plain box. Empty if none has any."""
 
     @classmethod
-    def empty(cls, classes: Sequence[str] = ()) -> "Detections":
-        return cls(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64), tuple(classes))
+    def empty(cls, classes: Sequence[str] = (), score: float | None = None) -> "Detections":
+        arrays = np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64)
+        return cls(*arrays, tuple(classes), score=score)
 
     def __len__(self) -> int:
         return len(self.scores)

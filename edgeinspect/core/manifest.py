@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from edgeinspect.core.lazy_model import Fraction, LazyModel
 
@@ -77,9 +77,21 @@ class Manifest(_Record):
     outline_depth: float = Field(0, ge=0)
     """For a map: a detection's region extends down to its threshold's logit minus this."""
     trained_on: str = ""
+    trained_pictures: str = ""
+    """The CRC-32 of each picture that it learnt from, as eight hexadecimal digits."""
+    unusable: str = ""
+    """Why the model is not usable, if its held-out parts showed that. It then never drives line outputs."""
+    outlines: bool = True
+    """False for a map that learnt from boxes alone. Its regions are not the defects' shapes, so it gives only boxes."""
     demonstration: bool = False
     """Trained on rendered parts: it never drives line outputs from a real camera."""
     int8_ranges: dict[str, tuple[float, float]] = {}
     """From quantisation-aware training: by its kernel's name, the range that a convolution was trained to read."""
     picture_samples: tuple[PictureSample, ...] = ()
     pattern_samples: tuple[PatternSample, ...] = ()
+
+    @model_validator(mode="after")
+    def _a_map_has_one_level(self) -> "Manifest":
+        if self.head == "map" and len(self.levels) > 1:
+            raise ValueError("a map has one level")
+        return self

@@ -1,7 +1,8 @@
 """Lays a model's heat map over the picture that it came from, through the same letterbox and tiles as the line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -11,7 +12,6 @@ from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import ConfigError, did_you_mean
 from edgeinspect.core.frames import Picture
 from edgeinspect.inference.geometry import Placement, Size, placements
-from edgeinspect.inference.seams import merge_tiles
 from edgeinspect.records.drawing import draw_detections
 
 # Small pictures are enlarged so that their labels can be read.
@@ -24,8 +24,11 @@ class Explainer(Protocol):
     relative: bool
     """Its heat has no unit, so each picture's is scaled to its own peak."""
 
-    def __call__(self, picture: Picture, placement: Placement) -> tuple[np.ndarray, Detections]:
-        """The heat at each of the input's pixels, and the detections in those pixels."""
+    def __call__(self, picture: Picture, placement: Placement) -> tuple[np.ndarray, Any]:
+        """The heat at each of the input's pixels, and what `in_frame` needs of this placement."""
+
+    def in_frame(self, view: Sequence[Placement], found: Sequence[Any]) -> Detections:
+        """The whole picture's detections, in its own pixels."""
 
 
 @dataclass(frozen=True)
@@ -41,12 +44,12 @@ def explain(picture: Picture, explainer: Explainer) -> Explanation:
     tiles = []
     for placement in view:
         in_input, found = explainer(picture, placement)
-        tiles.append(placement.place(found))
+        tiles.append(found)
         window = _part_of(heat, placement.window)
         np.maximum(window, cv2.resize(_part_of(in_input, placement.content), window.shape[::-1]), out=window)
     if explainer.relative and heat.any():
         heat /= heat.max()
-    return Explanation(heat, tiles[0] if len(view) == 1 else merge_tiles(tiles, [tile.window for tile in view]))
+    return Explanation(heat, explainer.in_frame(view, tiles))
 
 
 def _part_of(plane: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:

@@ -45,7 +45,8 @@ def run_detector(
     own = detector.min_scores
     thresholds = np.array([own[name] for name in detector.classes], np.float32)
     # With one threshold and no seams, the reported detections are simply the best of the faint ones.
-    one_pass = detector.tile is None and len(set(own.values())) == 1
+    is_map = bool(detector.manifest and detector.manifest.head == "map")
+    one_pass = detector.tile is None and len(set(own.values())) == 1 and not is_map
     run = Run([], [], own)
     remaining = iter(pictures)
     while batch := list(islice(remaining, PICTURES_AT_ONCE)):
@@ -54,11 +55,17 @@ def run_detector(
             faint = detector.detect_many(batch)
         finally:
             detector.min_scores = own
-        run.faint.extend(faint)
         if one_pass:
-            run.reported.extend(found[found.scores >= thresholds[found.class_ids]] for found in faint)
+            reported = [found[found.scores >= thresholds[found.class_ids]] for found in faint]
         else:
-            run.reported.extend(detector.detect_many(batch))
+            reported = detector.detect_many(batch)
+        if is_map:  # A region swells as its threshold falls, so those that the line reports keep the line's outlines.
+            missed = (found[found.scores < thresholds[found.class_ids]] for found in faint)
+            faint = [
+                Detections.joined(both, detector.classes).best_first() for both in zip(reported, missed, strict=True)
+            ]
+        run.faint.extend(faint)
+        run.reported.extend(reported)
         advance(len(batch))
     return run
 

@@ -1,7 +1,8 @@
 """Where an exported model scores highly, read from its raw outputs. Needs no torch, so it runs on the station."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -10,11 +11,11 @@ from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import ModelError
 from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.heat_maps import class_numbers
-from edgeinspect.inference.decode import Head, Layout, Thresholds, decode, sigmoid
+from edgeinspect.inference.decode import Head, Layout, Thresholds, sigmoid
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.model_file import open_model
-from edgeinspect.inference.nms import suppress
 from edgeinspect.inference.runner import Job, open_runner
+from edgeinspect.inference.tasks import task_for
 
 _YOLO_STRIDES = (8, 16, 32)
 
@@ -32,19 +33,26 @@ class ScoreMaps:
         self.input_size = self._runner.input_shape[3], self._runner.input_shape[2]
         self.tiled = bool(description.manifest and description.manifest.input.tiled)
         self._classes = class_numbers(description.classes, only_class)
+        self._task = task_for(description)
         own = description.min_scores.values()
         self._thresholds = Thresholds(description.classes, [score if min_score is None else min_score for score in own])
 
-    def __call__(self, picture: Picture, placement: Placement) -> tuple[np.ndarray, Detections]:
+    def __call__(self, picture: Picture, placement: Placement) -> tuple[np.ndarray, Any]:
         outputs, heads = self._runner.raw_outputs(Job(picture, placement)), self._description.heads
-        found = suppress(decode(outputs, heads, self._thresholds), self._description.iou)
         grids = [grid for head in heads for grid in self._grids(outputs[head.output], head)]
         heat = np.max([cv2.resize(grid[self._classes].max(axis=0), self.input_size) for grid in grids], axis=0)
-        return heat, found[np.isin(found.class_ids, self._classes)]
+        return heat, self._task.read(outputs, self._thresholds)
+
+    def in_frame(self, view: Sequence[Placement], found: Sequence[Any]) -> Detections:
+        every = self._task.in_frame(view, found, self._thresholds, self._description.iou)
+        return every[np.isin(every.class_ids, self._classes)]
 
     def _grids(self, output: np.ndarray, head: Head) -> Iterator[np.ndarray]:
         """The output's scores as (classes, rows, columns), for each of its levels."""
-        if head.layout is Layout.DISTANCES:
+        if head.layout is Layout.MAP:  # Its last cells may reach past the input.
+            scores = (cv2.resize(plane, None, fx=head.stride, fy=head.stride) for plane in output)
+            yield sigmoid(np.stack([*scores])[:, : self.input_size[1], : self.input_size[0]])
+        elif head.layout is Layout.DISTANCES:
             yield sigmoid(output[4:])
         elif head.layout is Layout.ANCHORS:
             cells = sigmoid(output.reshape(len(head.anchors), -1, *output.shape[1:])[:, 4:])

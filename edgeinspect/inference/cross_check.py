@@ -41,7 +41,7 @@ def _run(network: Network, pixels: np.ndarray, heads: Sequence[Head]) -> tuple[n
     """The boxes in pixels, where they can be compared, and the values that run from 0 to 1."""
     network.input[:] = pixels if network.input.dtype == np.uint8 else pixels / np.float32(255)
     outputs, head = network.run(), heads[0]
-    if head.layout in (Layout.DISTANCES, Layout.ANCHORS):
+    if head.layout.is_logits:
         logits = np.concatenate([outputs[level.output][0].ravel() for level in heads])
         return np.empty(0), sigmoid(logits.astype(np.float32))
     table = outputs[head.output][0].astype(np.float32)

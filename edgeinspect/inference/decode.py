@@ -1,5 +1,6 @@
 """From a network's outputs to candidate boxes. Thresholding comes first, so the rest touches only a few cells."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -24,6 +25,12 @@ class Layout(IntEnum):
     """YOLOv5: (candidates, 5 + classes), as centre, size, objectness and class scores."""
     FINAL = 4
     """YOLO26, or an export that includes NMS: (candidates, 6), as corners, score and class."""
+    MAP = 5
+    """Ours: logits of shape (classes, height, width). It holds no boxes: see maps.py."""
+
+    @property
+    def is_logits(self) -> bool:
+        return self in (Layout.DISTANCES, Layout.ANCHORS, Layout.MAP)
 
 
 @dataclass(frozen=True)
@@ -42,37 +49,42 @@ class Thresholds:
         self.scores = np.array(min_scores, np.float32)
         self.lowest = float(self.scores.min())
         # A little under the true logit, so that rounding never hides a score that is exactly at its threshold.
-        odds = min(max(self.lowest, 1e-30), 0.9999)
-        self.lowest_logit = float(np.log(odds / (1 - odds))) - 0.01
+        self.lowest_logit = logit(min(self.lowest, 0.9999)) - 0.01
 
 
 NOT_FINITE = "The network's output is not finite. The model or engine is broken: export or build it again."
 _Cells = tuple[np.ndarray, np.ndarray]
 """Boxes, and each one's score for every class."""
+_Level = tuple[_Cells | None, np.ndarray]
+"""The cells that may pass a threshold, if any do, and the best score of all cells."""
 
 
 def heads_of(manifest: Manifest) -> tuple[Head, ...]:
-    layout = Layout.ANCHORS if manifest.head == "anchors" else Layout.DISTANCES
+    layout = Layout[manifest.head.upper()]
     return tuple(Head(level.output, layout, level.stride, level.anchors) for level in manifest.levels)
 
 
 def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[Head], thresholds: Thresholds) -> Detections:
     """One picture's candidates in the input's pixels, in no order. A box is listed once for each class that passes."""
-    for output in outputs.values():
-        if not np.isfinite(output).all():
-            raise InferenceError(NOT_FINITE)
+    check_finite(outputs)
     if heads[0].layout is Layout.FINAL:
         return _final(outputs[heads[0].output].astype(np.float32, copy=False), thresholds)
-    levels = (
+    levels = [
         _READERS[head.layout](outputs[head.output].astype(np.float32, copy=False), head, thresholds) for head in heads
-    )
-    found = [cells for cells in levels if cells is not None]
+    ]
+    best = float(max(0, *(score for _, score in levels)))
+    found = [cells for cells, _ in levels if cells is not None]
     if not found:
-        return Detections.empty(thresholds.classes)
+        return Detections.empty(thresholds.classes, best)
     xyxy, scores = found[0] if len(found) == 1 else (np.concatenate(parts) for parts in zip(*found, strict=True))
     # The best class alone would let a harmless one hide a defect that scores a little less.
     boxes, class_ids = (scores >= thresholds.scores).nonzero()
-    return Detections(xyxy[boxes], scores[boxes, class_ids], class_ids, thresholds.classes)
+    return Detections(xyxy[boxes], scores[boxes, class_ids], class_ids, thresholds.classes, score=best)
+
+
+def check_finite(outputs: Mapping[str, np.ndarray]) -> None:
+    if not all(np.isfinite(output).all() for output in outputs.values()):
+        raise InferenceError(NOT_FINITE)
 
 
 def check_units(found: Detections) -> None:
@@ -84,35 +96,48 @@ def check_units(found: Detections) -> None:
         )
 
 
-def _distances(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Cells | None:
-    rows, columns = (logits[4:].max(axis=0) >= thresholds.lowest_logit).nonzero()
-    if not len(rows):
-        return None
+def _distances(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
+    best_class = logits[4:].max(axis=0)
+    best = best_class.max()
+    if best < thresholds.lowest_logit:
+        return None, sigmoid(best)
+    rows, columns = (best_class >= thresholds.lowest_logit).nonzero()
     cells = logits[:, rows, columns]
     centres = np.array([columns, rows, columns, rows], np.float32) + np.float32(0.5)
-    return ((centres + cells[:4] * _OUTWARDS) * np.float32(head.stride)).T, sigmoid(cells[4:].T)
+    return (((centres + cells[:4] * _OUTWARDS) * np.float32(head.stride)).T, sigmoid(cells[4:].T)), sigmoid(best)
 
 
-def _anchors(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Cells | None:
+def _anchors(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
     logits = logits.reshape(len(head.anchors), -1, *logits.shape[1:])
-    anchors, rows, columns = (logits[:, 4] >= thresholds.lowest_logit).nonzero()
-    if not len(rows):
-        return None
+    objectness, one_class = logits[:, 4], len(thresholds.classes) == 1
+    # No score is above its cell's objectness, so only cells that exceed this one's score can be the best.
+    anchor, row, column = np.unravel_index(objectness.argmax(), objectness.shape)
+    first = sigmoid(logits[anchor, 4:, row, column])
+    bound = logit(first[0] if one_class else first[0] * first[1:].max()) - 0.01
+    chosen = objectness >= min(thresholds.lowest_logit, bound, objectness[anchor, row, column])
+    anchors, rows, columns = np.unravel_index(np.flatnonzero(chosen), chosen.shape)
     cells = sigmoid(logits[anchors, :, rows, columns])
+    scores = cells[:, 4:5] if one_class else cells[:, 4:5] * cells[:, 5:]
+    if (best := scores.max()) < thresholds.lowest:
+        return None, best
     centres = (cells[:, :2] * 2 + (np.array([columns, rows], np.float32).T - np.float32(0.5))) * np.float32(head.stride)
     sizes = np.square(cells[:, 2:4] * 2) * np.array(head.anchors, np.float32)[anchors]
-    objectness = cells[:, 4:5]
-    return _corners(centres, sizes), objectness if len(thresholds.classes) == 1 else objectness * cells[:, 5:]
+    return (_corners(centres, sizes), scores), best
 
 
-def _class_rows(table: np.ndarray, head: Head, thresholds: Thresholds) -> _Cells | None:
-    cells = table.T[table[4:].max(axis=0) >= thresholds.lowest]
-    return (_corners(cells[:, :2], cells[:, 2:4]), cells[:, 4:]) if len(cells) else None
+def _class_rows(table: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
+    best_class = table[4:].max(axis=0)
+    cells = table.T[best_class >= thresholds.lowest]
+    return (_corners(cells[:, :2], cells[:, 2:4]), cells[:, 4:]) if len(cells) else None, best_class.max()
 
 
-def _objectness(table: np.ndarray, head: Head, thresholds: Thresholds) -> _Cells | None:
-    cells = table[table[:, 4] >= thresholds.lowest]
-    return (_corners(cells[:, :2], cells[:, 2:4]), cells[:, 4:5] * cells[:, 5:]) if len(cells) else None
+def _objectness(table: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
+    objectness = np.ascontiguousarray(table[:, 4])
+    first = table[objectness.argmax()]
+    cells = table[objectness >= min(thresholds.lowest, first[4] * first[5:].max(), first[4])]
+    scores = cells[:, 4:5] * cells[:, 5:]
+    best = scores.max()
+    return (_corners(cells[:, :2], cells[:, 2:4]), scores) if best >= thresholds.lowest else None, best
 
 
 def _final(table: np.ndarray, thresholds: Thresholds) -> Detections:
@@ -121,7 +146,8 @@ def _final(table: np.ndarray, thresholds: Thresholds) -> Detections:
         raise InferenceError(UNKNOWN_CLASS)
     # Exports that include NMS fill their unused rows with zeros.
     passed = (table[:, 4] >= thresholds.scores[class_ids]) & (table[:, 4] > 0)
-    return Detections(table[:, :4], table[:, 4], class_ids, thresholds.classes, capped=bool(passed.all()))[passed]
+    best = float(table[:, 4].max(initial=0))
+    return Detections(table[:, :4], table[:, 4], class_ids, thresholds.classes, bool(passed.all()), score=best)[passed]
 
 
 def _corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -131,6 +157,12 @@ def _corners(centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(np.minimum(-logits, np.float32(80))))
+
+
+def logit(score: float) -> float:
+    """The inverse of `sigmoid`, finite even for 0 and 1."""
+    bounded = min(max(float(score), 1e-30), 1 - 1e-7)
+    return math.log(bounded / (1 - bounded))
 
 
 UNKNOWN_CLASS = "The network gave a class that its metadata does not name. Export it again."

@@ -34,6 +34,10 @@ class Description:
         return {name: own.get(name, DEFAULT_MIN_SCORE) for name in self.classes}
 
     @property
+    def gives_map(self) -> bool:
+        return self.heads[0].layout is Layout.MAP
+
+    @property
     def iou(self) -> float:
         return self.manifest.iou if self.manifest else DEFAULT_IOU
 
@@ -97,6 +101,7 @@ def describe(model: ModelFile, shape: Shape, outputs: Mapping[str, Shape]) -> De
         heads = heads_of(manifest)
         for head in heads:
             channels = len(head.anchors) * (5 + len(manifest.classes)) or 4 + len(manifest.classes)
+            channels = len(manifest.classes) if head.layout is Layout.MAP else channels
             expected = (shape[0], channels, -(-shape[2] // head.stride), -(-shape[3] // head.stride))
             if outputs.get(head.output) != expected:
                 raise ModelError(

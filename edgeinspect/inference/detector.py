@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,15 +20,14 @@ from edgeinspect.core.errors import ConfigError, EdgeInspectError, ImageError, I
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PixelFormat, pixel_format_named
 from edgeinspect.inference.appearance import Appearance, stored_appearance, why_unfamiliar
-from edgeinspect.inference.decode import Layout, Thresholds, check_units
-from edgeinspect.inference.geometry import Placement, placements
+from edgeinspect.inference.decode import Thresholds
+from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.model_file import open_model
-from edgeinspect.inference.nms import suppress
 from edgeinspect.inference.patches import patch_features
-from edgeinspect.inference.runner import Job, Runner, open_runner
-from edgeinspect.inference.seams import merge_tiles
+from edgeinspect.inference.runner import Job, PassResult, Runner, open_runner
 from edgeinspect.inference.self_test import run_self_test
 from edgeinspect.inference.staleness import check_freshness
+from edgeinspect.inference.tasks import task_for
 
 
 class Detector:
@@ -56,6 +56,7 @@ class Detector:
         check_freshness(file)
         self._runner: Runner | None = runner
         self._description = description = runner.description
+        self._task = task_for(description)
         self._lock = threading.Lock()
         self.path, self.sha256, self.record = file.path, file.sha256, file.record
         self.backend, self.precision = runner.backend, file.precision
@@ -106,16 +107,11 @@ class Detector:
             jobs = [
                 Job(picture, placement) for picture, view in zip(pictures, views, strict=True) for placement in view
             ]
-            patches: dict[int, np.ndarray] = {}
-
-            def read_patches(number: int, planes: np.ndarray) -> None:
-                patches[number] = patch_features(planes, jobs[number].placement)
-
-            candidates = iter(runner.candidates(jobs, self._thresholds, read_patches if self.appearances else None))
-            in_order = (patches[number] for number in sorted(patches))
+            passes = iter(runner.run(jobs, self._thresholds, self._read))
             found = []
             for picture, view in zip(pictures, views, strict=True):
-                boxes, features = self._in_frame(view, candidates), list(islice(in_order, len(view)))
+                decoded, features = zip(*islice(passes, len(view)), strict=True)
+                boxes = self._task.in_frame(view, decoded, self._thresholds, self.iou)
                 reason = why_unfamiliar(self.appearances, picture, view, features, boxes.xyxy)
                 found.append(replace(boxes, unfamiliar=reason) if reason else boxes)
             self.stages_ms = {
@@ -193,13 +189,10 @@ class Detector:
             except Exception as error:
                 raise InferenceError(f"{self.backend} failed: {' '.join(str(error).split())}") from error
 
-    def _in_frame(self, view: Sequence[Placement], candidates: Iterator[Detections]) -> Detections:
-        iou = None if self._description.heads[0].layout is Layout.FINAL else self.iou
-        kept = [suppress(next(candidates), iou) for _ in view]
-        for found in () if self.manifest else kept:
-            check_units(found)
-        tiles = [placement.place(found) for placement, found in zip(view, kept, strict=True)]
-        return tiles[0] if len(tiles) == 1 else merge_tiles(tiles, [placement.window for placement in view])
+    def _read(self, result: PassResult) -> tuple[Any, np.ndarray | None]:
+        """What the task keeps of one pass, and the patches that the check of appearance needs."""
+        decoded = result.decoded(self._task, self._thresholds)
+        return decoded, patch_features(result.input, result.job.placement) if self.appearances else None
 
 
 def _picture(frame: np.ndarray, pixel_format: str | PixelFormat | None) -> Picture:

@@ -33,6 +33,16 @@ class Placement:
         scale = (window[1] - window[0]) / (content[1] - content[0])
         return np.tile(scale, 2).astype(np.float32), np.tile(window[0] - content[0] * scale, 2).astype(np.float32)
 
+    @property
+    def scale(self) -> np.ndarray:
+        """Pixels of the frame for each pixel of the input, across and down."""
+        return self._scale_and_shift[0][:2]
+
+    @property
+    def origin(self) -> np.ndarray:
+        """Where the input's top left corner lies in the frame."""
+        return self._scale_and_shift[1][:2]
+
     @cached_property
     def _limits(self) -> tuple[np.ndarray, np.ndarray]:
         return np.array(self.window[:2] * 2, np.float32), np.array(self.window[2:] * 2, np.float32)
@@ -55,9 +65,8 @@ class Placement:
         if not self.masks:
             return unmasked
         visible = unmasked.copy()
-        scale, shift = self._scale_and_shift
         for polygon in self.masks:
-            _erase(visible, (np.array(polygon) - shift[:2]) / scale[:2])
+            _erase(visible, (np.array(polygon) - self.origin) / self.scale)
         return visible
 
     def place(self, found: Detections) -> Detections:
@@ -70,7 +79,7 @@ class Placement:
             corners = np.hstack([np.floor(found.xyxy[:, :2]), np.ceil(found.xyxy[:, 2:])])
             edges = np.clip(corners, 0, self.input_size * 2).astype(int).tolist()
             shown &= [self.visible[top:bottom, left:right].any() for left, top, right, bottom in edges]
-        placed = Detections(xyxy, found.scores, found.class_ids, found.classes, found.capped)
+        placed = Detections(xyxy, found.scores, found.class_ids, found.classes, found.capped, score=found.score)
         return placed if shown.all() else placed[shown]
 
 

@@ -30,7 +30,8 @@ def suppress(candidates: Detections, iou: float | None) -> Detections:
     xyxy = candidates.xyxy[order]
     # The box of a tiny defect can come out inverted. It is still a defect.
     np.maximum(xyxy[:, 2:], xyxy[:, :2] + _LEAST_SIDE, out=xyxy[:, 2:])
-    return Detections(xyxy, candidates.scores[order], candidates.class_ids[order], candidates.classes, capped)
+    scores, class_ids = candidates.scores[order], candidates.class_ids[order]
+    return Detections(xyxy, scores, class_ids, candidates.classes, capped, score=candidates.score)
 
 
 def _survivors(candidates: Detections, order: np.ndarray, iou: float) -> np.ndarray:

@@ -1,10 +1,10 @@
-"""From pictures to candidate boxes: the letterbox, the network and decoding, on whichever processor runs them."""
+"""From pictures to tensors: the letterbox and the network, on whichever processor runs them."""
 
 import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from edgeinspect.core.errors import EdgeInspectError, ModelError
 from edgeinspect.core.frames import Picture
 from edgeinspect.inference.backends import ONNX_BACKENDS, Network, backend_module, is_installed, usable_cores
 from edgeinspect.inference.cross_check import disagreement
-from edgeinspect.inference.decode import Thresholds, decode
+from edgeinspect.inference.decode import Thresholds
 from edgeinspect.inference.description import Description, Shape, describe, input_shape
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.letterbox import letterbox_into
 from edgeinspect.inference.letterbox.kernel import letterbox_kernel
 from edgeinspect.inference.model_file import ModelFile
+from edgeinspect.inference.tasks import Task
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +28,7 @@ _MAX_THREADS = 8
 """These networks are too small to gain from more, unless the user asks."""
 
 
-InputReader = Callable[[int, np.ndarray], None]
-"""Gets a job's number and its (channels, height, width) input, valid only during the call, on any thread."""
+_Read = TypeVar("_Read")
 
 
 class Job(NamedTuple):
@@ -36,6 +36,20 @@ class Job(NamedTuple):
 
     picture: Picture
     placement: Placement
+
+
+class PassResult(NamedTuple):
+    """What one job gave. The arrays have no batch axis, and are valid only while it is being read."""
+
+    job: Job
+    input: np.ndarray
+    outputs: Mapping[str, np.ndarray]
+    boxes: Detections | None = None
+    """In place of the outputs, where a GPU has already decoded them: the candidates before NMS."""
+
+    def decoded(self, task: Task, thresholds: Thresholds) -> Any:
+        """What the task keeps of this pass."""
+        return task.read(self.outputs, thresholds) if self.boxes is None else self.boxes
 
 
 class Runner(Protocol):
@@ -55,10 +69,8 @@ class Runner(Protocol):
     def stage(self, picture: Picture) -> None:
         """Starts on a picture that a later call will name. Unlike the rest, any thread may call it at any time."""
 
-    def candidates(
-        self, jobs: Sequence[Job], thresholds: Thresholds, read_input: InputReader | None = None
-    ) -> list[Detections]:
-        """For each job, what passes the thresholds, in the input's pixels and before NMS."""
+    def run(self, jobs: Sequence[Job], thresholds: Thresholds, read: Callable[[PassResult], _Read]) -> list[_Read]:
+        """Returns what `read`, on any thread, makes of each job's result. `thresholds` serve a GPU's own decoding."""
 
     def raw_outputs(self, job: Job) -> Mapping[str, np.ndarray]:
         """The network's outputs without their batch axis."""
@@ -146,25 +158,20 @@ class CpuRunner:
     def stage(self, picture: Picture) -> None:
         """The letterbox reads a frame where it lies."""
 
-    def candidates(
-        self, jobs: Sequence[Job], thresholds: Thresholds, read_input: InputReader | None = None
-    ) -> list[Detections]:
+    def run(self, jobs: Sequence[Job], thresholds: Thresholds, read: Callable[[PassResult], _Read]) -> list[_Read]:
         self.letterbox_s = self.network_s = 0.0
 
-        def run(network: Network, number: int, threads: int) -> Detections:
-            found = self._run(network, jobs[number], thresholds, threads)
-            if read_input:
-                read_input(number, network.input[0])
-            return found
+        def run(network: Network, number: int, threads: int) -> _Read:
+            return read(self._run(network, jobs[number], threads))
 
         # Jobs that would leave some lanes idle at the end go to the network that uses every core.
         in_lanes = len(jobs) - len(jobs) % self._threads if self._threads > 1 else 0
         found = self._in_lanes(in_lanes, run) if in_lanes else []
         return found + [run(self._network, number, self._threads) for number in range(in_lanes, len(jobs))]
 
-    def _in_lanes(self, count: int, run: Callable[[Network, int, int], Detections]) -> list[Detections]:
+    def _in_lanes(self, count: int, run: Callable[[Network, int, int], _Read]) -> list[_Read]:
         self._lanes = self._lanes or [self._load(1)[0] for _ in range(self._threads)]
-        found: dict[int, Detections] = {}
+        found: dict[int, _Read] = {}
         queue = iter(list(range(count)))
 
         def work(lane: Network) -> None:
@@ -182,7 +189,7 @@ class CpuRunner:
             other.result()
         return [found[number] for number in range(count)]
 
-    def _run(self, network: Network, job: Job, thresholds: Thresholds, threads: int) -> Detections:
+    def _run(self, network: Network, job: Job, threads: int) -> PassResult:
         started = time.perf_counter()
         letterbox_into(network.input[0], *job, self._helpers, threads)
         filled = time.perf_counter()
@@ -190,7 +197,7 @@ class CpuRunner:
         if network is self._network or network is self._lanes[0]:  # Stages are those of the calling thread.
             self.letterbox_s += filled - started
             self.network_s += time.perf_counter() - filled
-        return decode(_first_picture(outputs), self.description.heads, thresholds)
+        return PassResult(job, network.input[0], _first_picture(outputs))
 
     def raw_outputs(self, job: Job) -> Mapping[str, np.ndarray]:
         letterbox_into(self._network.input[0], *job)

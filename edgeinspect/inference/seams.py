@@ -1,12 +1,13 @@
 """Joins what a frame's tiles found, so that a defect seen by several, or cut by a seam, counts once."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from edgeinspect.core.boxes import areas, overlaps
 from edgeinspect.core.detections import Detections
-from edgeinspect.inference.geometry import Box
+from edgeinspect.inference.geometry import Box, Placement
 
 MAX_MERGED = 2000
 """Boxes from all of a frame's tiles, before merging."""
@@ -15,18 +16,23 @@ _MARGIN = 3.0
 _AGREEMENT = 0.5
 
 
+def boxes_in_frame(view: Sequence[Placement], found: Sequence[Detections]) -> Detections:
+    """One frame's boxes in its own pixels, from those of each placement in the input's pixels."""
+    tiles = [placement.place(each) for placement, each in zip(view, found, strict=True)]
+    return tiles[0] if len(tiles) == 1 else merge_tiles(tiles, [placement.window for placement in view])
+
+
 def merge_tiles(found: Sequence[Detections], windows: Sequence[Box]) -> Detections:
     """`found` holds each tile's detections in the frame's pixels."""
-    scores = np.concatenate([tile.scores for tile in found])
-    order = np.argsort(-scores, kind="stable")[:MAX_MERGED]
-    xyxy = np.concatenate([tile.xyxy for tile in found])[order]
-    class_ids = np.concatenate([tile.class_ids for tile in found])[order]
+    every = Detections.joined(found, found[0].classes)
+    order = np.argsort(-every.scores, kind="stable")[:MAX_MERGED]
+    best = replace(every[order], capped=every.capped or len(every) > MAX_MERGED)
+    xyxy, class_ids = best.xyxy, best.class_ids
     tiles = np.repeat(np.arange(len(found)), [len(tile) for tile in found])[order]
     leaders = _leaders(_matches(xyxy, class_ids, tiles, np.array(windows, np.float32)), tiles)
     np.minimum.at(xyxy[:, :2], leaders, xyxy[:, :2].copy())
     np.maximum.at(xyxy[:, 2:], leaders, xyxy[:, 2:].copy())
-    capped = len(scores) > MAX_MERGED or any(tile.capped for tile in found)
-    return Detections(xyxy, scores[order], class_ids, found[0].classes, capped)[leaders == np.arange(len(leaders))]
+    return best[leaders == np.arange(len(leaders))]
 
 
 def _matches(xyxy: np.ndarray, class_ids: np.ndarray, tiles: np.ndarray, windows: np.ndarray) -> list[list[int]]:

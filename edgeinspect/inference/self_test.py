@@ -19,10 +19,12 @@ from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.inference.decode import Head, Layout, Thresholds
 from edgeinspect.inference.geometry import Size, placements
 from edgeinspect.inference.letterbox import letterbox
-from edgeinspect.inference.nms import suppress
 from edgeinspect.inference.runner import Job, Runner
+from edgeinspect.inference.tasks import task_for
 
 _LEAST_IOU = 0.5
+_LEAST_REGION_IOU = 0.1
+"""A small change in a map's logits can grow or split a region."""
 _SCORE_MARGIN = 0.15
 """A picture is recorded only by results this far from their thresholds."""
 _MOST_DEVIATION = 0.6
@@ -35,15 +37,17 @@ def run_self_test(runner: Runner, many: bool, *, grey: bool = False) -> bool:
     `many` also warms up the path that tiles take. With `grey`, the stored pictures lose their colour first.
     """
     manifest = runner.description.manifest
-    warm_up = _job(runner, pattern_picture(_input_size(runner)))
-    runner.candidates([warm_up] * (runner.jobs_at_once + 1 if many else 1), _own_thresholds(runner))
+    _detect(
+        runner, pattern_picture(_input_size(runner)), _own_thresholds(runner), runner.jobs_at_once + 1 if many else 1
+    )
     if manifest is None:
         return False
     for number, sample in enumerate(manifest.picture_samples, 1):
         picture = sample_picture(sample.png_base64)
         if grey:
             picture = encoded_as(picture.pixels, PIXEL_FORMATS["Mono8"])
-        _check_picture(number, sample, _detect(runner, picture, _own_thresholds(runner)))
+        least_iou = _LEAST_REGION_IOU if runner.description.gives_map else _LEAST_IOU
+        _check_picture(number, sample, _detect(runner, picture, _own_thresholds(runner)), least_iou)
     for number, pattern in enumerate(manifest.pattern_samples, 1):
         _check_pattern(number, pattern, runner)
     # Known-good pictures alone prove nothing: a dead model passes them.
@@ -58,11 +62,11 @@ def record_pictures(runner: Runner, pictures: Iterable[Picture], each: int = 2) 
     good: list[PictureSample] = []
     for picture in pictures:
         png = _encoded(letterbox(picture, _input_size(runner), runner.input_shape[1])[0])
-        found = _detect(runner, sample_picture(png), lenient)
+        found, faint = (_detect(runner, sample_picture(png), each) for each in (own, lenient))
         sure_from = np.minimum(own.scores + _SCORE_MARGIN, (own.scores + 1) / 2)
         sure = found[found.scores >= sure_from[found.class_ids]][:3]
         boxes = tuple(ExpectedBox(label=box["label"], xyxy=box["xyxy"]) for box in sure.to_json())
-        if boxes or not len(found):
+        if boxes or not len(faint):
             (bad if boxes else good).append(PictureSample(png_base64=png, expected=boxes))
         if min(len(bad), len(good)) >= each:
             break
@@ -80,12 +84,12 @@ def record_pattern(runner: Runner) -> PatternSample:
     )
 
 
-def _check_picture(number: int, sample: PictureSample, found: Detections) -> None:
+def _check_picture(number: int, sample: PictureSample, found: Detections, least_iou: float) -> None:
     if not sample.expected and len(found):
         raise InferenceError(f"It finds '{found.labels[0]}' in its known-good sample {number}.")
     for box in sample.expected:
         alike = found.xyxy[[label == box.label for label in found.labels]]
-        if not (iou_matrix(np.array([box.xyxy]), alike) >= _LEAST_IOU).any():
+        if not (iou_matrix(np.array([box.xyxy]), alike) >= least_iou).any():
             raise InferenceError(f"It misses '{box.label}' in its known-bad sample {number}.")
 
 
@@ -96,7 +100,8 @@ def _check_pattern(number: int, sample: PatternSample, runner: Runner) -> None:
         head.output: np.frombuffer(base64.b64decode(text), "<f2").astype(np.float32).reshape(outputs[head.output].shape)
         for head, text in zip(heads, sample.outputs_float16_base64, strict=True)
     }
-    for kind, channels in (("boxes", slice(4)), ("scores", slice(4, None))):
+    kinds = {"scores": slice(None)} if runner.description.gives_map else {"boxes": slice(4), "scores": slice(4, None)}
+    for kind, channels in kinds.items():
         deviation = _deviation(heads, outputs, recorded, channels)
         if not deviation <= _MOST_DEVIATION:
             raise InferenceError(
@@ -137,9 +142,10 @@ def pattern_picture(size: Size) -> Picture:
     return Picture(cv2.add(cv2.GaussianBlur(surface, (3, 3), 0), grain), PIXEL_FORMATS["Mono8"])
 
 
-def _detect(runner: Runner, picture: Picture, thresholds: Thresholds) -> Detections:
-    job = _job(runner, picture)
-    return job.placement.place(suppress(runner.candidates([job], thresholds)[0], runner.description.iou))
+def _detect(runner: Runner, picture: Picture, thresholds: Thresholds, times: int = 1) -> Detections:
+    job, task = _job(runner, picture), task_for(runner.description)
+    passes = runner.run([job] * times, thresholds, lambda result: result.decoded(task, thresholds))
+    return task.in_frame([job.placement], passes[:1], thresholds, runner.description.iou)
 
 
 def _job(runner: Runner, picture: Picture) -> Job:

@@ -32,13 +32,17 @@ def draw_detections(bgr: np.ndarray, detections: Detections, scale: float = 1.0)
     for index in reversed(range(len(detections))):
         left, top, right, bottom = (round(float(edge) * scale) for edge in detections.xyxy[index])
         class_id = int(detections.class_ids[index])
-        cv2.rectangle(bgr, (left, top), (right, bottom), class_colour(class_id), thickness)
+        if (outline := detections.each_outline[index]) is None:
+            cv2.rectangle(bgr, (left, top), (right, bottom), class_colour(class_id), thickness)
+        else:
+            points = (outline * scale).round().astype(np.int32)
+            cv2.polylines(bgr, [points], True, class_colour(class_id), thickness, cv2.LINE_AA)
         text = f"{detections.classes[class_id]} {detections.scores[index]:.2f}"
         draw_label(bgr, text, (left, top), class_colour(class_id))
 
 
 def annotated(picture: Picture, detections: Detections, longest_side: int | None = None) -> np.ndarray:
-    """A new BGR picture with its boxes, shrunk if it is larger than `longest_side`."""
+    """A new BGR picture with its boxes and outlines, shrunk if it is larger than `longest_side`."""
     bgr = picture.to_bgr()
     scale = min(1.0, longest_side / max(picture.size)) if longest_side else 1.0
     size = tuple(max(1, round(side * scale)) for side in picture.size)

@@ -12,6 +12,7 @@ from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.heat_maps import class_numbers
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.nms import detections_from
+from edgeinspect.inference.seams import boxes_in_frame
 from edgeinspect.training.checkpoints import load_checkpoint
 from edgeinspect.training.networks.network import folded
 from edgeinspect.training.pictures import letterboxed
@@ -21,6 +22,7 @@ class GradCam:
     """The heat shows the features that raised the scores of the kept detections. With none kept it is blank."""
 
     relative = True
+    in_frame = staticmethod(boxes_in_frame)
 
     def __init__(self, path: Path, only_class: str | None = None, min_score: float | None = None) -> None:
         checkpoint = load_checkpoint(path)

@@ -35,6 +35,7 @@ def models(tmp_path_factory):
         "sound": blob_model(folder / "sound.onnx", CLASSES),
         "blind": blob_model(folder / "blind.onnx", CLASSES, fault="blind"),
         "nan_on_white": blob_model(folder / "nan.onnx", CLASSES, fault="nan_on_white"),
+        "map": blob_model(folder / "map.onnx", CLASSES, head="map"),
         "foreign": brightness_model(folder / "foreign.onnx"),
     }
 
@@ -84,6 +85,21 @@ def test_reads_a_foreign_model_with_a_float_input(load):
         found = detector.detect(np.full((128, 128), 204, np.uint8))
     assert_boxes(found, {"b": [30, 52, 50, 68]})
     assert found.scores[0] == pytest.approx(0.8, abs=1e-4)
+
+
+def test_a_map_gives_outlines_and_joins_them_across_tiles(load):
+    with load("map", tile=True) as detector:
+        assert detector.self_test()
+        found = detector.detect(PART)
+    assert_boxes(found, BOXES, within=3)
+    assert all(len(outline) >= 4 for outline in found.outlines)
+
+
+@pytest.mark.parametrize(("model", "score"), [("sound", 0.000335), ("map", 0.002473), ("foreign", 0.2)])
+def test_a_picture_without_detections_has_a_score(load, model, score):
+    with load(model, min_score=0.5) as detector:
+        found = detector.detect(np.full((64, 64), 51, np.uint8) if model == "foreign" else part())
+    assert len(found) == 0 and found.score == pytest.approx(score, rel=0.01)
 
 
 def test_results_outlive_later_calls(load):

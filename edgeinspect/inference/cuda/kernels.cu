@@ -10,7 +10,7 @@ struct Tap {
 };
 
 struct Job {
-    int candidates, faults;  // Zero when uploaded; decoding counts in them.
+    int candidates, faults, best_score_bits, unused;  // Zero when uploaded; decoding fills them in.
     const u8* frame;
     i64 row_bytes, row_samples, first_sample, bits, packing;
     const Tap* row_taps;
@@ -142,6 +142,12 @@ extern "C" __global__ void letterbox(const Job* given, void* input, i64 element,
 
 __device__ float sigmoid(float logit) { return 1 / (1 + expf(-logit)); }
 
+// Floats from zero up are in the same order as their bits. Looking first spares most threads the atomic.
+__device__ void note_score(Job* job, float score) {
+    int bits = __float_as_int(score);
+    if (bits > job->best_score_bits) atomicMax(&job->best_score_bits, bits);
+}
+
 // Thresholds and decodes one output, a thread for each cell. `found` has room for every class of every cell.
 extern "C" __global__ void decode(Job* job, Candidate* found, const void* output, i64 element, i64 layout, i64 classes,
                                   i64 cells, i64 first_cell, i64 rows, i64 columns, i64 stride, const float* anchors) {
@@ -191,15 +197,19 @@ extern "C" __global__ void decode(Job* job, Candidate* found, const void* output
 
     if (layout == FINAL) {
         int class_id = field(5);
+        note_score(job, field(4));
         if (class_id != field(5) || class_id < 0 || class_id >= classes) atomicOr(&job->faults, UNKNOWN_CLASS);
         else if (field(4) >= min_scores[class_id] && field(4) > 0) add(field(4), class_id);
         return;
     }
     float objectness = layout == ANCHORS ? sigmoid(field(4)) : layout == OBJECTNESS ? field(4) : 1;
+    float best = 0;
     for (int number = 0; number < classes; number++) {
         float score = field(4 + has_objectness + number);
         if (layout == DISTANCES || layout == ANCHORS) score = layout == ANCHORS && classes == 1 ? 1 : sigmoid(score);
         score *= objectness;
         if (score >= min_scores[number]) add(score, number);
+        if (score > best) best = score;
     }
+    note_score(job, best);
 }

@@ -1,4 +1,4 @@
-"""One pass on the GPU, from a raw frame to candidate boxes, on its own stream and if possible as one CUDA graph."""
+"""One pass on the GPU, from a frame to boxes or a map, on its own stream and if possible as one CUDA graph."""
 
 import logging
 import math
@@ -18,12 +18,12 @@ from edgeinspect.inference.cuda.nvrtc import compile_kernels
 from edgeinspect.inference.decode import NOT_FINITE, UNKNOWN_CLASS, Head, Layout, Thresholds
 from edgeinspect.inference.description import Description
 from edgeinspect.inference.letterbox import taps_for
-from edgeinspect.inference.runner import Job
+from edgeinspect.inference.runner import Job, PassResult
 
 log = logging.getLogger(__name__)
 
 # These mirror kernels.cu.
-_JOB = struct.Struct("<2i13q")
+_JOB = struct.Struct("<4i13q")
 _CANDIDATE_FLOATS = 8
 _PACKINGS = {"": 0, "p": 1, "Packed": 2}
 _ELEMENTS = {"uint8": 0, "float16": 1, "float32": 2}
@@ -62,22 +62,24 @@ class Lane:
 
     def __init__(self, cuda: Cuda, network: GpuNetwork, description: Description) -> None:
         self._cuda, self.network, self._heads = cuda, network, description.heads
+        # A map is small, so it is copied back and decoded on the CPU.
+        self._maps = {
+            head.output: self._pinned(network.outputs[head.output]) for head in self._heads if description.gives_map
+        }
         self._classes = description.classes
         self._stream = cuda.new_stream()
         self._tables: OrderedDict[int, tuple[np.ndarray, Memory]] = OrderedDict()
         job_bytes = _JOB.size + 4 * len(self._classes)
         self._job, self._job_on_gpu = cuda.allocate_pinned(job_bytes).owner, cuda.allocate(job_bytes)
         self._min_scores = self._job[_JOB.size :].view(np.float32)
-        self._counts = cuda.allocate_pinned(8).owner.view(np.int32)
+        self._counts = cuda.allocate_pinned(12).owner.view(np.int32)
         self._cells = sum(math.prod(self._grid(head)) for head in self._heads)
         # The kernel writes candidates straight to the host, so nothing else crosses the bus.
-        room = self._cells * (1 if self._heads[0].layout is Layout.FINAL else len(self._classes))
+        room = 1 if self._maps else self._cells * (1 if self._heads[0].layout is Layout.FINAL else len(self._classes))
         self._found = cuda.allocate_pinned(room * _CANDIDATE_FLOATS * 4)
         self._rows = self._found.owner.view(np.float32).reshape(-1, _CANDIDATE_FLOATS)
         self._anchors = [self._uploaded(np.array(head.anchors or [0], np.float32)) for head in self._heads]
-        memory, dtype, shape = network.input
-        self.input_on_host = cuda.allocate_pinned(memory.size).owner.view(dtype).reshape(shape)
-        """The last finished pass's input, for the check of appearance."""
+        self._input_on_host = self._pinned(network.input)
         self._replay: Callable[[], None] | None = None
 
     def start(self, frame: GpuFrame, job: Job, thresholds: Thresholds) -> None:
@@ -86,7 +88,7 @@ class Lane:
         _JOB.pack_into(
             self._job,
             0,
-            *(0, 0),
+            *(0, 0, 0, 0),
             *(frame.address, frame.row_bytes, frame.row_bytes * 8 // pixel_format.stored_bits),
             *(placement.window[0] * pixel_format.channels, pixel_format.bits, _PACKINGS[pixel_format.packing]),
             *(self._table(rows.table), rows.sets, rows.count),
@@ -102,18 +104,22 @@ class Lane:
     def wait(self) -> None:
         self._cuda.wait_for(self._stream)
 
-    def finish(self) -> Detections:
+    def finish(self, job: Job) -> PassResult:
         self.wait()
-        count, faults = self._counts.tolist()
+        count, faults, _ = self._counts.tolist()
         if count < 0:
             raise InferenceError("The GPU gave no result. Restart, and check the kernel's log for GPU errors.")
         if faults:
             raise InferenceError(NOT_FINITE if faults & _FAULT_NOT_FINITE else UNKNOWN_CLASS)
+        if self._maps:
+            return PassResult(job, self._input_on_host[0], {name: logits[0] for name, logits in self._maps.items()})
         rows = self._rows[:count]
         # Threads finish in any order; that of cells and classes makes equal scores break the same way every time.
         rows = rows[np.lexsort((rows[:, 5], rows[:, 6]))]
         capped = self._heads[0].layout is Layout.FINAL and count == self._cells
-        return Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64), self._classes, capped)
+        best = float(self._counts.view(np.float32)[2])
+        boxes = Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64), self._classes, capped, score=best)
+        return PassResult(job, self._input_on_host[0], {}, boxes)
 
     def read(self, tensor: GpuTensor) -> np.ndarray:
         """A copy of the network's input or of one of its outputs."""
@@ -144,17 +150,23 @@ class Lane:
         memory, dtype, (_, channels, height, width) = self.network.input
         arguments = (job, memory.address, _ELEMENTS[dtype], channels, width, height)
         cuda.launch(letterbox, (-(-width // _THREADS), height), _THREADS, arguments, stream)
-        cuda.download(self.input_on_host, memory.address, stream)
+        cuda.download(self._input_on_host, memory.address, stream)
         self.network.enqueue(cuda.stream_handle(stream))
         first_cell = 0
         for head, anchors in zip(self._heads, self._anchors, strict=True):
             output, (groups, rows, columns) = self.network.outputs[head.output], self._grid(head)
+            if self._maps:
+                cuda.download(self._maps[head.output], output.memory.address, stream)
+                continue
             cells = groups * rows * columns
             where = (job, self._found.address, output.memory.address, _ELEMENTS[output.dtype])
             what = (head.layout, len(self._classes), cells, first_cell, rows, columns, head.stride, anchors.address)
             cuda.launch(decode, (-(-cells // _THREADS), 1), _THREADS, (*where, *what), stream)
             first_cell += cells
         cuda.download(self._counts, job, stream)
+
+    def _pinned(self, tensor: GpuTensor) -> np.ndarray:
+        return self._cuda.allocate_pinned(tensor.memory.size).owner.view(tensor.dtype).reshape(tensor.shape)
 
     def _grid(self, head: Head) -> tuple[int, int, int]:
         """An output's cells as (anchors, rows, columns)."""

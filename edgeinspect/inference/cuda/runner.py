@@ -3,10 +3,10 @@
 import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from edgeinspect.core.detections import Detections
 from edgeinspect.core.frames import Picture
 from edgeinspect.inference.cuda import Cuda
 from edgeinspect.inference.cuda.frames import FrameStore, GpuFrame
@@ -14,7 +14,9 @@ from edgeinspect.inference.cuda.lane import GpuNetwork, Lane
 from edgeinspect.inference.decode import Thresholds
 from edgeinspect.inference.description import describe
 from edgeinspect.inference.model_file import ModelFile
-from edgeinspect.inference.runner import InputReader, Job
+from edgeinspect.inference.runner import Job, PassResult
+
+_Read = TypeVar("_Read")
 
 
 class GpuRunner:
@@ -42,19 +44,14 @@ class GpuRunner:
         with self._cuda.current():
             self._frames.stage(picture.pixels)
 
-    def candidates(
-        self, jobs: Sequence[Job], thresholds: Thresholds, read_input: InputReader | None = None
-    ) -> list[Detections]:
+    def run(self, jobs: Sequence[Job], thresholds: Thresholds, read: Callable[[PassResult], _Read]) -> list[_Read]:
         started, self.letterbox_s = time.perf_counter(), 0.0
-        found: list[Detections] = []
+        found: list[_Read] = []
         running: deque[Lane] = deque()
         frames: list[GpuFrame] = []
 
         def finish_oldest() -> None:
-            lane = running.popleft()
-            found.append(lane.finish())
-            if read_input:
-                read_input(len(found) - 1, lane.input_on_host[0])
+            found.append(read(running.popleft().finish(jobs[len(found)])))
 
         with self._cuda.current():
             while len(self._lanes) < min(len(jobs), self.jobs_at_once):
@@ -87,7 +84,7 @@ class GpuRunner:
 
     def raw_outputs(self, job: Job) -> Mapping[str, np.ndarray]:
         classes, lane = self.description.classes, self._lanes[0]
-        self.candidates([job], Thresholds(classes, [1.0] * len(classes)))
+        self.run([job], Thresholds(classes, [1.0] * len(classes)), lambda _: None)
         with self._cuda.current():
             return {name: lane.read(output)[0].astype(np.float32) for name, output in lane.network.outputs.items()}
 

@@ -28,6 +28,7 @@ void atomicMin(int* at, int value) { *at = min(*at, value); }
 void atomicMax(int* at, int value) { *at = max(*at, value); }
 void atomicOr(int* at, int value) { *at |= value; }
 int atomicAdd(int* at, int value) { return (*at += value) - value; }
+int __float_as_int(float value) { union { float value; int bits; } both{value}; return both.bits; }
 union Half { _Float16 value; unsigned short bits; };
 unsigned short to_half(float value) { return Half{(_Float16)value}.bits; }
 float from_half(unsigned short bits) { Half half; half.bits = bits; return half.value; }

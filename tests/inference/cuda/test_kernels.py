@@ -23,6 +23,7 @@ from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.letterbox import letterbox_into
 from edgeinspect.inference.model_file import ModelFile
 from edgeinspect.inference.runner import Job
+from edgeinspect.inference.tasks import task_for
 from tests.gpus import need_cuda, need_nvrtc
 from tests.inference.cuda.simulated import SimulatedCuda
 from tests.tiny_models import noise
@@ -74,12 +75,13 @@ def jobs_for(picture, region=None, tile=None):
     return [Job(picture, placement) for placement in placements(picture.size, SIZE, region, tile)]
 
 
+def candidates(runner, jobs, thresholds):
+    return runner.run(jobs, thresholds, lambda result: result.boxes)
+
+
 def assert_inputs_match_the_cpu(runner, jobs):
     """The inputs are those that the check of appearance is given."""
-    inputs = {}
-    runner.candidates(jobs, ANY_SCORE, lambda number, planes: inputs.update({number: planes.copy()}))
-    for number, job in enumerate(jobs):
-        on_gpu = inputs[number]
+    for job, on_gpu in zip(jobs, runner.run(jobs, ANY_SCORE, lambda result: result.input.copy()), strict=True):
         on_cpu = np.empty_like(on_gpu)
         letterbox_into(on_cpu, *job)
         # The CPU leaves small 8-bit pictures to OpenCV, which rounds its own way.
@@ -160,12 +162,29 @@ def test_decoding_gives_the_cpus_candidates(cuda, layout, dtype):
         classes = runner.description.classes
         for scores in ([0.3, 0.6, 0.45], [0.999] * 3):
             thresholds = Thresholds(classes, scores[: len(classes)])
-            (on_gpu,) = runner.candidates(jobs_for(as_sent(noise(50, 50), "Mono8")), thresholds)
+            (on_gpu,) = candidates(runner, jobs_for(as_sent(noise(50, 50), "Mono8")), thresholds)
             on_cpu = decode({name: array[0] for name, array in outputs.items()}, runner.description.heads, thresholds)
             assert len(on_cpu) > 20 or scores[0] > 0.9
             np.testing.assert_array_equal(on_gpu.class_ids, on_cpu.class_ids)
             np.testing.assert_allclose(on_gpu.scores, on_cpu.scores, atol=1e-5)
             np.testing.assert_allclose(on_gpu.xyxy, on_cpu.xyxy, atol=1e-3)
+            # The score is that of the best candidate when none is held back.
+            best = candidates(
+                runner, jobs_for(as_sent(noise(50, 50), "Mono8")), Thresholds(classes, [0] * len(classes))
+            )
+            np.testing.assert_allclose([on_gpu.score, on_cpu.score], best[0].scores.max(), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_a_map_comes_back_whole_from_every_lane(cuda, dtype):
+    size, level = ModelInput(width=SIZE[0], height=SIZE[1], channels=3), Level(output="map", stride=14)
+    manifest = Manifest(architecture="x", classes=("a", "b", "c"), input=size, head="map", levels=(level,))
+    logits = np.random.default_rng(0).normal(0, 2, (1, 3, 3, 12)).astype(dtype)
+    jobs = jobs_for(as_sent(noise(400, 100), "Mono8"), tile=TileConfig())
+    with runner_for(cuda, {"map": logits}, {MANIFEST_KEY: manifest.model_dump_json()}) as runner:
+        task = task_for(runner.description)
+        maps = runner.run(jobs, ANY_SCORE, lambda result: result.decoded(task, ANY_SCORE))
+    np.testing.assert_array_equal(maps, np.repeat(logits, len(jobs), axis=0))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
@@ -174,7 +193,7 @@ def test_one_value_that_is_not_finite_is_a_fault(cuda, layout, value):
     outputs, metadata = random_outputs(layout)
     list(outputs.values())[-1].flat[-1] = value
     with runner_for(cuda, outputs, metadata) as runner, pytest.raises(InferenceError, match="not finite"):
-        runner.candidates(jobs_for(as_sent(noise(400, 200), "Mono8"), tile=TileConfig()), ANY_SCORE)
+        candidates(runner, jobs_for(as_sent(noise(400, 200), "Mono8"), tile=TileConfig()), ANY_SCORE)
 
 
 @pytest.mark.parametrize("layout", ["distances", "anchors", "yolov8", "yolov5"])
@@ -183,7 +202,7 @@ def test_every_class_that_passes_is_a_candidate_on_the_cpu_and_the_gpu(cuda, lay
     outputs = {name: np.abs(array) / 4 + 0.75 for name, array in outputs.items()}
     thresholds = Thresholds("abc", [0.25] * 3)
     with runner_for(cuda, outputs, metadata) as runner:
-        (on_gpu,) = runner.candidates(jobs_for(as_sent(noise(50, 50), "Mono8")), thresholds)
+        (on_gpu,) = candidates(runner, jobs_for(as_sent(noise(50, 50), "Mono8")), thresholds)
         on_cpu = decode({name: array[0] for name, array in outputs.items()}, runner.description.heads, thresholds)
     cells = {"distances": 500, "anchors": 1000}.get(layout, 333)
     assert on_gpu.labels == on_cpu.labels == ["a", "b", "c"] * cells
