@@ -7,13 +7,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from edgeinspect.building.engine_builder import Candidate, EngineBuilder, precisions_of
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder
 from edgeinspect.building.guard import AccuracyGuard, PatternGuard, PictureGuard
 from edgeinspect.building.pictures import choose_pictures
 from edgeinspect.building.search import EngineSearch, Trial
 from edgeinspect.core.errors import ConfigError, DataError, ModelError, did_you_mean
 from edgeinspect.evaluation.datasets import load_dataset
-from edgeinspect.inference.backends import BACKENDS, is_installed
+from edgeinspect.inference.backends import BACKENDS, REFERENCE_BACKEND, backend_module, is_installed
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.model_file import ModelFile, open_model
 from edgeinspect.inference.self_test import pattern_picture
@@ -65,7 +65,7 @@ def build_engine(
     folder, name = _destination(model, output)
     candidates = _candidates(file, _backend_for(name, backend), precision and precision.lower(), data is not None)
     dataset = load_dataset(data) if data else None
-    with Detector(model, backend="onnxruntime", threads=threads, tile=tile) as reference:
+    with Detector(model, backend=REFERENCE_BACKEND, threads=threads, tile=tile) as reference:
         reference.self_test()
         progress("Running the model as it is")
         chosen = choose_pictures(dataset, reference) if dataset else None
@@ -81,7 +81,7 @@ def build_engine(
     with TemporaryDirectory(prefix=".build-", dir=folder) as scratch:
         search = EngineSearch(builder, guard, picture, reference.tile is not None, threads, Path(scratch), progress)
         if kept := search.fastest_that_passes(candidates):
-            suffix = ".plan" if kept.candidate.backend == "tensorrt" else ".engine"
+            suffix = BACKENDS[kept.candidate.backend].suffix
             engine = builder.write(folder / (name or model.stem + suffix), kept.candidate, kept.threads, data)
     trials = sorted(search.trials, key=lambda trial: trial.ms)
     return Build(kept, engine, trials, guard.basis, picture_guard.map50 if picture_guard else None)
@@ -109,10 +109,10 @@ def _backend_for(name: str | None, backend: str | None) -> str | None:
 def _candidates(model: ModelFile, backend: str | None, precision: str | None, has_data: bool) -> list[Candidate]:
     if precision not in (None, *PRECISIONS):
         raise ConfigError(f"Unknown precision '{precision}'. {did_you_mean(str(precision), PRECISIONS)}")
-    offered = {backend: precisions_of(backend)} if backend else _installed_precisions()
+    offered = {backend: backend_module(backend).precisions()} if backend else _installed_precisions()
     if model.precision != "fp32":
         # Lost precision cannot be restored, so this model is only timed, on the back ends that read it unchanged.
-        offered = {name: [model.precision] for name in offered if name != "ncnn"}
+        offered = {name: [model.precision] for name in offered if BACKENDS[name].reads_lower_precision}
     elif not has_data:
         if precision in NEED_PICTURES:
             raise ConfigError(f"{precision} needs pictures of your parts for calibration and checks. Add --data DIR.")
@@ -130,7 +130,7 @@ def _installed_precisions() -> dict[str, list[str]]:
     offered = {}
     for backend in filter(is_installed, BACKENDS):
         try:
-            offered[backend] = precisions_of(backend)
+            offered[backend] = backend_module(backend).precisions()
         except ModelError as error:
             log.warning("%s", error)
     return offered

@@ -11,11 +11,16 @@ import numpy as np
 import onnx
 from onnx import ModelProto, TensorProto
 
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder
 from edgeinspect.building.graphs import Graph, pixel_tensors
 from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends.ncnn import GRAPH_FILE, WEIGHTS_FILE
 
 TIME_LIMIT_S = 600
+
+
+def engine_files(builder: EngineBuilder, candidate: Candidate) -> dict[str, bytes]:
+    return convert(builder.graph)
 
 
 def convert(model: ModelProto) -> dict[str, bytes]:

@@ -8,15 +8,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.building.engine_builder import Candidate, EngineBuilder
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder, converter_for
 from edgeinspect.building.guard import AccuracyGuard, Judgement
+from edgeinspect.building.int8 import STYLES
 from edgeinspect.building.sensitivity import most_sensitive_first
 from edgeinspect.building.timing import time_ms
 from edgeinspect.core.frames import Picture
-from edgeinspect.inference.backends import usable_cores
+from edgeinspect.inference.backends import BACKENDS, usable_cores
 from edgeinspect.inference.detector import Detector
 
-_FP16_PLAN, _FP32_PLAN = Candidate("tensorrt", "fp16"), Candidate("tensorrt", "fp32")
 FEWER_THREADS_GAIN = 0.9
 """Fewer threads must win by this much, since they would also slow the letterbox of a larger frame."""
 
@@ -87,11 +87,16 @@ class EngineSearch:
 
     def fastest_that_passes(self, candidates: Sequence[Candidate]) -> Trial | None:
         # A plan takes minutes to build on a Jetson, and FP32 can only win where FP16 fails.
-        fallbacks = [_FP32_PLAN] if {_FP16_PLAN, _FP32_PLAN} <= set(candidates) else []
-        kept = self._compare([candidate for candidate in candidates if candidate not in fallbacks])
-        if fallbacks and any(trial.candidate == _FP16_PLAN and trial.failed for trial in self.trials):
-            return self._compare(fallbacks)
-        return kept
+        later = {
+            candidate: half
+            for candidate in candidates
+            if BACKENDS[candidate.backend].on_gpu and candidate.precision == "fp32"
+            if (half := replace(candidate, precision="fp16")) in candidates
+        }
+        kept = self._compare([candidate for candidate in candidates if candidate not in later])
+        failed = {trial.candidate for trial in self.trials if trial.failed}
+        fallbacks = [candidate for candidate, half in later.items() if half in failed]
+        return self._compare(fallbacks) if fallbacks else kept
 
     def _compare(self, candidates: Sequence[Candidate]) -> Trial | None:
         self._time([self._build(candidate) for candidate in candidates])
@@ -111,10 +116,8 @@ class EngineSearch:
         self.trials.append(trial)
         with _recording_failure(trial):
             self.builder.write(trial.engine, candidate)
-            if candidate.backend == "ncnn":
-                from edgeinspect.building.ncnn import try_in_subprocess
-
-                try_in_subprocess(trial.engine)
+            if BACKENDS[candidate.backend].may_crash:
+                converter_for(candidate.backend).try_in_subprocess(trial.engine)
         return trial
 
     def _time(self, trials: Sequence[Trial]) -> None:
@@ -143,7 +146,7 @@ class EngineSearch:
         return Detector(trial.engine, threads=threads, tile=self.tile)
 
     def _thread_settings(self, candidate: Candidate) -> Sequence[int | None]:
-        if candidate.backend == "tensorrt":
+        if BACKENDS[candidate.backend].on_gpu:
             return [None]
         cores = usable_cores()
         return [self.threads] if self.threads else sorted({min(count, cores) for count in (1, 2, 4, 8)})
@@ -152,7 +155,7 @@ class EngineSearch:
         """Returns the next INT8 candidate to try. It leaves 1, 2, 4, ... of the most sensitive blocks in float."""
         if failed.precision != "int8" or self.builder.model.precision != "fp32":
             return None
-        symmetric = failed.backend == "tensorrt"
+        symmetric = STYLES[failed.backend].symmetric
         if symmetric not in self._sensitive:
             self._sensitive[symmetric] = most_sensitive_first(self.builder, symmetric, self.folder, self.progress)
         blocks = self._sensitive[symmetric]

@@ -3,13 +3,22 @@
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder
 from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module
 from edgeinspect.inference.backends.tensorrt_log import logger_for
 from edgeinspect.inference.cuda import open_cuda
+from edgeinspect.inference.engine_file import PLAN_FILE
 from edgeinspect.system.atomic_files import replacing
+
+
+def engine_files(builder: EngineBuilder, candidate: Candidate) -> dict[str, bytes]:
+    # TensorRT 8 cannot read Q/DQ with FP16 scales.
+    version_8 = backend_module(candidate.backend).library_version().startswith("8.")
+    half = candidate.precision == "fp16" or (candidate.precision == "int8" and not version_8)
+    return {PLAN_FILE: build_plan(builder.onnx_bytes(candidate, half=half), builder.shape, builder.timing_cache)}
 
 
 def build_plan(
@@ -21,7 +30,7 @@ def build_plan(
     """
     gpu: AbstractContextManager[None] = nullcontext()
     if tensorrt is None:
-        tensorrt, gpu = backend_module("tensorrt").tensorrt, open_cuda().current()
+        tensorrt, gpu = cast(ModuleType, backend_module("tensorrt")).tensorrt, open_cuda().current()
     with gpu:
         return _build(tensorrt, onnx_bytes, shape, timing_cache)
 

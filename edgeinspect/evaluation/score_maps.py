@@ -11,7 +11,7 @@ from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import ModelError
 from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.heat_maps import class_numbers
-from edgeinspect.inference.decode import Head, Layout, Thresholds, sigmoid
+from edgeinspect.inference.decode import HeadSpec, Layout, Thresholds, sigmoid
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import Job, open_runner
@@ -47,7 +47,7 @@ class ScoreMaps:
         every = self._task.in_frame(view, found, self._thresholds, self._description.iou)
         return every[np.isin(every.class_ids, self._classes)]
 
-    def _grids(self, output: np.ndarray, head: Head) -> Iterator[np.ndarray]:
+    def _grids(self, output: np.ndarray, head: HeadSpec) -> Iterator[np.ndarray]:
         """The output's scores as (classes, rows, columns), for each of its levels."""
         if head.layout is Layout.MAP:  # Its last cells may reach past the input.
             scores = (cv2.resize(plane, None, fx=head.stride, fy=head.stride) for plane in output)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from edgeinspect.inference.backends import Network
-from edgeinspect.inference.decode import Head, Layout, sigmoid
+from edgeinspect.inference.backends import Session
+from edgeinspect.inference.decode import HeadSpec, Layout, sigmoid
 
 _BLOCKS_A_SIDE = (4, 16)
 # Sound FP32 runs agree to three decimals. Quantised ones round differently on each back end.
@@ -15,7 +15,7 @@ _MOST_BOX_GAP = 0.03
 """The mean gap between box coordinates, as a share of the input's longer side."""
 
 
-def disagreement(network: Network, reference: Network, heads: Sequence[Head], precision: str) -> str | None:
+def disagreement(network: Session, reference: Session, heads: Sequence[HeadSpec], precision: str) -> str | None:
     """How two loaded copies of a model differ on test pictures, or None if they agree."""
     side = max(network.input.shape[2:])
     for pixels in _test_pictures(network.input.shape):
@@ -37,7 +37,7 @@ def _test_pictures(shape: tuple[int, ...]) -> Iterator[np.ndarray]:
         yield np.stack([cv2.resize(plane, (shape[3], shape[2]), interpolation=cv2.INTER_NEAREST) for plane in planes])
 
 
-def _run(network: Network, pixels: np.ndarray, heads: Sequence[Head]) -> tuple[np.ndarray, np.ndarray]:
+def _run(network: Session, pixels: np.ndarray, heads: Sequence[HeadSpec]) -> tuple[np.ndarray, np.ndarray]:
     """The boxes in pixels, where they can be compared, and the values that run from 0 to 1."""
     network.input[:] = pixels if network.input.dtype == np.uint8 else pixels / np.float32(255)
     outputs, head = network.run(), heads[0]

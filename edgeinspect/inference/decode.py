@@ -34,7 +34,9 @@ class Layout(IntEnum):
 
 
 @dataclass(frozen=True)
-class Head:
+class HeadSpec:
+    """Says how to read one output of a network."""
+
     output: str
     layout: Layout
     stride: int = 1
@@ -59,12 +61,12 @@ _Level = tuple[_Cells | None, np.ndarray]
 """The cells that may pass a threshold, if any do, and the best score of all cells."""
 
 
-def heads_of(manifest: Manifest) -> tuple[Head, ...]:
+def heads_of(manifest: Manifest) -> tuple[HeadSpec, ...]:
     layout = Layout[manifest.head.upper()]
-    return tuple(Head(level.output, layout, level.stride, level.anchors) for level in manifest.levels)
+    return tuple(HeadSpec(level.output, layout, level.stride, level.anchors) for level in manifest.levels)
 
 
-def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[Head], thresholds: Thresholds) -> Detections:
+def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[HeadSpec], thresholds: Thresholds) -> Detections:
     """One picture's candidates in the input's pixels, in no order. A box is listed once for each class that passes."""
     check_finite(outputs)
     if heads[0].layout is Layout.FINAL:
@@ -96,7 +98,7 @@ def check_units(found: Detections) -> None:
         )
 
 
-def _distances(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
+def _distances(logits: np.ndarray, head: HeadSpec, thresholds: Thresholds) -> _Level:
     best_class = logits[4:].max(axis=0)
     best = best_class.max()
     if best < thresholds.lowest_logit:
@@ -107,7 +109,7 @@ def _distances(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Level
     return (((centres + cells[:4] * _OUTWARDS) * np.float32(head.stride)).T, sigmoid(cells[4:].T)), sigmoid(best)
 
 
-def _anchors(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
+def _anchors(logits: np.ndarray, head: HeadSpec, thresholds: Thresholds) -> _Level:
     logits = logits.reshape(len(head.anchors), -1, *logits.shape[1:])
     objectness, one_class = logits[:, 4], len(thresholds.classes) == 1
     # No score is above its cell's objectness, so only cells that exceed this one's score can be the best.
@@ -125,13 +127,13 @@ def _anchors(logits: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
     return (_corners(centres, sizes), scores), best
 
 
-def _class_rows(table: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
+def _class_rows(table: np.ndarray, head: HeadSpec, thresholds: Thresholds) -> _Level:
     best_class = table[4:].max(axis=0)
     cells = table.T[best_class >= thresholds.lowest]
     return (_corners(cells[:, :2], cells[:, 2:4]), cells[:, 4:]) if len(cells) else None, best_class.max()
 
 
-def _objectness(table: np.ndarray, head: Head, thresholds: Thresholds) -> _Level:
+def _objectness(table: np.ndarray, head: HeadSpec, thresholds: Thresholds) -> _Level:
     objectness = np.ascontiguousarray(table[:, 4])
     first = table[objectness.argmax()]
     cells = table[objectness >= min(thresholds.lowest, first[4] * first[5:].max(), first[4])]

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from edgeinspect.core.errors import ModelError
 from edgeinspect.core.manifest import DEFAULT_IOU, DEFAULT_MIN_SCORE, MANIFEST_KEY, Manifest
-from edgeinspect.inference.decode import Head, Layout, heads_of
+from edgeinspect.inference.decode import HeadSpec, Layout, heads_of
 from edgeinspect.inference.engine_file import Tensor
 from edgeinspect.inference.model_file import ModelFile
 
@@ -25,7 +25,7 @@ MAX_INPUT_SIDE = 8192
 @dataclass(frozen=True)
 class Description:
     classes: tuple[str, ...]
-    heads: tuple[Head, ...]
+    heads: tuple[HeadSpec, ...]
     manifest: Manifest | None
 
     @property
@@ -138,7 +138,7 @@ def describe(model: ModelFile, shape: Shape, outputs: Mapping[str, Shape]) -> De
             f"{model.path} includes NMS, which would pass off a broken network's output as a clean part. "
             "Export it to ONNX, and make the plan with `edgeinspect build`."
         )
-    return Description(classes, (Head(name, layout),), None)
+    return Description(classes, (HeadSpec(name, layout),), None)
 
 
 def _class_names(model: ModelFile) -> tuple[str, ...]:

@@ -4,14 +4,24 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import EdgeInspectError, ModelError
 from edgeinspect.core.frames import Picture
-from edgeinspect.inference.backends import ONNX_BACKENDS, Network, backend_module, is_installed, usable_cores
+from edgeinspect.inference.backends import (
+    BACKENDS,
+    ONNX_BACKENDS,
+    REFERENCE_BACKEND,
+    CpuBackend,
+    GpuBackend,
+    Session,
+    backend_module,
+    is_installed,
+    usable_cores,
+)
 from edgeinspect.inference.cross_check import disagreement
 from edgeinspect.inference.decode import Thresholds
 from edgeinspect.inference.description import Description, Shape, describe, input_shape
@@ -23,7 +33,6 @@ from edgeinspect.inference.tasks import Task
 
 log = logging.getLogger(__name__)
 
-_REFERENCE = "onnxruntime"
 _MAX_THREADS = 8
 """These networks are too small to gain from more, unless the user asks."""
 
@@ -90,14 +99,16 @@ def open_runner(model: ModelFile, backend: str | None, threads: int | None) -> R
         )
     if not model.built_for and backend not in (None, *ONNX_BACKENDS):
         raise ModelError(f"{backend} runs a built engine. Make one: edgeinspect build {model.path} --backend {backend}")
-    if model.built_for == "tensorrt":
-        return backend_module("tensorrt").open_plan(model)
+    if model.built_for:
+        module = backend_module(model.built_for)
+        if BACKENDS[model.built_for].on_gpu:
+            return cast(GpuBackend, module).open_plan(model)
     threads = min(threads or (model.record and model.record.threads) or _MAX_THREADS, usable_cores())
     if chosen := backend or model.built_for:
         return CpuRunner(model, chosen, threads)
-    fastest, fallback = ONNX_BACKENDS
+    fastest, fallback = next(filter(is_installed, ONNX_BACKENDS)), REFERENCE_BACKEND
     # OpenVINO misreads some quantised graphs, and rounding hides the milder cases from any quick check.
-    if not is_installed(fastest) or model.quantised_elsewhere:
+    if fastest == fallback or model.quantised_elsewhere:
         return CpuRunner(model, fallback, threads)
     try:
         return CpuRunner(model, fastest, threads)
@@ -126,24 +137,24 @@ class CpuRunner:
         self._network, outputs = self._load(threads)
         compiling.result()
         self.description = describe(model, self.input_shape, outputs)
-        self._lanes: list[Network] = []
+        self._lanes: list[Session] = []
         # An engine was checked when it was built, and a model with samples is checked by its self-test.
         manifest = self.description.manifest
-        if backend != _REFERENCE and not model.record and not (manifest and manifest.pattern_samples):
+        if backend != REFERENCE_BACKEND and not model.record and not (manifest and manifest.pattern_samples):
             self._check_against_reference()
 
     def _check_against_reference(self) -> None:
-        reference = self._load(self._threads, _REFERENCE)[0]
+        reference = self._load(self._threads, REFERENCE_BACKEND)[0]
         if cause := disagreement(self._network, reference, self.description.heads, self._model.precision):
             self.close()
             raise _Unloadable(
-                f"{self.backend} cannot run {self._model.path} rightly: {cause}. Use the {_REFERENCE} back end."
+                f"{self.backend} cannot run {self._model.path} rightly: {cause}. Use the {REFERENCE_BACKEND} back end."
             )
 
-    def _load(self, threads: int, backend: str | None = None) -> tuple[Network, dict[str, Shape]]:
+    def _load(self, threads: int, backend: str | None = None) -> tuple[Session, dict[str, Shape]]:
         model, backend = self._model, backend or self.backend
         try:
-            network = backend_module(backend).load(model, self.input_shape, threads)
+            network = cast(CpuBackend, backend_module(backend)).load(model, self.input_shape, threads)
             return network, {name: output.shape for name, output in network.run().items()}
         except EdgeInspectError:
             raise
@@ -161,7 +172,7 @@ class CpuRunner:
     def run(self, jobs: Sequence[Job], thresholds: Thresholds, read: Callable[[PassResult], _Read]) -> list[_Read]:
         self.letterbox_s = self.network_s = 0.0
 
-        def run(network: Network, number: int, threads: int) -> _Read:
+        def run(network: Session, number: int, threads: int) -> _Read:
             return read(self._run(network, jobs[number], threads))
 
         # Jobs that would leave some lanes idle at the end go to the network that uses every core.
@@ -169,12 +180,12 @@ class CpuRunner:
         found = self._in_lanes(in_lanes, run) if in_lanes else []
         return found + [run(self._network, number, self._threads) for number in range(in_lanes, len(jobs))]
 
-    def _in_lanes(self, count: int, run: Callable[[Network, int, int], _Read]) -> list[_Read]:
+    def _in_lanes(self, count: int, run: Callable[[Session, int, int], _Read]) -> list[_Read]:
         self._lanes = self._lanes or [self._load(1)[0] for _ in range(self._threads)]
         found: dict[int, _Read] = {}
         queue = iter(list(range(count)))
 
-        def work(lane: Network) -> None:
+        def work(lane: Session) -> None:
             for number in queue:
                 found[number] = run(lane, number, 1)
 
@@ -189,7 +200,7 @@ class CpuRunner:
             other.result()
         return [found[number] for number in range(count)]
 
-    def _run(self, network: Network, job: Job, threads: int) -> PassResult:
+    def _run(self, network: Session, job: Job, threads: int) -> PassResult:
         started = time.perf_counter()
         letterbox_into(network.input[0], *job, self._helpers, threads)
         filled = time.perf_counter()

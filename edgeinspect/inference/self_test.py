@@ -16,7 +16,7 @@ from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import ExpectedBox, PatternSample, PictureSample
 from edgeinspect.core.pixel_encoding import encoded_as
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
-from edgeinspect.inference.decode import Head, Layout, Thresholds
+from edgeinspect.inference.decode import HeadSpec, Layout, Thresholds
 from edgeinspect.inference.geometry import Size, placements
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.inference.runner import Job, Runner
@@ -111,7 +111,7 @@ def _check_pattern(number: int, sample: PatternSample, runner: Runner) -> None:
 
 
 def _deviation(
-    heads: Iterable[Head], outputs: Mapping[str, np.ndarray], recorded: Mapping[str, np.ndarray], channels: slice
+    heads: Iterable[HeadSpec], outputs: Mapping[str, np.ndarray], recorded: Mapping[str, np.ndarray], channels: slice
 ) -> float:
     """Root-mean-square error over the record's own spread about each channel's mean. Levels count alike."""
     error = spread = 0.0

@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 
 from edgeinspect.core.errors import ModelError
-from edgeinspect.inference.backends import backend_module
+from edgeinspect.inference.backends import BACKENDS, backend_module
 from edgeinspect.inference.model_file import ModelFile
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def check_freshness(engine: ModelFile) -> None:
         return
     message = f"{engine.path} is stale: {'; '.join(changes)}. Rebuild it: {record.rebuild_command(engine.path)}"
     # Weights scaled for one processor's 8-bit arithmetic can overflow on another's, and quietly lose defects.
-    if record.precision == "int8" and record.device != device and record.backend != "tensorrt":
+    if record.precision == "int8" and record.device != device and not BACKENDS[record.backend].on_gpu:
         raise ModelError(message)
     log.warning("%s", message)
 

@@ -13,7 +13,7 @@ from edgeinspect.core.errors import SettingError
 from edgeinspect.core.verdicts import Verdict, View
 from edgeinspect.decision.geometry import Scale, share_inside
 from edgeinspect.decision.judge import Judge
-from edgeinspect.inference.decode import Head, Layout, Thresholds, decode
+from edgeinspect.inference.decode import HeadSpec, Layout, Thresholds, decode
 from edgeinspect.inference.nms import suppress
 
 CLASSES = ("dent", "rust", "dust")
@@ -152,7 +152,7 @@ def test_the_share_of_a_box_in_a_concave_zone_agrees_with_counting_pixels(box):
 
 def test_a_harmless_class_does_not_hide_a_defect_that_scores_a_little_less():
     table = np.array([[50], [50], [20], [20], [0.79], [0.1], [0.8]], np.float32)
-    found = suppress(decode({"out": table}, [Head("out", Layout.CLASS_ROWS)], Thresholds(CLASSES, [0.25] * 3)), 0.5)
+    found = suppress(decode({"out": table}, [HeadSpec("out", Layout.CLASS_ROWS)], Thresholds(CLASSES, [0.25] * 3)), 0.5)
     assert found.labels == ["dust", "dent"]
     assert judge({"class": "dust", "verdict": "accept"}).decide([View("a", found)]).verdict is Verdict.SCRAP
 

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,7 +40,10 @@ def models(tmp_path_factory):
 
 
 @pytest.fixture(
-    params=[*backends.ONNX_BACKENDS, "ncnn", *(pytest.param(name, marks=pytest.mark.gpu) for name in ADAPTERS)]
+    params=[
+        *(name for name, info in backends.BACKENDS.items() if not info.on_gpu),
+        *(pytest.param(name, marks=pytest.mark.gpu) for name in ADAPTERS),
+    ]
 )
 def load(request, models, monkeypatch):
     """Opens one of the models on the back end under test."""
@@ -52,15 +54,18 @@ def load(request, models, monkeypatch):
         return lambda name, **options: Detector(plan_of(models[name], timing_cache), backend="tensorrt", **options)
     if not backends.is_installed(request.param):
         pytest.skip(f"needs the extra {request.param}")
-    engine_of = ncnn_engine_of if request.param == "ncnn" else Path
-    return lambda name, **options: Detector(engine_of(models[name]), backend=request.param, threads=2, **options)
+    return lambda name, **options: Detector(
+        engine_of(models[name], request.param), backend=request.param, threads=2, **options
+    )
 
 
 @cache
-def ncnn_engine_of(path):
-    if not importlib.util.find_spec("pnnx"):
+def engine_of(path, backend):
+    if backends.BACKENDS[backend].runs_onnx:
+        return path
+    if backend == "ncnn" and not importlib.util.find_spec("pnnx"):
         pytest.skip("needs pnnx")
-    return EngineBuilder(open_model(path)).write(path.with_suffix(".engine"), Candidate("ncnn", "fp32"))
+    return EngineBuilder(open_model(path)).write(path.with_suffix(f".{backend}.engine"), Candidate(backend, "fp32"))
 
 
 def assert_boxes(found, expected, within=0.01):
@@ -77,6 +82,12 @@ def test_finds_each_class_in_any_pixel_format(load):
             assert_boxes(detector.detect(as_sent(PART, name).pixels, name), BOXES, within=2)
         assert len(detector.detect(part())) == 0
         assert min(detector.stages_ms.values()) >= 0 and detector.time_network_ms() > 0
+
+
+def test_says_what_it_runs_on_and_in_which_precisions(load):
+    with load("foreign") as detector:
+        module = backends.backend_module(detector.backend)
+    assert module.library_version() and module.device_name() and module.precisions()[-1] == "fp32"
 
 
 def test_reads_a_foreign_model_with_a_float_input(load):

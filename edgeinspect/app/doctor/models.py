@@ -10,7 +10,7 @@ from edgeinspect.config.camera import CameraConfig
 from edgeinspect.config.loading import Config
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import EdgeInspectError
-from edgeinspect.inference.backends import BACKENDS, backend_module, is_installed
+from edgeinspect.inference.backends import BACKENDS, REFERENCE_BACKEND, backend_module, is_installed
 from edgeinspect.sources.camera import is_emulated
 from edgeinspect.station.line_guard import check_fit_for_line
 from edgeinspect.station.recipe import Recipe
@@ -25,7 +25,7 @@ def check_backends() -> Iterator[Finding]:
             yield ok(f"{name} {module.library_version()} on {module.device_name()}.")
         except EdgeInspectError as problem:
             yield warning(str(problem))
-    if installed == ["onnxruntime"]:
+    if installed == [REFERENCE_BACKEND]:
         yield warning("Only the slowest back end is installed.", "Add TensorRT on a Jetson, else the extra openvino.")
 
 

@@ -18,15 +18,15 @@ GRAPH_FILE, WEIGHTS_FILE = "model.ncnn.param", "model.ncnn.bin"
 device_name = processor_name
 
 
+def precisions() -> list[str]:
+    return ["fp16", "fp32"] if ncnn.cpu_support_arm_asimdhp() else ["fp32"]
+
+
 def library_version() -> str:
     return ncnn.__version__
 
 
-def has_fp16() -> bool:
-    return bool(ncnn.cpu_support_arm_asimdhp())
-
-
-class NcnnNetwork:
+class NcnnSession:
     def __init__(self, model: ModelFile, shape: tuple[int, ...], threads: int) -> None:
         self._net = ncnn.Net()
         options = self._net.opt
@@ -56,4 +56,4 @@ class NcnnNetwork:
         return outputs
 
 
-load = NcnnNetwork
+load = NcnnSession

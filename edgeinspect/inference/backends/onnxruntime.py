@@ -18,11 +18,15 @@ onnxruntime.disable_telemetry_events()
 device_name = processor_name
 
 
+def precisions() -> list[str]:
+    return ["int8", "fp32"]
+
+
 def library_version() -> str:
     return onnxruntime.__version__
 
 
-class OnnxRuntimeNetwork:
+class OnnxRuntimeSession:
     def __init__(self, model: ModelFile, shape: tuple[int, ...], threads: int) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
@@ -40,4 +44,4 @@ class OnnxRuntimeNetwork:
         return dict(zip(self._names, self._session.run(self._names, self._feed), strict=True))
 
 
-load = OnnxRuntimeNetwork
+load = OnnxRuntimeSession

@@ -24,11 +24,16 @@ device_name = processor_name
 core = cache(openvino.Core)
 
 
+def precisions() -> list[str]:
+    offered = core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return [precision for precision in ("int8", "bf16", "fp16", "fp32") if precision.upper() in offered]
+
+
 def library_version() -> str:
     return openvino.__version__.partition("-")[0]
 
 
-class OpenVinoNetwork:
+class OpenVinoSession:
     def __init__(self, model: ModelFile, shape: tuple[int, ...], threads: int) -> None:
         graph = core().read_model(model.files[ONNX_FILE])
         graph.reshape(list(shape))
@@ -74,4 +79,4 @@ def _flatten_channels_last(graph: openvino.Model) -> None:
                 node.output(0).replace(ops.transpose(cells, [0, 2, 1]).output(0))
 
 
-load = OpenVinoNetwork
+load = OpenVinoSession

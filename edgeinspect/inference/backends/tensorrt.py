@@ -17,6 +17,10 @@ from edgeinspect.inference.model_file import ModelFile
 _DTYPES = {"UINT8": "uint8", "HALF": "float16", "FLOAT": "float32"}
 
 
+def precisions() -> list[str]:
+    return ["int8", "fp16", "fp32"]
+
+
 def library_version() -> str:
     return tensorrt.__version__
 

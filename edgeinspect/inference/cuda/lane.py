@@ -15,7 +15,7 @@ from edgeinspect.core.errors import InferenceError
 from edgeinspect.inference.cuda import Cuda, Kernel, Memory
 from edgeinspect.inference.cuda.frames import GpuFrame
 from edgeinspect.inference.cuda.nvrtc import compile_kernels
-from edgeinspect.inference.decode import NOT_FINITE, UNKNOWN_CLASS, Head, Layout, Thresholds
+from edgeinspect.inference.decode import NOT_FINITE, UNKNOWN_CLASS, HeadSpec, Layout, Thresholds
 from edgeinspect.inference.description import Description
 from edgeinspect.inference.letterbox import taps_for
 from edgeinspect.inference.runner import Job, PassResult
@@ -168,7 +168,7 @@ class Lane:
     def _pinned(self, tensor: GpuTensor) -> np.ndarray:
         return self._cuda.allocate_pinned(tensor.memory.size).owner.view(tensor.dtype).reshape(tensor.shape)
 
-    def _grid(self, head: Head) -> tuple[int, int, int]:
+    def _grid(self, head: HeadSpec) -> tuple[int, int, int]:
         """An output's cells as (anchors, rows, columns)."""
         shape = self.network.outputs[head.output].shape
         if len(shape) == 4:

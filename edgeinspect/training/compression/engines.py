@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from edgeinspect.building.engine_builder import Candidate, EngineBuilder, precisions_of
+from edgeinspect.building.engine_builder import Candidate, EngineBuilder
 from edgeinspect.building.pictures import choose_pictures
 from edgeinspect.building.timing import time_ms
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.evaluation.datasets import Dataset
 from edgeinspect.evaluation.metrics import Scores
 from edgeinspect.evaluation.runs import run_detector
-from edgeinspect.inference.backends import ONNX_BACKENDS, is_installed
+from edgeinspect.inference.backends import BACKENDS, ONNX_BACKENDS, backend_module, is_installed
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.model_file import ModelFile, open_model
 from edgeinspect.training.checkpoints import Checkpoint
@@ -25,7 +25,7 @@ TIMING_S = 0.6
 def engine_kind(backend: str | None = None, precision: str | None = None) -> Candidate:
     """By default the fastest back end that is installed for the CPU, at its fewest bits."""
     backend = backend or next(filter(is_installed, ONNX_BACKENDS))
-    offered = precisions_of(backend)
+    offered = backend_module(backend).precisions()
     if precision not in (None, *offered):
         raise ConfigError(f"{backend} does not run {precision} on this device. Choose from: {', '.join(offered)}.")
     return Candidate(backend, precision or offered[0])
@@ -54,7 +54,7 @@ class EngineBench:
         """Its time does not depend on the calibration, so one picture will do for timing."""
         with _exported(checkpoint) as model:
             builder = EngineBuilder(model, self.chosen.calibration_inputs[:calibration_pictures])
-            name = "engine.plan" if self.kind.backend == "tensorrt" else "engine.engine"
+            name = f"engine{BACKENDS[self.kind.backend].suffix}"
             return Detector(builder.write(model.path.with_name(name), self.kind))
 
 
