@@ -22,6 +22,11 @@ FAMILIES = (
         "basler0 for the first, or basler:SERIAL",
         "edgeinspect.sources.basler.camera:BaslerCamera",
     ),
+    CameraFamily(
+        r"genicam(?:[0-9]{1,3}|:\S+)",
+        "genicam0, genicam:SERIAL or genicam:ADDRESS",
+        "edgeinspect.sources.aravis.camera:AravisCamera",
+    ),
 )
 DEVICE_EXAMPLES = "; ".join(family.examples for family in FAMILIES)
 

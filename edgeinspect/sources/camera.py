@@ -1,11 +1,13 @@
 """The `Camera` protocol, and the functions that open and list cameras of any family."""
 
 import logging
+import re
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from edgeinspect.config.camera import CameraConfig, Trigger
 from edgeinspect.config.camera_families import FAMILIES, CameraFamily, family_of
@@ -22,6 +24,9 @@ class FoundCamera:
     """The name that opens this very camera, such as `basler:40012345`."""
     model: str
     transport: str
+
+
+_Found = TypeVar("_Found", bound=FoundCamera)
 
 
 @dataclass(frozen=True)
@@ -104,6 +109,9 @@ class Camera(Protocol):
     def failed_frame(self, fault: str) -> Frame:
         return Frame(self.device, perf_counter(), fault=fault, camera=self.config.label)
 
+    def missed_frame(self, timeout_s: float) -> Frame:
+        return self.failed_frame(f"no picture came within {timeout_s * 1000:g} ms of the trigger")
+
     def get_feature(self, name: str) -> Any:
         """Reads a feature by its GenICam name. Returns None if the camera lacks it."""
         return None
@@ -131,14 +139,29 @@ def is_emulated(config: CameraConfig) -> bool:
 
 
 def list_cameras() -> list[FoundCamera]:
-    """Lists the cameras of each family whose library is installed. This may broadcast on the network."""
+    """Lists the cameras of each family whose library is installed. This may broadcast on the network.
+
+    While Basler's emulator is on, it stands for all cameras, and no real one is looked for.
+    """
     found = []
-    for family in FAMILIES:
+    for family in FAMILIES[:1] if is_emulated(CameraConfig(device="basler0")) else FAMILIES:
         try:
             found += _camera_class(family).discover()
         except EdgeInspectError as error:
             _log.debug("Cameras such as %s are not listed: %s", family.examples, error)
     return found
+
+
+def choose_camera(
+    device: str, cameras: Sequence[_Found], remedy: str = "Check its cable and power, then run `edgeinspect doctor`"
+) -> _Found:
+    """Returns the one of a family's cameras that a name such as `basler:40012345` or `basler0` stands for."""
+    number = re.fullmatch(r"[a-z]+([0-9]+)", device)
+    for index, camera in enumerate(cameras):
+        if device == camera.device or (number and index == int(number[1])):
+            return camera
+    present = ", ".join(f"{camera.device} ({camera.model})" for camera in cameras) or "none"
+    raise CameraError(f"There is no camera {device}. Found: {present}. {remedy}.")
 
 
 def _camera_class(family: CameraFamily | None) -> type[Camera]:

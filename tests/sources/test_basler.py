@@ -10,9 +10,9 @@ from pypylon import pylon
 from edgeinspect.config.camera import CameraConfig
 from edgeinspect.core.errors import CameraError, ImageError
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
-from edgeinspect.sources.basler.buffers import BlockCounter, picture_in
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.sources.basler.discovery import EMULATOR, list_cameras
+from edgeinspect.sources.genicam.buffers import BlockCounter, picture_in
 
 
 def opened(**settings):

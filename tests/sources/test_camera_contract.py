@@ -12,7 +12,8 @@ import pytest
 
 from edgeinspect.config.camera import CameraConfig
 from edgeinspect.core.errors import CameraError
-from edgeinspect.sources.camera import is_emulated, list_cameras, open_camera
+from edgeinspect.sources.basler.camera import BaslerCamera
+from edgeinspect.sources.camera import is_emulated, open_camera
 from tests.stations import wait_until
 
 TIMEOUT_S = 20
@@ -151,6 +152,6 @@ class TestBaslerEmulator(CameraContract):
 
 
 def test_a_listed_camera_opens_by_its_listed_name():
-    found = next(camera for camera in list_cameras() if camera.device.startswith("basler:"))
+    found = BaslerCamera.discover()[0]
     with closing(open_camera(CameraConfig(device=found.device))) as camera:
         assert camera.device == found.device

@@ -1,12 +1,11 @@
 """The camera's output lines, on Basler's emulator and on the feature sets that it lacks."""
 
 from itertools import permutations
-from types import SimpleNamespace
 
 import pytest
 
 from edgeinspect.core.errors import CameraError
-from edgeinspect.sources.basler.user_outputs import UserOutputs
+from edgeinspect.sources.genicam.user_outputs import UserOutputs
 from tests.sources.test_basler import opened
 
 
@@ -41,8 +40,8 @@ class Lines:
     def __init__(self, sources, logic=None):
         self.sources, self.values, self.line = sources, {(line, "LineLogic"): logic for line in sources}, None
 
-    def node(self, name):
-        return SimpleNamespace(GetSymbolics=lambda: self.sources if name == "LineSelector" else self.sources[self.line])
+    def choices(self, name):
+        return self.sources if name == "LineSelector" else self.sources[self.line]
 
     def get(self, name):
         return self.values.get((self.line, name))

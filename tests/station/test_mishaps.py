@@ -15,7 +15,7 @@ from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.line.wires.gates import GateQueue
 from edgeinspect.sources.basler.camera import BaslerCamera
-from edgeinspect.sources.basler.features import Features
+from edgeinspect.sources.basler.features import PylonFeatures
 from tests.stations import fault_codes, running, slow_down, unplug, wait_until
 from tests.tiny_models import part
 
@@ -252,9 +252,9 @@ def test_a_blind_eye_is_forgotten_with_its_recipe(configure, belt):
 
 def test_a_setting_that_is_refused_at_a_reconnection_keeps_ready_low(configure, monkeypatch):
     with running(configure("g", {"gain_db": 3, **HARDWARE})) as (station, _):
-        real = Features.get
+        real = PylonFeatures.get
         with monkeypatch.context() as patch:
-            patch.setattr(Features, "get", lambda features, name: 9.0 if name == "Gain" else real(features, name))
+            patch.setattr(PylonFeatures, "get", lambda features, name: 9.0 if name == "Gain" else real(features, name))
             unplug(station)
             wait_until(lambda: any("reads back as 9.0" in fault.message for fault in station.status().faults))
             assert not station.trigger()

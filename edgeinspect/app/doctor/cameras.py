@@ -10,8 +10,8 @@ from edgeinspect.config.loading import Config
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import CameraError, ConfigError
 from edgeinspect.sources.basler.discovery import emulator_is_on
-from edgeinspect.sources.basler.gige import SOCKET_BUFFER_KB
 from edgeinspect.sources.camera import Camera, GigELink, is_emulated, list_cameras, open_camera
+from edgeinspect.sources.genicam.gige import SOCKET_BUFFER_KB
 from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.system.sysfs import read_value
 

@@ -7,8 +7,7 @@ from typing import Any
 
 from pypylon import pylon
 
-from edgeinspect.core.errors import CameraError
-from edgeinspect.sources.camera import FoundCamera
+from edgeinspect.sources.camera import FoundCamera, choose_camera
 
 EMULATOR = "BaslerCamEmu"
 GIGE = "BaslerGigE"
@@ -52,13 +51,6 @@ def list_cameras() -> list[PylonDevice]:
 
 def find_camera(device: str) -> PylonDevice:
     """`device` is `basler0` or `basler:SERIAL`."""
-    cameras = list_cameras()
-    for index, camera in enumerate(cameras):
-        if device == camera.device or (":" not in device and index == int(device.removeprefix("basler"))):
-            return camera
-    present = ", ".join(f"{camera.device} ({camera.model})" for camera in cameras) or "none"
-    remedy = "PYLON_CAMEMU is set, so only emulated cameras are listed" if emulator_is_on() else _CHECK_THE_LINK
-    raise CameraError(f"There is no camera {device}. Found: {present}. {remedy}.")
-
-
-_CHECK_THE_LINK = "Check its cable and power, then run `edgeinspect doctor`"
+    if emulator_is_on():
+        return choose_camera(device, list_cameras(), "PYLON_CAMEMU is set, so only emulated cameras are listed")
+    return choose_camera(device, list_cameras())

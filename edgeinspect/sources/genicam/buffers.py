@@ -1,6 +1,4 @@
-"""Turns pylon's grab results into pictures without a copy, and counts the frames that never came."""
-
-from typing import Any
+"""Turns a camera's buffers into pictures without a copy, and counts the frames that never came."""
 
 import numpy as np
 
@@ -8,20 +6,8 @@ from edgeinspect.core.errors import ImageError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PixelFormat
 
-_NO_BLOCK_ID = 2**64 - 1
+NO_BLOCK_ID = 2**64 - 1
 _GIGE_LAST_ID = 65535
-
-
-class _Lent:
-    """The base of a frame's array. While any view of it lives, pylon cannot reuse the buffer."""
-
-    def __init__(self, result: Any) -> None:
-        self._result = result
-        self.__array_interface__ = np.frombuffer(result.GetMemoryView(), np.uint8).__array_interface__
-
-
-def picture_of(result: Any, pixel_format: PixelFormat) -> Picture:
-    return picture_in(np.asarray(_Lent(result)), result.Width, result.Height, result.PaddingX, pixel_format)
 
 
 def picture_in(payload: np.ndarray, width: int, height: int, padding: int, pixel_format: PixelFormat) -> Picture:
@@ -50,7 +36,7 @@ class BlockCounter:
     def skipped_before(self, block_id: int) -> int | None:
         """None for a frame that is out of turn."""
         expected = self._next
-        if block_id == _NO_BLOCK_ID or (self._gige and block_id == 0):
+        if block_id == NO_BLOCK_ID or (self._gige and block_id == 0):
             self._next = None if expected is None else expected + 1
             return 0
         self._next = block_id + 1

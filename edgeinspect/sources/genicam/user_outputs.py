@@ -1,7 +1,7 @@
 """Drives a camera's output lines, each through a user output of its own."""
 
 from edgeinspect.core.errors import CameraError
-from edgeinspect.sources.basler.features import Features
+from edgeinspect.sources.genicam.features import Features
 
 _PREFIX = "UserOutput"
 
@@ -48,8 +48,7 @@ class UserOutputs:
     def _outputs_of_other_lines(self, line: str) -> list[str]:
         """The user outputs that drive another line now, or are the only one that it can have."""
         features, outputs = self._features, []
-        selector = features.node("LineSelector")
-        for other in selector.GetSymbolics() if selector is not None else ():
+        for other in features.choices("LineSelector"):
             if other != line:
                 features.set("LineSelector", other)
                 sources, current = self._sources(other), features.get("LineSource")
@@ -58,8 +57,7 @@ class UserOutputs:
 
     def _sources(self, line: str) -> dict[str, str]:
         """The selected line's values of LineSource, by the user output that each stands for."""
-        node = self._features.node("LineSource")
-        offered = [name for name in (node.GetSymbolics() if node is not None else ()) if name.startswith(_PREFIX)]
+        offered = [name for name in self._features.choices("LineSource") if name.startswith(_PREFIX)]
         if offered != [_PREFIX]:
             return {name: name for name in offered}
         # Older cameras have one such source, and the line decides which user output it is.

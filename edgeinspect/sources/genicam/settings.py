@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-from pypylon import genicam
-
 from edgeinspect.config.camera import CameraConfig, SensorWindow, Trigger
 from edgeinspect.core.errors import CameraError
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS, PixelFormat
-from edgeinspect.sources.basler.features import Features, Value, cause_of
-from edgeinspect.sources.basler.triggers import apply_trigger
+from edgeinspect.sources.genicam.features import Features, Value
+from edgeinspect.sources.genicam.triggers import apply_trigger
 
 # USB and ace 2 cameras use the first name, classic GigE cameras the second.
 _EXPOSURE = ("ExposureTime", "ExposureTimeAbs")
@@ -50,33 +48,16 @@ def apply_settings(features: Features, config: CameraConfig, feature_file_text: 
     return _pixel_format_of(features), trigger
 
 
-def prepare_emulator(features: Features, images: Path | None) -> None:
-    """Defaults under the config's settings: no waiting, and whole pictures in colour."""
-    features.set("AcquisitionFrameRateEnable", False)
-    features.set("ExposureTimeAbs", features.node("ExposureTimeAbs").GetMin())
-    if images is not None:
-        features.set("PixelFormat", "BGR8Packed")
-        for side in ("Width", "Height"):
-            features.set(side, features.node(side).GetMax())
-
-
-def serve_images(features: Features, images: Path) -> None:
-    features.set("TestImageSelector", "Off")
-    features.set("ImageFileMode", "On")
-    features.set("ImageFilename", str(images))
-
-
 def _load_file(features: Features, path: Path, text: str) -> None:
     try:
         features.load(text)
-    except (genicam.GenericException, ValueError, TypeError) as error:
-        cause = " ".join(cause_of(error).split())[:300]
-        raise CameraError(f"{path} does not fit: {cause}. Save it from this camera in the pylon Viewer") from error
+    except CameraError as error:
+        raise CameraError(f"{path} does not fit: {error}") from error
 
 
 def _spelling(features: Features, name: str) -> str:
     """This camera's name for a format: USB's RGB8 is GigE's RGB8Packed."""
-    offered = features.node("PixelFormat").GetSymbolics()
+    offered = features.choices("PixelFormat")
     return next((other for other in offered if PIXEL_FORMATS.get(other) is PIXEL_FORMATS[name]), name)
 
 
@@ -88,12 +69,12 @@ def _set_window(features: Features, window: SensorWindow) -> None:
     # The offsets go to zero first, since they limit the size.
     steps = [("OffsetX", 0), ("OffsetY", 0), ("Width", window.width), ("Height", window.height)]
     for name, value in [*steps, ("OffsetX", window.x), ("OffsetY", window.y)]:
-        if value or features.node(name) is not None:
+        if value or features.has(name):
             features.set(name, value)
 
 
 def _require(features: Features, names: tuple[str, ...], otherwise: str) -> None:
-    if all(features.node(name) is None for name in names):
+    if not any(map(features.has, names)):
         raise CameraError(otherwise)
 
 
@@ -105,6 +86,6 @@ def _set_each(features: Features, names: tuple[str, ...], value: Value) -> None:
 def _pixel_format_of(features: Features) -> PixelFormat:
     name = features.get("PixelFormat")
     if name not in PIXEL_FORMATS:
-        usable = [other for other in features.node("PixelFormat").GetSymbolics() if other in PIXEL_FORMATS]
+        usable = [other for other in features.choices("PixelFormat") if other in PIXEL_FORMATS]
         raise CameraError(f"its pixel format {name} is not supported. Set pixel_format to one of {', '.join(usable)}")
     return PIXEL_FORMATS[name]

@@ -1,0 +1,1 @@
+"""Any GigE Vision or USB3 Vision camera, through the Aravis library."""

@@ -1,0 +1,1 @@
+"""What all GenICam cameras share, whichever library drives them: features, triggers, outputs and frame counters."""
