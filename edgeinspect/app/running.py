@@ -38,7 +38,7 @@ class StationRun:
         self.station = station = Station(config, paths, max_parts=max_parts, recipe_option=recipe_option)
         self.summary, self.energy = RunSummary(), EnergyMeter(config.energy)
         self.journal: Journal | None = None
-        self.blocking = station.feed.waits and station.feed.simulated
+        self.blocking = station.feed.blocking and station.feed.simulated
         """True if inspection waits for a slow disk or reader, so that nothing is dropped. A real camera never does."""
         self._save = save
         self._records: list[Listener] = [DriftWatch(lambda: station.recipe)]

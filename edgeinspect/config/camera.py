@@ -72,6 +72,6 @@ class CameraConfig(Section):
 
     @property
     def kept_settings(self) -> set[str]:
-        """What this config sets that the camera remembers until it loses power."""
+        """The settings in this config that the camera remembers until it loses power."""
         keys = ("features_file", "pixel_format", "exposure_us", "gain_db", "window", "rate_hz")
         return {key for key in keys if getattr(self, key) is not None} | set(self.features)

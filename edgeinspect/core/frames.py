@@ -51,6 +51,6 @@ class Frame:
     """When it was taken, on the camera's own clock."""
 
     def lost_one(self) -> "Frame":
-        """What stands for each of the frames that were lost before this one."""
+        """Returns the placeholder for each of the frames that were lost before this one."""
         source = self.source.rpartition("#")[0]
         return replace(self, source=source, picture=None, fault=LOST_FRAME, lost_before=0, camera_time_s=None)

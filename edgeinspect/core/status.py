@@ -17,14 +17,14 @@ class Fault:
     message: str
     remedy: str
     stops_line: bool = True
-    """Drops Ready. Otherwise it is a warning."""
+    """True if it drops Ready, and False for a warning."""
     latched: bool = False
-    """Stays until someone resets it."""
+    """True if it stays until someone resets it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Something worth a line in the journal, other than a part."""
+    """A journal entry that is not a part."""
 
     kind: Literal["start", "stop", "fault", "fault_cleared", "reset", "recipe", "recipe_failed"]
     message: str
@@ -91,35 +91,35 @@ class StationControl(Protocol):
     def start_coil(self, name: str) -> None: ...
 
     def latest_frame(self, camera: str | None = None) -> Frame | None:
-        """A copy of a camera's newest frame, part or no part, for setting up. The first call may find none."""
+        """Return a copy of a camera's newest frame, with or without a part. The first call may find none."""
 
     def set_camera_output(self, line: str, active: bool) -> None:
         """Drive an output line of the first camera. This one method blocks: call it from your own thread."""
 
 
 class Listener:
-    """Hears from a station. Its callbacks run on the station's threads, one at a time, and must never block.
+    """Receives a station's results. Its callbacks run on the station's threads, one at a time, and must not block.
 
-    An exception from a callback raises a fault at the station, and the other listeners still hear.
+    An exception from a callback raises a fault at the station, and the other listeners are still called.
     """
 
     drives_line = False
-    """Moves gates. Such listeners hear first, and a fault in one drops Ready."""
+    """True if it moves gates. Such listeners are called first, and a fault in one drops Ready."""
 
     def start(self, station: StationControl) -> None:
         """Called before Ready, and may block. An EdgeInspectError stops the station from starting."""
 
     def on_exposed(self, plc_part: int | None) -> None:
-        """A triggered part's last picture is taken, or never will be: it may move."""
+        """Called when a triggered part may move: its last picture is taken, or never will be."""
 
     def on_result(self, result: PartResult) -> None:
-        """Once a part, in order. Its pictures are on loan: keep `with_own_pictures()` or `without_pictures()`."""
+        """Called once a part, in order. To keep it, take `with_own_pictures()` or `without_pictures()`."""
 
     def on_status(self, status: StationStatus) -> None:
-        """At each change of state, fault or recipe, and at each heartbeat."""
+        """Called at each change of state, fault or recipe, and at each heartbeat."""
 
     def on_event(self, event: Event) -> None:
-        """At each start, stop, fault and change of recipe."""
+        """Called at each start, stop, fault and change of recipe."""
 
     def close(self) -> None:
         """Called last, and may block briefly to flush. Leaves outputs safe."""

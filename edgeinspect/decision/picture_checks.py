@@ -9,6 +9,7 @@ import numpy as np
 
 from edgeinspect.config.picture import PictureLimits
 from edgeinspect.core.frames import Picture
+from edgeinspect.core.grey_samples import sample_grey, shares_of_grey
 from edgeinspect.core.pixel_formats import PixelFormat
 from edgeinspect.core.verdicts import PictureStats
 
@@ -26,49 +27,6 @@ _UNLIT = 32
 _SHADING_TERMS = 6
 _PAIRS = np.array([[0, 0, 0, 2, 0, 2, -2, -2, 0, 0, 0, 0], [0, 2, 2, 0, 0, 0, 0, 0, 0, -4, 0, 0]], np.float32)
 """From a Bayer tile's shares of grey: its second place less its third, and its first less its fourth."""
-
-
-def sample_grey(picture: Picture, grid: int) -> np.ndarray:
-    """(3, grid, grid) float32 grey levels of 0 to 255: on a grid, and just right of and just below each point."""
-    return np.add.reduce(_shares_of_grey(picture, grid))
-
-
-def _shares_of_grey(picture: Picture, grid: int) -> np.ndarray:
-    """The samples that add up to `sample_grey`: one for each channel, or for each place in a Bayer tile."""
-    pixels, kind = picture.pixels, picture.pixel_format
-    if kind.packing:
-        # One byte in each group of packed samples holds the top eight bits of one of them.
-        group = 5 if kind.stored_bits == 10 else 3
-        stride, first = group, group - 1
-    else:
-        stride, first = 1, 0
-    channels = min(3, pixels.shape[2]) if pixels.ndim == 3 else 1
-    places = _places(pixels.shape, stride, first, kind.is_bayer, channels, grid)
-    weight = (1 if kind.packing else 255 / (2**kind.bits - 1)) / len(places)
-    samples = pixels.take(places) if pixels.flags.c_contiguous else pixels.flat[places]
-    return np.multiply(samples, weight, dtype=np.float32)
-
-
-@lru_cache(maxsize=8)
-def _places(shape: tuple[int, ...], stride: int, first: int, bayer: bool, channels: int, grid: int) -> np.ndarray:
-    """Flat indices, (samples that make a grey level, 3, grid, grid)."""
-    height, width, depth = shape[0], shape[1] // stride, math.prod(shape[2:])
-    rows = ((np.arange(grid) + 0.5) * max(height - 3, 0) / grid).astype(np.intp)[:, None]
-    columns = ((np.arange(grid) + 0.5) * max(width - 3, 0) / grid).astype(np.intp)
-    if bayer:  # Each point starts a whole tile, so that its colours are always in the same order.
-        rows, columns = rows & ~1, columns & ~1
-    cell = [(0, 0, 0), (0, 1, 0), (1, 0, 0), (1, 1, 0)] if bayer else [(0, 0, channel) for channel in range(channels)]
-    return np.array(
-        [
-            [
-                np.minimum(rows + y + down, height - 1) * shape[1] * depth
-                + (np.minimum(columns + x + right, width - 1) * stride + first) * depth
-                + channel
-                for down, right in ((0, 0), (0, 2), (2, 0))
-            ]
-            for y, x, channel in cell
-        ]
-    )
 
 
 def _stats_of(grey: np.ndarray) -> PictureStats:
@@ -91,7 +49,7 @@ class PictureCheck:
 
     def __call__(self, picture: Picture, *, detect_frozen: bool = False) -> tuple[PictureStats, str | None]:
         """The picture's measures, and why it is unusable if it is."""
-        shares = _shares_of_grey(picture, _GRID)
+        shares = shares_of_grey(picture, _GRID)
         grey = np.add.reduce(shares)
         stats = _stats_of(grey)
         fault = None

@@ -1,1 +1,1 @@
-"""Wires sources, inference, decision, outputs and records together."""
+"""Takes each frame from its source through the recipe to a verdict, and tells the listeners."""

@@ -2,22 +2,20 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from queue import Empty, SimpleQueue
 from time import perf_counter
 
 from edgeinspect.config.line import LineConfig
 from edgeinspect.core.errors import CameraError
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Fault
-from edgeinspect.decision.parts import Part
 from edgeinspect.sources.camera import Camera, open_camera
 from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
-from edgeinspect.station.pipeline import Pipeline
+from edgeinspect.station.pipeline import InputMode, Pipeline
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.self_test import check_pixel_formats
 
@@ -33,7 +31,6 @@ class CameraFeed(Feed):
         self.cameras: list[Camera] = []
         self._lost: dict[str, str] = {}
         self._lost_lock = threading.Lock()
-        self._requests: dict[Camera, SimpleQueue[Part]] = {}
         self._fetched_at: dict[Camera, float] = {}
         self._stalled: set[Camera] = set()
         self._closed = False
@@ -45,7 +42,7 @@ class CameraFeed(Feed):
             self.simulated = any(camera.emulated for camera in self.cameras)
             triggers = [camera.trigger for camera in self.cameras]
             self._mode = capture_mode(config, triggers, line, simulated=self.simulated)
-            self.waits = self._mode.waits
+            self.blocking = self._mode.blocking
             if self._mode.trigger != "free" and not self._mode.self_triggering:
                 self.trigger_refusal = None
             self._cutter = self._new_cutter()
@@ -61,20 +58,17 @@ class CameraFeed(Feed):
         check_pixel_formats(
             recipe, {name: blank.pixel_format for name, blank in self._blanks}, self._health.note_progress
         )
-        if not self.waits:
+        if not self.blocking:
             recipe.warm_up(self._blanks * min(recipe.config.part.views, recipe.config.threads or _MOST_LANES))
 
     def start(self) -> None:
         self._stop = threading.Event()
-        config, pipeline = self._recipe.config, self._pipeline
-        pipeline.lay_out(self._mode.layout)
-        pipeline.source_waits = self.waits
+        frozen = self._recipe.config.picture.detect_frozen
         # Half of the buffers stay with the camera, so that the station, not the driver, drops what it cannot take.
-        pipeline.backlog = min(camera.buffers for camera in self.cameras) // 2
-        frozen = config.picture.detect_frozen
-        pipeline.detect_frozen = not self.simulated if frozen is None else frozen
+        backlog = min(camera.buffers for camera in self.cameras) // 2
+        detect_frozen = not self.simulated if frozen is None else frozen
+        self._pipeline.set_input(InputMode(self._mode.layout, self.blocking, backlog, detect_frozen))
         for camera in self.cameras:
-            self._requests[camera] = SimpleQueue()
             step = self._capture_next if self._mode.pulled else self._stream_next
             try:
                 with self._health.busy():
@@ -86,12 +80,7 @@ class CameraFeed(Feed):
             self._spawn(f"camera {camera.config.label}", partial(self._serve, camera, step))
         self._closed = False
         if self._mode.self_triggering:
-            self._spawn("trigger", self._trigger_in_turn)
-
-    def capture(self, part: Part) -> None:
-        if self._mode.pulled:
-            for requests in self._requests.values():
-                requests.put(part)
+            self._spawn("trigger", self._trigger_repeatedly)
 
     def set_output(self, line: str, active: bool) -> None:
         self.cameras[0].set_output(line, active)
@@ -111,7 +100,7 @@ class CameraFeed(Feed):
 
     def _serve(self, camera: Camera, step: Callable[[Camera], None]) -> None:
         stop = self._stop
-        while not (stop.is_set() and self._requests[camera].empty()):
+        while not stop.is_set() or self._pipeline.needs_capture(camera.config.label):
             try:
                 if camera.config.label in self._lost:
                     if stop.wait(_RECONNECT_S):
@@ -122,10 +111,10 @@ class CameraFeed(Feed):
                     self._set_lost(camera, None)
                 step(camera)
             except CameraError as error:
-                # First, since a feed that waits would find no room while the fault stands.
+                # First, since a blocking feed would find no room while the fault stands.
                 self._submit(self._cutter.interrupt(camera.failed_frame(str(error))))
                 self._set_lost(camera, str(error))
-                self._give_up_on_requests(camera, str(error))
+                self._pipeline.cancel_capture(camera.config.label, str(error))
 
     def _set_lost(self, camera: Camera, message: str | None) -> None:
         with self._lost_lock:
@@ -143,13 +132,16 @@ class CameraFeed(Feed):
         frame = self._fetch(camera)
         if self._mode.trigger == "hardware":
             if frame:
-                self._pipeline.place(self._show(frame))
-            self._pipeline.flush_if_out_of_step(camera.config.label, partial(self._flush, camera))
+                self._pipeline.submit([self._remember(frame)])
+            if part := self._pipeline.needs_flush(camera.config.label):
+                with self._health.busy():
+                    self._start_grabbing(camera)
+                self._pipeline.note_flushed(camera.config.label, part)
         elif frame and not self._stop.is_set():
-            self._cut(self._cutter, self._show(frame))
+            self._cut(self._cutter, self._remember(frame))
 
     def _fetch(self, camera: Camera) -> Frame | None:
-        """A frame is timed from here. After a stall, those that wait in the driver are older by an unknown time."""
+        """Grabs a frame. After a stall, frames that waited in the driver are of unknown age, and become faults."""
         layout, asked_at = self._mode.layout, perf_counter()
         # Short enough to find the camera empty between two parts, which is what ends the wait for a missed picture.
         poll_s = 0 if camera in self._stalled else min(_POLL_S, layout.timeout_s / 4)
@@ -157,7 +149,7 @@ class CameraFeed(Feed):
             frame = camera.grab(poll_s)
         now = perf_counter()
         stalled_after_s = poll_s + min(layout.timeout_s, layout.deadline_s)
-        if not self.waits and now - self._fetched_at.get(camera, asked_at) > stalled_after_s:
+        if not self.blocking and now - self._fetched_at[camera] > stalled_after_s:
             self._stalled.add(camera)
         elif frame is None:
             self._stalled.discard(camera)
@@ -168,19 +160,13 @@ class CameraFeed(Feed):
             return replace(frame, picture=None, fault="its picture waited in the driver while the station stalled")
         return frame
 
-    def _flush(self, camera: Camera) -> None:
-        with self._health.busy():
-            self._start_grabbing(camera)
-
     def _start_grabbing(self, camera: Camera) -> None:
         camera.start()
-        self._fetched_at.pop(camera, None)
+        self._fetched_at[camera] = perf_counter()
         self._stalled.discard(camera)
 
     def _capture_next(self, camera: Camera) -> None:
-        part = None
-        with suppress(Empty):
-            part = self._requests[camera].get(timeout=_POLL_S)
+        part = self._pipeline.next_capture(camera.config.label, _POLL_S)
         if part is None:
             with self._health.busy():
                 camera.check_connected()
@@ -195,21 +181,17 @@ class CameraFeed(Feed):
                     frame = camera.capture(config.frame_timeout_ms / 1000)
             except CameraError as error:
                 self._set_lost(camera, str(error))
-                self._give_up_on_requests(camera, str(error))
+                self._pipeline.cancel_capture(camera.config.label, str(error))
                 for _ in range(view, config.views):
-                    self._pipeline.deliver(part, camera.failed_frame(str(error)))
+                    self._pipeline.submit([camera.failed_frame(str(error))], taken_for=part)
                 return
             if frame.picture is None:
-                self._give_up_on_requests(camera, "the camera was still waiting for an earlier picture")
-            self._pipeline.deliver(part, self._show(frame))
+                self._pipeline.cancel_capture(
+                    camera.config.label, "the camera was still waiting for an earlier picture"
+                )
+            self._pipeline.submit([self._remember(frame)], taken_for=part)
 
-    def _give_up_on_requests(self, camera: Camera, why: str) -> None:
-        """A part that was triggered meanwhile has moved on, so a picture taken now would show something else."""
-        with self._pipeline.lock:
-            if not self._requests[camera].empty():
-                self._pipeline.stop_collecting(why)
-
-    def _trigger_in_turn(self) -> None:
+    def _trigger_repeatedly(self) -> None:
         stop, due, rate_hz = self._stop, perf_counter(), self.cameras[0].config.rate_hz
         while True:
             if rate_hz:
@@ -218,5 +200,4 @@ class CameraFeed(Feed):
                     return
             elif not self._pipeline.wait_for_room(stop):
                 return
-            if part := self._pipeline.trigger(None, None):
-                self.capture(part)
+            self._pipeline.self_trigger()

@@ -8,7 +8,7 @@ from edgeinspect.config.camera import Trigger
 from edgeinspect.config.line import LineConfig
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import SettingError
-from edgeinspect.decision.parts import PartLayout
+from edgeinspect.sources.part_ledger import PartLayout
 from edgeinspect.station.line_guard import line_triggers
 
 # Cameras on one trigger wire deliver within this of each other, unless the config says otherwise.
@@ -22,8 +22,8 @@ class CaptureMode:
     """The station asks for each picture."""
     self_triggering: bool
     """The line cannot trigger cameras that wait to be asked, so the station starts each part too."""
-    waits: bool
-    """Nothing sets the pace but the pipeline."""
+    blocking: bool
+    """Only the pipeline sets the pace, so the feed waits for it."""
     layout: PartLayout
 
 
@@ -33,8 +33,8 @@ def capture_mode(
     """`triggers` are the cameras' own, as read back. A set-up that could mix parts raises SettingError."""
     part, trigger, rate_hz = recipe.part, triggers[0], recipe.cameras[0].rate_hz
     announced = line_triggers(line, simulated=simulated)
-    unhurried = trigger == "free" and simulated and not rate_hz
-    pulled = trigger == "software" or (unhurried and len(triggers) > 1)
+    unpaced = trigger == "free" and simulated and not rate_hz
+    pulled = trigger == "software" or (unpaced and len(triggers) > 1)
     self_triggering = pulled and not (trigger == "software" and announced)
     if len(set(triggers)) > 1:
         raise SettingError(("cameras",), "the cameras of a part must all have the same kind of trigger")
@@ -49,12 +49,12 @@ def capture_mode(
         _check_hardware_trigger(recipe, announced=announced)
     layout = PartLayout(
         wanted={camera.label: part.views for camera in recipe.cameras},
-        unprompted=trigger == "hardware",
+        hardware_triggered=trigger == "hardware",
         timeout_s=(part.frame_timeout_ms + (part.view_interval_ms or 0)) / 1000,
         gap_s=(part.gap_ms or _CAMERA_SKEW_MS) / 1000 if recipe.pictures_a_part > 1 else 0,
         deadline_s=(part.deadline_ms or math.inf) / 1000,
     )
-    return CaptureMode(trigger, pulled, self_triggering, unhurried or (self_triggering and not rate_hz), layout)
+    return CaptureMode(trigger, pulled, self_triggering, unpaced or (self_triggering and not rate_hz), layout)
 
 
 def _check_hardware_trigger(recipe: RecipeConfig, *, announced: bool) -> None:

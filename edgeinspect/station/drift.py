@@ -78,7 +78,7 @@ class DriftWatch(Listener):
 
 
 def _faults(drifts: Sequence[Drift]) -> list[Fault]:
-    """One a measure, for all its cameras."""
+    """Returns one fault for each measure, covering all its cameras."""
     faults = []
     for measure, (name, shape, remedy) in _WORDING.items():
         sentences = [

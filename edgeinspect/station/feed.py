@@ -1,4 +1,4 @@
-"""What brings frames to the pipeline."""
+"""The base class of the feeds, which bring frames from a source to the pipeline."""
 
 import threading
 from collections.abc import Callable, Iterable
@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from edgeinspect.core.errors import CameraError
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Fault
-from edgeinspect.decision.parts import Part
-from edgeinspect.decision.streams import FramesAndFault, StreamCutter
+from edgeinspect.sources.streams import FramesAndFault, StreamCutter
 from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
@@ -17,8 +16,8 @@ class Feed:
     """Runs its own threads from `start` to `stop`, and may be started again."""
 
     simulated = True
-    waits = True
-    """It waits for the pipeline, so it never loses a frame to it."""
+    blocking = True
+    """It waits for the pipeline, so no frame is dropped."""
     finished = False
     """It has no more parts to give."""
     trigger_refusal: str | None = "this station takes no triggers: its camera needs `trigger: software`"
@@ -34,23 +33,20 @@ class Feed:
         self._threads: list[threading.Thread] = []
 
     def warm_up(self, recipe: Recipe) -> None:
-        """Spares the first part, which may have a deadline, the recipe's first-use costs."""
+        """Pays the recipe's first-use costs now, since the first part may have a deadline."""
 
-    def follow(self, recipe: Recipe) -> None:
-        """Goes on under another recipe, and lets go of the last one's model."""
+    def set_recipe(self, recipe: Recipe) -> None:
+        """Continues with another recipe, so that the last one's model can be freed."""
         self._recipe = recipe
 
     def start(self) -> None:
         raise NotImplementedError
 
-    def capture(self, part: Part) -> None:
-        """Takes a triggered part's pictures, where that is the station's job. Does not block."""
-
     def set_output(self, line: str, active: bool) -> None:
         raise CameraError("There is no camera to drive an output line: the frames come from files.")
 
     def count_parts(self) -> int | None:
-        """How many parts there will be, where that can be known. It may take a while."""
+        """Returns how many parts there will be, where that can be known. It may take a while."""
         return None
 
     def ask_to_stop(self) -> None:
@@ -63,16 +59,17 @@ class Feed:
         self._threads.clear()
 
     def close(self) -> None:
-        """Lets go of any device."""
+        """Releases any device."""
         self.latest.clear()
 
-    def _show(self, frame: Frame) -> Frame:
+    def _remember(self, frame: Frame) -> Frame:
         if frame.picture:
             self.latest[frame.camera] = frame
         return frame
 
     def _spawn(self, name: str, work: Callable[[], None]) -> None:
         def guarded() -> None:
+            self._health.started.wait()  # Or a frame that comes at once would be refused.
             try:
                 work()
             except BaseException as error:  # The station raises it again, once its parts have their verdicts.
@@ -96,6 +93,6 @@ class Feed:
 
     def _submit(self, parts: Iterable[FramesAndFault]) -> None:
         for frames, fault in parts:
-            while not self.waits or self._pipeline.wait_for_room(self._stop):
+            while not self.blocking or self._pipeline.wait_for_room(self._stop):
                 if self._pipeline.submit(frames, fault):
                     break

@@ -7,9 +7,9 @@ from itertools import groupby, islice
 from pathlib import Path
 
 from edgeinspect.core.errors import EdgeInspectError
-from edgeinspect.decision.streams import FramesAndFault
 from edgeinspect.inference.backends import usable_cores
 from edgeinspect.sources.files import check_paths, group_files, is_video, list_files, read_video
+from edgeinspect.sources.streams import FramesAndFault
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
@@ -45,7 +45,9 @@ class FileFeed(Feed):
             (self._read_videos if are_videos else self._read_pictures)(parts)
         if parts is None:
             raise EdgeInspectError(f"There is no image or video at {self}. PNG, JPEG, BMP, TIFF and WebP are read.")
-        self.finished = not self._stop.is_set()
+        if not self._stop.is_set():
+            self.finished = True
+            self._pipeline.end_input()
 
     def _parts(self) -> Iterator[Sequence[Path]]:
         return group_files(list_files(self._paths, with_unreadable=True), self._recipe.config.files)
@@ -56,12 +58,12 @@ class FileFeed(Feed):
 
     def _read_pictures(self, parts: Iterator[Sequence[Path]]) -> None:
         for frames, fault in self._decoded(parts):
-            self._submit([([self._show(frame) for frame in frames], fault)])
+            self._submit([([self._remember(frame) for frame in frames], fault)])
             if self._has_enough:
                 return
 
     def _decoded(self, parts: Iterator[Sequence[Path]]) -> Iterator[FramesAndFault]:
-        """From the first large picture on, several at once: decoding one takes longer than the network."""
+        """Reads several files at once from the first large picture on, since decoding is slower than the network."""
         for files in parts:
             frames, fault = self._pipeline.recipe.read_part(files)
             yield frames, fault
@@ -81,6 +83,6 @@ class FileFeed(Feed):
             for frame in read_video(path):
                 if self._has_enough:
                     return
-                self._cut(cutter, self._show(self._recipe.from_its_camera(frame)))
+                self._cut(cutter, self._remember(self._recipe.from_its_camera(frame)))
             self._health.clear_fault("blind")
             self._submit(cutter.flush())

@@ -17,10 +17,12 @@ class Health:
 
     def __init__(self) -> None:
         self.wake = threading.Event()
+        self.started = threading.Event()
+        """Set once the station has left the phase `starting`."""
         self.faults: tuple[Fault, ...] = ()
         self.phase: Phase = "starting"
         self.on_latched: Callable[[tuple[Fault, ...]], None] = lambda faults: None
-        """Hears all the faults whenever a latched one comes or goes. It must not block."""
+        """It receives all the faults whenever a latched one comes or goes. It must not block."""
         self._lock = threading.RLock()
         self._events: list[Event] = []
         self._busy_since: dict[threading.Thread, float] = {}
@@ -33,12 +35,12 @@ class Health:
 
     @property
     def refusal(self) -> str | None:
-        """Why a part cannot be started now."""
+        """Says why a part cannot be started now."""
         return "the station is not running" if self.phase in ("starting", "stopped") else self.frame_refusal
 
     @property
     def frame_refusal(self) -> str | None:
-        """Why a frame cannot be inspected now. One that was in hand when the station was stopped still can."""
+        """Says why a frame cannot be inspected now. One that had arrived when the station was stopped still can."""
         if self.phase == "changing":
             return "the station is changing recipe"
         return next((f"the station is not ready: {fault.message}" for fault in self.faults if fault.stops_line), None)
@@ -49,11 +51,12 @@ class Health:
             if before not in (None, self.phase):
                 return False
             self.phase = after
+        self.started.set()
         self.wake.set()
         return True
 
     def raise_fault(self, fault: Fault) -> None:
-        """A standing fault is reworded, which is reported if it is latched and stops the line. It stays latched."""
+        """Adds or rewords a fault. A latched one stays latched, and is reported again if it stops the line."""
         with self._lock:
             if not fault.latched and any(other.code == fault.code and other.latched for other in self.faults):
                 return
@@ -108,7 +111,7 @@ class Health:
                 del self._busy_since[thread]
 
     def note_progress(self) -> None:
-        """A thread that is busy with a long job has finished a step of it."""
+        """Records that the calling thread has finished a step of a long job."""
         if (thread := threading.current_thread()) in self._busy_since:
             self._busy_since[thread] = perf_counter()
 

@@ -9,7 +9,7 @@ LONGEST_WAIT_MS = 500
 
 
 def late_trigger(waited_s: float, deadline_ms: float | None) -> str | None:
-    """Why a trigger that has waited for this long gets no picture, if it is too old for one."""
+    """Returns the reason to refuse a trigger that is too old for a picture, or else None."""
     if waited_s * 1000 <= (deadline_ms or LONGEST_WAIT_MS):
         return None
     return f"its trigger waited up to {waited_s * 1000:.0f} ms while the station stalled, so the part may have moved on"

@@ -10,8 +10,8 @@ from time import perf_counter
 
 from edgeinspect.core.status import Fault, Listener
 from edgeinspect.core.verdicts import Decision, PartResult, StripPlace, Verdict
-from edgeinspect.decision.parts import Part
 from edgeinspect.decision.strip import Coil, CoilMark, StripGeometry
+from edgeinspect.sources.part_ledger import Part
 from edgeinspect.station.health import Health
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.saved_state import SavedState
@@ -20,7 +20,7 @@ _log = logging.getLogger(__name__)
 
 
 class Publisher:
-    """Its callers hold `lock`, so that listeners hear one thing at a time, in order."""
+    """Its callers hold `lock`, so that listeners are called one at a time, in order."""
 
     def __init__(self, health: Health, saved: SavedState, *, from_camera: bool) -> None:
         self.lock = threading.RLock()
@@ -46,7 +46,7 @@ class Publisher:
         self._coil_geometry = geometry
 
     def start_coil(self, name: str) -> None:
-        """Any thread may call it, without the lock."""
+        """Starts a coil with the next frame. Any thread may call this, without the lock."""
         # After a restart the PLC writes its last values again, and they may hold the running coil's start.
         if not (self._coil and self._coil is self._resumed_coil and name == self._coil.name):
             self.next_coil = name
@@ -57,7 +57,7 @@ class Publisher:
             try:
                 getattr(listener, callback)(news)
             except Exception as error:  # One broken listener must not silence the others.
-                self._blame(listener, error)
+                self._report_failure(listener, error)
 
     def publish(self, part: Part, recipe: Recipe) -> None:
         started, coil_before = perf_counter(), self._coil
@@ -77,11 +77,11 @@ class Publisher:
             recipe=recipe.info,
             time=datetime.now(timezone.utc),
             # A gate that is timed from the part must report a miss, rather than fire at the part after it.
-            started_at=-math.inf if part.passed_unseen else part.started_at,
+            started_at=-math.inf if part.known_only_from_counter else part.started_at,
             latency_ms=(decided - (part.last_frame_at or part.started_at)) * 1000,
             stages_ms={**part.stages_ms, "decide": (decided - started) * 1000},
             plc_part=part.plc_part,
-            encoder_count=None if part.passed_unseen else part.encoder_count,
+            encoder_count=None if part.known_only_from_counter else part.encoder_count,
             strip=place,
             fault=part.fault,
             starts_coil=place is not None and place.along_m == 0 and self._coil is not coil_before,
@@ -114,7 +114,7 @@ class Publisher:
             message = f"{self.latch_after} parts in a row went uninspected. The last: {result.reason.rstrip('.')}."
             self._health.raise_fault(Fault("uninspected_in_a_row", message, "Fix the cause, then reset.", latched=True))
 
-    def _blame(self, listener: Listener, error: Exception) -> None:
+    def _report_failure(self, listener: Listener, error: Exception) -> None:
         name = type(listener).__name__
         code = "output_failed" if listener.drives_line else "listener_failed"
         if all(fault.code != code for fault in self._health.faults):

@@ -27,10 +27,10 @@ from edgeinspect.core.verdicts import Decision, RecipeInfo, StripPlace, View
 from edgeinspect.decision.geometry import Scale
 from edgeinspect.decision.judge import Judge
 from edgeinspect.decision.picture_checks import PictureCheck
-from edgeinspect.decision.presence import PresenceEye
 from edgeinspect.decision.strip import StripGeometry
 from edgeinspect.inference.detector import Detector
 from edgeinspect.sources.files import read_frame
+from edgeinspect.sources.presence import PresenceEye
 from edgeinspect.station.golden_set import as_its_camera_sends, files_to_learn_from
 from edgeinspect.system.images import read_picture
 from edgeinspect.tools import build_tools

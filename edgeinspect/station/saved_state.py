@@ -29,7 +29,7 @@ class SavedState:
         self.next_coil: str | None = self._found.get("next_coil")
         self._live: int | None = self._found.get("recipe")
         self._option: int | None = None
-        self._doubt: str | None = None
+        self._uncertainty: str | None = None
         for fault in self._found.get("faults", ()):
             health.raise_fault(Fault(**fault))
         if self._damaged:
@@ -40,48 +40,51 @@ class SavedState:
         health.on_latched = self._save_faults
 
     def recipe_to_start(self, numbers: Collection[int], first: int, option: int | None = None) -> int:
-        """The last live recipe, or `first`. An `option` from the command line is a choice only when it is new."""
+        """Returns the last live recipe, or `first`. A command-line `option` counts as a choice only when it is new."""
         self._option = option
         if option is not None and option != self._found.get("option"):
             self._found = {}
             return option
-        self._doubt = self._found.get("doubt")
+        self._uncertainty = self._found.get("uncertainty")
         if self._live is None:
             if self._damaged and len(numbers) > 1:
-                self._doubt = "The station has lost its record of the last recipe."
+                self._uncertainty = "The station has lost its record of the last recipe."
             return first
         if self._live not in numbers:
-            self._doubt = f"Recipe {self._live} ran last, and is no longer in the config."
+            self._uncertainty = f"Recipe {self._live} ran last, and is no longer in the config."
             return first
         return self._live
 
     def recipe_did_not_load(self, error: Exception) -> None:
-        self._doubt = f"Recipe {self._live} ran last, and does not load now: {error}"
+        self._uncertainty = f"Recipe {self._live} ran last, and does not load now: {error}"
 
     def started(self, recipe: RecipeInfo) -> None:
         if recipe.checksum == self._found.get("withdrawn"):
-            self._doubt = (
-                self._doubt or f"The config has the version of recipe {recipe.number} that was gone back from."
+            self._uncertainty = (
+                self._uncertainty or f"The config has the version of recipe {recipe.number} that was gone back from."
             )
-        if self._doubt:
-            self._raise_doubt(self._doubt)
+        if self._uncertainty:
+            self._raise_uncertainty(self._uncertainty)
         if recipe.number != self._live:
             self.coil = None
             self._update(coil=None)
         self._live = recipe.number
         self._update(
-            recipe=recipe.number, option=self._option, doubt=self._doubt, withdrawn=self._found.get("withdrawn")
+            recipe=recipe.number,
+            option=self._option,
+            uncertainty=self._uncertainty,
+            withdrawn=self._found.get("withdrawn"),
         )
         self._save_faults(self._health.faults)
 
     def product_changed(self, number: int) -> None:
         """The line now makes another product, so the running recipe is the wrong one, even after a crash."""
-        self._update(doubt=f"The line asked for recipe {number}, and the station stopped before it was live.")
+        self._update(uncertainty=f"The line asked for recipe {number}, and the station stopped before it was live.")
 
     def change_failed(self, number: int, error: Exception) -> None:
-        doubt = f"The line asked for recipe {number}, which failed: {error}"
-        self._update(doubt=doubt[:_LONGEST_MESSAGE])
-        self._raise_doubt(doubt)
+        uncertainty = f"The line asked for recipe {number}, which failed: {error}"
+        self._update(uncertainty=uncertainty[:_LONGEST_MESSAGE])
+        self._raise_uncertainty(uncertainty)
 
     def went_live(self, recipe: RecipeInfo, *, chosen: bool, withdrawn: RecipeInfo | None = None) -> None:
         """`withdrawn` is a version that was gone back from, and which the config would bring back at a restart."""
@@ -90,7 +93,7 @@ class SavedState:
         self._live = recipe.number
         self._update(recipe=recipe.number, withdrawn=withdrawn and withdrawn.checksum)
         if chosen:
-            self._update(doubt=None)
+            self._update(uncertainty=None)
             self._health.clear_fault(RECIPE_NOT_CHOSEN)
 
     def flush(self) -> None:
@@ -108,9 +111,9 @@ class SavedState:
         if self._file:
             self._file.close()
 
-    def _raise_doubt(self, doubt: str) -> None:
+    def _raise_uncertainty(self, uncertainty: str) -> None:
         remedy = "Choose a recipe at the PLC or on the page, or start with --recipe."
-        self._health.raise_fault(Fault(RECIPE_NOT_CHOSEN, doubt, remedy))
+        self._health.raise_fault(Fault(RECIPE_NOT_CHOSEN, uncertainty, remedy))
 
     def _save_faults(self, faults: Sequence[Fault]) -> None:
         latched = [replace(fault, message=fault.message[:_LONGEST_MESSAGE]) for fault in faults if fault.latched]

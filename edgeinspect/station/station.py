@@ -8,15 +8,16 @@ from pathlib import Path
 from time import perf_counter
 
 from edgeinspect.config.loading import Config
+from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Event, Fault, Listener, StationStatus
 from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
-from edgeinspect.station.line_guard import late_trigger
+from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.publisher import Publisher
 from edgeinspect.station.recipe import Recipe
-from edgeinspect.station.rig import Rig
+from edgeinspect.station.recipe_manager import RecipeManager, load_first_recipe
 from edgeinspect.station.saved_state import SavedState
 from edgeinspect.system.state_file import state_path
 
@@ -38,39 +39,41 @@ class Station:
 
         On cameras it goes on from where the last station with this config file stopped. `recipe_option` is `--recipe`.
         """
+        if not (paths or config.recipe().cameras):
+            raise ConfigError("There is nothing to inspect. Give files or folders, or a camera: --camera basler0.")
         self._health = Health()
-        keeps_state = not paths and config.recipe().cameras
-        self._saved = SavedState(state_path(config.path) if config.path and keeps_state else None, self._health)
+        self._saved = SavedState(state_path(config.path) if config.path and not paths else None, self._health)
         with ExitStack() as undo:
             undo.callback(self._saved.close)
-            self._rig = Rig(config, paths, self._health, self._saved, self._publish, max_parts, recipe_option)
+            recipe, self_tested = load_first_recipe(config, self._saved, recipe_option)
+            self._publisher = Publisher(self._health, self._saved, from_camera=not paths)
+            self._pipeline = Pipeline(recipe, self._health, self._publisher, max_parts)
+            self._recipes = RecipeManager(config, paths, self._pipeline, self._health, self._saved, self_tested)
             undo.pop_all()
-        self._pipeline = self._rig.pipeline
-        self._publisher = Publisher(self._health, self._saved, from_camera=self._rig.from_camera)
         if (mark := self._saved.coil) and self.recipe.strip:
             # A wired encoder is counted from zero at each start. The PLC's count runs on.
             wired = config.line.gpio and config.line.gpio.encoder
             self._publisher.resume_coil(replace(mark, encoder_count=None) if wired else mark, self.recipe.strip)
         self._stop_asked = False
-        self._heartbeat = self._missed_triggers = 0
+        self._heartbeat = 0
         self._announced: StationStatus | None = None
 
     @property
     def config(self) -> Config:
-        return self._rig.config
+        return self._recipes.config
 
     @property
     def recipe(self) -> Recipe:
-        return self._rig.recipe
+        return self._recipes.recipe
 
     @property
     def feed(self) -> Feed:
-        return self._rig.feed
+        return self._recipes.feed
 
     def run(self, listeners: Sequence[Listener] = (), next_part_number: Callable[[], int] | None = None) -> None:
         """Returns once the parts run out or `stop` is called, and every part seen has its verdict.
 
-        The config's line outputs hear ahead of `listeners`, where the frames and the model may drive them.
+        The config's line outputs are called before `listeners`, if the frames and the model may drive them.
         """
         with ExitStack() as closing:
             closing.callback(self._saved.close)
@@ -82,18 +85,17 @@ class Station:
                 listener.start(self)
                 closing.callback(listener.close)
             self._publisher.begin(everyone, next_part_number)
-            closing.callback(self._wind_down)
-            self._rig.report("start", f"Started on {self.feed}.")
+            closing.callback(self._shut_down)
+            self._recipes.report("start", f"Started on {self.feed}.")
             self._pipeline.start()
-            with self._pipeline.lock:  # A frame that comes at once waits for the phase, rather than being refused.
-                self.feed.start()
-                self._rig.start()
+            self.feed.start()
+            self._recipes.start()
             self._supervise()
         if self.feed.crash:
             raise self.feed.crash
 
     def stop(self) -> None:
-        """Safe in a signal handler, since it takes no lock."""
+        """Asks `run` to return. This is safe in a signal handler, since it takes no lock."""
         self._stop_asked = True
 
     def status(self) -> StationStatus:
@@ -106,36 +108,25 @@ class Station:
             recipe=self.recipe.info,
             recipe_names={recipe.number: recipe.name for recipe in self.config.recipes},
             simulated=self.feed.simulated,
-            missed_triggers=self._missed_triggers,
-            previous_recipe=self._rig.previous_info,
+            missed_triggers=self._pipeline.missed_triggers,
+            previous_recipe=self._recipes.previous_info,
             cameras=tuple(camera.label for camera in self.recipe.config.cameras),
             next_coil=self._publisher.next_coil,
             restarted=self._saved.restarted,
         )
 
     def trigger(self, plc_part: int | None = None, *, refusal: str | None = None, waited_s: float = 0) -> bool:
-        came_at = perf_counter() - waited_s
-        with self._pipeline.lock:
-            waited_s = perf_counter() - came_at
-            refusal = (
-                refusal or self.feed.trigger_refusal or late_trigger(waited_s, self.recipe.config.part.deadline_ms)
-            )
-            part = self._pipeline.trigger(plc_part, refusal, waited_s)
-            if part is None:
-                self._missed_triggers += 1
-            else:
-                self.feed.capture(part)
-        return part is not None
+        return self._pipeline.trigger(plc_part, refusal or self.feed.trigger_refusal, waited_s)
 
     def request_recipe(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
-        return self._rig.change_to(number, required=required)
+        return self._recipes.change_to(number, required=required)
 
     def request_previous_recipe(self) -> Future[RecipeInfo]:
-        return self._rig.change_back()
+        return self._recipes.change_back()
 
     def reload(self, load_config: Callable[[], Config]) -> Future[RecipeInfo]:
         """Takes the recipes of a new config, and changes over to the one with the running recipe's number."""
-        return self._rig.reload(load_config)
+        return self._recipes.reload(load_config)
 
     def raise_fault(self, fault: Fault) -> None:
         self._health.raise_fault(fault)
@@ -147,7 +138,7 @@ class Station:
         self._health.reset_latched()
 
     def set_encoder_count(self, count: int) -> None:
-        self._pipeline.encoder_count = count
+        self._pipeline.set_encoder_count(count)
 
     def start_coil(self, name: str) -> None:
         self._publisher.start_coil(name)
@@ -162,7 +153,7 @@ class Station:
 
     def _line_listeners(self) -> list[Listener]:
         line = self.config.line
-        if not self._rig.drives_line:
+        if not self._recipes.drives_line:
             if line.has_outputs:
                 message = "The line's outputs are off, because the frames do not come from a real camera."
                 self.raise_fault(Fault("outputs_off", message, "To rehearse, set line.simulation.", stops_line=False))
@@ -181,35 +172,21 @@ class Station:
             if (now := perf_counter()) >= next_beat:
                 next_beat = now + _BEAT_S
                 self._beat()
-            self._publish()
+            self._pipeline.publish_due()
             self._announce()
-            if self._no_more_parts and self._pipeline.idle:
+            if self._pipeline.finished:
                 return
             self._health.wake.wait(min(next_beat, self._pipeline.next_due()) - perf_counter())
 
-    @property
-    def _no_more_parts(self) -> bool:
-        return self.feed.finished or self._pipeline.full
-
     def _beat(self) -> None:
         stall_s = self.config.fail_safe.stall_s
-        hung = self._health.hung_thread(stall_s) if self._rig.from_camera else None
+        hung = self._health.hung_thread(stall_s) if self._recipes.from_camera else None
         if hung is None:
             self._heartbeat += 1
             self.clear_fault("hung")
         else:
             self.raise_fault(Fault("hung", f"The {hung} thread has hung for {stall_s:g} s.", "Restart the station."))
             self._pipeline.abandon(f"the {hung} thread has hung")
-
-    def _publish(self) -> None:
-        with self._publisher.lock:
-            recipe, exposed, finished = self._pipeline.take_due()
-            for part in exposed:
-                self._publisher.tell("on_exposed", part.plc_part)
-            for part in finished:
-                self._publisher.publish(part, recipe)
-        if finished and self._no_more_parts:
-            self._health.wake.set()
 
     def _announce(self) -> None:
         with self._publisher.lock:
@@ -220,12 +197,12 @@ class Station:
             for event in events:
                 self._publisher.tell("on_event", event)
 
-    def _wind_down(self) -> None:
+    def _shut_down(self) -> None:
         stall_s = self.config.fail_safe.stall_s
         self.feed.ask_to_stop()
         self._health.advance(None, "stopped")
         self._announce()
-        self._rig.wait_for_change()
+        self._recipes.wait_for_change()
         self.feed.stop(stall_s)
         self._pipeline.stop_collecting("the station stopped")
         self._pipeline.drain(stall_s, "the station stopped")

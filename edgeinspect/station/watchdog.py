@@ -18,7 +18,7 @@ class SystemdWatchdog(Listener):
         self._heartbeat = station.status().heartbeat
 
     def on_status(self, status: StationStatus) -> None:
-        """Each message says everything, so a lost one does no harm."""
+        """Sends the whole state each time, so a lost message does no harm."""
         faults = [fault.message for fault in status.faults]
         lines = ["STATUS=" + " ".join(" ".join([f"{status.state.capitalize()}.", *faults]).split())]
         # A station that starts faulted is up too: a restart would not bring its camera back, and would hide the fault.
@@ -38,7 +38,7 @@ class SystemdWatchdog(Listener):
 
 
 def systemd_watchdog() -> SystemdWatchdog | None:
-    """None unless systemd started this process and is listening."""
+    """Returns None unless systemd started this process and is listening."""
     address = os.environ.get("NOTIFY_SOCKET")
     return SystemdWatchdog(address) if address else None
 

@@ -25,7 +25,7 @@ def test_a_change_over_takes_the_rules_and_camera_settings_and_can_be_undone(con
     recipes = [{"number": 1}, {"number": 2, "name": "lenient", "rules": HARMLESS, "camera": {"exposure_us": 300}}]
     with running(configure("b", CAMERA, part=PATIENT, recipes=recipes)) as (station, heard):
         first = next_result(station, heard)
-        with station._pipeline.lock:  # Or the change could be over already.
+        with station._recipes._lock:  # Or the change could be over already.
             change = station.request_recipe(2)
             assert not station.status().ready
         assert change.result(60).name == "lenient"

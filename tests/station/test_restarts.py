@@ -19,7 +19,7 @@ from edgeinspect.core.status import Fault
 from edgeinspect.line.plc.modbus_client import ModbusClient
 from edgeinspect.line.plc.opcua_client import OpcUaClient
 from edgeinspect.line.plc.signals import Controls
-from edgeinspect.station import rig
+from edgeinspect.station import recipe_manager
 from edgeinspect.station.station import Station
 from edgeinspect.system.state_file import SLOT_BYTES, StateFile, state_path
 from tests.plant import PICTURES, write_config
@@ -178,8 +178,10 @@ def test_a_damaged_state_stops_the_line(config):
 @pytest.fixture
 def held_self_test(monkeypatch):
     def hold():
-        entered, release, real = threading.Event(), threading.Event(), rig.self_test
-        monkeypatch.setattr(rig, "self_test", lambda *args: (entered.set(), release.wait(60), real(*args))[-1])
+        entered, release, real = threading.Event(), threading.Event(), recipe_manager.self_test
+        monkeypatch.setattr(
+            recipe_manager, "self_test", lambda *args: (entered.set(), release.wait(60), real(*args))[-1]
+        )
         return entered, release
 
     return hold

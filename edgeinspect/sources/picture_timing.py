@@ -20,7 +20,7 @@ class _Sample(NamedTuple):
 
 
 class PictureTiming:
-    """One camera's last few parts, of those whose pictures were surely their own."""
+    """Keeps one camera's timing for the last few parts whose pictures were certainly their own."""
 
     def __init__(self) -> None:
         self._samples: deque[_Sample] = deque(maxlen=_PARTS_KEPT)
@@ -31,11 +31,11 @@ class PictureTiming:
 
     @property
     def usual_wait_s(self) -> float | None:
-        """From an announcement to the part's last picture. None before the first whole part."""
+        """The time from an announcement to the part's last picture, or None before the first whole part."""
         return median(sample.arrived_after_s for sample in self._samples) if self._samples else None
 
     def is_first_view(self, frame: Frame, announced_at: float, earlier_part_at: float) -> bool:
-        """Whether the frame was taken when this part's first view is due, and clearly after the earlier part's last."""
+        """True if the frame was taken when this part's first view is due, and clearly after the earlier part's last."""
         samples = [sample for sample in self._samples if sample.offsets_s]
         # One part cannot show that the camera's clock keeps time.
         if frame.camera_time_s is None or len(samples) < 2:

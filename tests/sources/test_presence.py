@@ -5,8 +5,8 @@ from edgeinspect.config.picture import PresenceConfig
 from edgeinspect.core.errors import SettingError
 from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
-from edgeinspect.decision.presence import PresenceEye
-from edgeinspect.decision.streams import StreamCutter
+from edgeinspect.sources.presence import PresenceEye
+from edgeinspect.sources.streams import StreamCutter
 
 
 def belt(*lefts, length=80, light=1.0, turned=False):

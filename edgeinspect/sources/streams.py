@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from edgeinspect.core.frames import Frame
-from edgeinspect.decision.presence import PresenceEye
+from edgeinspect.sources.presence import PresenceEye
 
 FramesAndFault = tuple[list[Frame], str | None]
 
@@ -20,7 +20,7 @@ class StreamCutter:
         self._frames: list[Frame] = []
 
     def add(self, frame: Frame) -> Iterator[FramesAndFault]:
-        """The parts that this frame completes. A lost frame keeps its place, so later parts do not shift."""
+        """Yields the parts that this frame completes. A lost frame keeps its place, so later parts do not shift."""
         for each in [*(frame.lost_one() for _ in range(frame.lost_before)), frame]:
             if self._eye is None:
                 self._frames.append(each)
@@ -30,7 +30,7 @@ class StreamCutter:
                 yield from self.flush()
 
     def interrupt(self, failed: Frame) -> Iterator[FramesAndFault]:
-        """The stream has broken off. That blinds an eye, since the belt may run on."""
+        """Call this when the stream breaks off. An eye is then blind, since the belt may run on."""
         yield from self.add(failed) if self._eye else self.flush()
 
     def flush(self) -> Iterator[FramesAndFault]:

@@ -1,4 +1,4 @@
-"""Keeps the books: which frame belongs to which part, and when each part is due its verdict."""
+"""Tracks which frame belongs to which part, and when each part is ready for its verdict."""
 
 import math
 from collections import Counter, defaultdict, deque
@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.frames import LOST_FRAME, Frame
 from edgeinspect.core.verdicts import View
-from edgeinspect.decision.picture_timing import PictureTiming
+from edgeinspect.sources.picture_timing import PictureTiming
 
 _NOTHING = Detections.empty()
-_MOST_OWED = 65_536
+_MOST_OUTSTANDING = 65_536
 _UNANNOUNCED = "nobody announced it, so its pictures may show more than one part. Announce it before the cameras fire"
 _AFTER_A_STRAY = "a picture that nobody announced came just before it. Announce each part before the camera fires"
 _AFTER_A_SHORT_PART = (
@@ -26,12 +26,12 @@ _PARTS_BEFORE_A_FLUSH = 2
 class PartLayout:
     wanted: Mapping[str | None, int] = field(default_factory=dict)
     """Views from each camera."""
-    unprompted: bool = False
+    hardware_triggered: bool = False
     """Frames come from a hardware trigger, so only their order tells which part they show."""
     timeout_s: float = math.inf
     """The longest wait for a part's next picture."""
     gap_s: float = 0.0
-    """A pause this long ends a part's unprompted frames. Zero where one frame is a part."""
+    """A pause this long ends a part's hardware-triggered frames. Zero where one frame is a part."""
     deadline_s: float = math.inf
 
     @property
@@ -51,21 +51,23 @@ class Part:
     video_time_s: float | None = None
     last_frame_at: float | None = None
     views: list[View] = field(default_factory=list)
-    unseen: set[int] = field(default_factory=set)
+    pending_views: set[int] = field(default_factory=set)
     """The views that still wait for the network."""
+    cameras_asked: set[str] = field(default_factory=set)
+    """The cameras that have begun to take its pictures, by software trigger."""
     stages_ms: dict[str, float] = field(default_factory=dict)
     done: bool = False
 
     @property
-    def passed_unseen(self) -> bool:
-        """Only a gap in the camera's counter tells of it, so nobody knows when it came."""
+    def known_only_from_counter(self) -> bool:
+        """True if only a gap in the camera's counter shows this part, so its time is unknown."""
         return not self.triggered and bool(self.views) and self.views[0].fault == LOST_FRAME
 
     def add_fault(self, fault: str) -> None:
         self.fault = self.fault or fault
 
     def add(self, frame: Frame) -> int:
-        """Until `settle` replaces it, the view counts as a fault."""
+        """Adds a view and returns its slot. The view counts as a fault until `set_view` replaces it."""
         if not self.views:
             self.video_time_s = frame.video_time_s
             if self.encoder_count is None:
@@ -75,13 +77,13 @@ class Part:
         fault = frame.fault or "not inspected in time"
         self.views.append(View(frame.source, _NOTHING, fault, frame.camera, size, picture=frame.picture))
         if frame.picture is not None and frame.fault is None:
-            self.unseen.add(len(self.views) - 1)
+            self.pending_views.add(len(self.views) - 1)
         return len(self.views) - 1
 
-    def settle(self, slot: int, view: View, stages_ms: Mapping[str, float]) -> None:
+    def set_view(self, slot: int, view: View, stages_ms: Mapping[str, float]) -> None:
         if not self.done:
             self.views[slot] = view
-            self.unseen.discard(slot)
+            self.pending_views.discard(slot)
             for stage, ms in stages_ms.items():
                 self.stages_ms[stage] = self.stages_ms.get(stage, 0) + ms
 
@@ -89,12 +91,13 @@ class Part:
 class PartLedger:
     """Every part that is opened comes out of `take_finished` once, in order. At most one collects frames at a time.
 
-    A camera delivers in order. So an unprompted frame is surely the collecting part's only when that camera owes no
-    earlier part a picture. A debt is paid by a frame or a gap in the counter, or lapses once the camera is known to
-    hold nothing that is so old. The clock alone never clears it: a thread that stalls makes every frame late.
+    A camera delivers in order. So a hardware-triggered frame belongs to the collecting part only if no frame of an
+    earlier part is outstanding from that camera. A frame stops being outstanding when it arrives, when the counter
+    skips it, or when the camera is known to hold nothing so old. Time alone is not enough, since a thread that stalls
+    makes every frame late.
 
-    A fast line has no pause in which a debt could lapse. There it ends with a frame whose timestamp shows it to be the
-    collecting part's or, failing that, with a flush of the camera once that part's pictures have been taken.
+    A fast line has no pause in which the camera is found empty. There the wait ends with a frame whose timestamp shows
+    it to be the collecting part's or, failing that, with a flush of the camera after that part's pictures were taken.
     """
 
     def __init__(self, layout: PartLayout) -> None:
@@ -105,26 +108,28 @@ class PartLedger:
         self._collect_until = math.inf
         self._exposed: list[Part] = []
         # By camera: when each picture that a closed part lacks is due at the latest, and when it last held no frame.
-        self._owed: defaultdict[str | None, deque[float]] = defaultdict(lambda: deque(maxlen=_MOST_OWED))
+        self._outstanding_frames: defaultdict[str | None, deque[float]] = defaultdict(
+            lambda: deque(maxlen=_MOST_OUTSTANDING)
+        )
         self._empty_at: dict[str | None, float] = {}
         # After a picture that nobody announced, announcements may be running behind their pictures until a pause.
         self._stray_at = -math.inf
         self._timing: defaultdict[str | None, PictureTiming] = defaultdict(PictureTiming)
         self._last_started_at = self._earlier_part_at = -math.inf
         # By camera: when the collecting part's frames arrived and were taken, and the parts in a row that lost one to
-        # an earlier part's debt.
+        # an earlier part's outstanding frame.
         self._frame_times: defaultdict[str | None, list[tuple[float, float | None]]] = defaultdict(list)
         self._out_of_step: defaultdict[str | None, deque[Part]] = defaultdict(
             lambda: deque(maxlen=_PARTS_BEFORE_A_FLUSH)
         )
 
-    def lay_out(self, layout: PartLayout) -> None:
-        """Cameras that were set up again have a timing of their own."""
+    def set_layout(self, layout: PartLayout) -> None:
+        """Also forgets the learnt timing, since the cameras were set up again."""
         self.layout = layout
         self._timing.clear()
 
     def add_whole(self, frames: Sequence[Frame], now: float, fault: str | None = None) -> Part:
-        """A part whose source has already grouped its frames."""
+        """Opens a part whose source has already grouped its frames."""
         part = self._append(Part(frames[0].arrived_at if frames else now, fault=fault))
         for frame in frames:
             part.add(frame)
@@ -142,13 +147,13 @@ class PartLedger:
             self._stray_at = part.started_at
             if self.layout.pictures > 1:
                 part.add_fault(_UNANNOUNCED)
-        elif self.layout.unprompted and part.started_at < self._stray_at + self.layout.timeout_s:
+        elif self.layout.hardware_triggered and part.started_at < self._stray_at + self.layout.timeout_s:
             self._stray_at = part.started_at
             part.add_fault(_AFTER_A_STRAY)
 
     def refuse(self, part: Part) -> None:
         """Opens a part that will have no pictures."""
-        if self.layout.unprompted and part.triggered:
+        if self.layout.hardware_triggered and part.triggered:
             self.trigger(part)  # The camera fires all the same, and its frames must not pass for another part's.
             return
         self.close_collection("the next part came first")
@@ -157,7 +162,7 @@ class PartLedger:
             self._exposed.append(part)
 
     def deliver(self, part: Part, frame: Frame) -> int | None:
-        """A frame that was taken for this very part. Returns its slot, or None if it came too late."""
+        """Adds a frame that was taken for this very part. Returns its slot, or None if it came too late."""
         self._expire(frame.arrived_at)
         if part is not self.collecting:
             return None
@@ -168,48 +173,52 @@ class PartLedger:
         return slot
 
     def place(self, frame: Frame) -> tuple[Part, int] | None:
-        """An unprompted frame. Returns its part and slot, or None if it is surplus or may be an earlier part's."""
+        """Finds a hardware-triggered frame's part and slot. Returns None if it is surplus or may be late."""
         self._expire(frame.arrived_at)
-        owed = self._owed[frame.camera]
+        outstanding = self._outstanding_frames[frame.camera]
         for _ in range(frame.lost_before):
-            if owed:
-                owed.popleft()
+            if outstanding:
+                outstanding.popleft()
             else:
                 self._take(frame.lost_one())
-        while owed and owed[0] <= self._empty_at.get(frame.camera, -math.inf):
-            owed.popleft()
+        while outstanding and outstanding[0] <= self._empty_at.get(frame.camera, -math.inf):
+            outstanding.popleft()
         part, out_of_step = self.collecting, self._out_of_step[frame.camera]
-        if owed and part and self._timing[frame.camera].is_first_view(frame, part.started_at, self._earlier_part_at):
-            owed.clear()
-        if not owed:
+        if (
+            outstanding
+            and part
+            and self._timing[frame.camera].is_first_view(frame, part.started_at, self._earlier_part_at)
+        ):
+            outstanding.clear()
+        if not outstanding:
             return self._take(frame)
-        owed.popleft()
+        outstanding.popleft()
         if part:
             part.add_fault(_AFTER_A_SHORT_PART)
             if part not in out_of_step:
                 out_of_step.append(part)
         return None
 
-    def due_a_flush(self, camera: str | None, now: float) -> Part | None:
-        """The newest part, if the camera stays a picture short and has by now taken all of that part's."""
+    def needs_flush(self, camera: str | None, now: float) -> Part | None:
+        """Returns the newest part, if the camera stays a picture short and has by now taken all of that part's."""
         parts = self._out_of_step[camera]
         if len(parts) < _PARTS_BEFORE_A_FLUSH or parts[-1].started_at != self._last_started_at:
             return None
         part, wait_s = parts[-1], self._timing[camera].usual_wait_s
-        is_short = self._missing(part)[camera] if part is self.collecting else self._owed[camera]
+        is_short = self._missing(part)[camera] if part is self.collecting else self._outstanding_frames[camera]
         return part if is_short and wait_s is not None and now >= part.started_at + wait_s else None
 
     def note_flushed(self, camera: str | None, part: Part) -> None:
-        """The camera has dropped all that it took up to this part, so none of those pictures can still come."""
+        """Records that the camera dropped all its pictures up to this part, so none of them can still come."""
         if part is self.collecting:
             self.close_collection()
-        owed = self._owed[camera]
-        while owed and owed[0] <= self._last_picture_due(part, camera):
-            owed.popleft()
+        outstanding = self._outstanding_frames[camera]
+        while outstanding and outstanding[0] <= self._last_picture_due(part, camera):
+            outstanding.popleft()
         self._out_of_step[camera].clear()
 
     def note_empty(self, camera: str | None, at: float) -> None:
-        """Every frame that this camera had delivered by then has been placed."""
+        """Records that every frame which this camera had delivered by then has been placed."""
         self._empty_at[camera] = at
 
     def close_collection(self, why: str = "no more came in time") -> None:
@@ -220,8 +229,8 @@ class PartLedger:
         if missing:
             cameras = ", ".join(map(str, missing))
             part.add_fault(f"{len(part.views)} of {layout.pictures} pictures arrived (none more from {cameras}): {why}")
-        for camera, count in missing.items() if layout.unprompted else ():
-            self._owed[camera].extend([self._last_picture_due(part, camera)] * count)
+        for camera, count in missing.items() if layout.hardware_triggered else ():
+            self._outstanding_frames[camera].extend([self._last_picture_due(part, camera)] * count)
         if part.triggered and part.fault is None:
             for camera, times in self._frame_times.items():
                 self._timing[camera].learn(part.started_at, times[-1][0], [taken for _, taken in times])
@@ -233,12 +242,12 @@ class PartLedger:
         """Stops waiting for any frame or inference."""
         self.close_collection(fault)
         for part in self.open_parts:
-            if part.unseen:
+            if part.pending_views:
                 part.add_fault(fault)
-                part.unseen.clear()
+                part.pending_views.clear()
 
     def take_exposed(self) -> list[Part]:
-        """The triggered parts that have stopped collecting since the last call."""
+        """Returns the triggered parts that have stopped collecting since the last call."""
         exposed, self._exposed = self._exposed, []
         return exposed
 
@@ -251,14 +260,14 @@ class PartLedger:
                 part.add_fault(f"no verdict within the deadline of {self.layout.deadline_s * 1000:g} ms")
                 if part is self.collecting:
                     self.close_collection()
-            elif part is self.collecting or part.unseen:
+            elif part is self.collecting or part.pending_views:
                 break
             part.done = True
             finished.append(self.open_parts.popleft())
         return finished
 
     def next_due(self) -> float:
-        """The time at which a part may finish with nothing else happening."""
+        """Returns the time at which a part may finish with nothing else happening."""
         deadline = self.open_parts[0].started_at + self.layout.deadline_s if self.open_parts else math.inf
         return min(deadline, self._collect_until if self.collecting else math.inf)
 

@@ -11,8 +11,8 @@ from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.core.verdicts import Verdict, View
 from edgeinspect.decision.judge import Judge
-from edgeinspect.decision.parts import Part, PartLayout, PartLedger
-from edgeinspect.decision.streams import StreamCutter
+from edgeinspect.sources.part_ledger import Part, PartLayout, PartLedger
+from edgeinspect.sources.streams import StreamCutter
 
 PICTURE = Picture(np.zeros((2, 2), np.uint8), PIXEL_FORMATS["Mono8"])
 JUDGE = Judge(JudgingSettings(), {"dent": 0.25}, {})
@@ -26,8 +26,8 @@ def frame(part, at, camera="a", fault=None, lost_before=0, taken_at=None):
 
 
 def settle(part):
-    for slot in sorted(part.unseen):
-        part.settle(slot, View(part.views[slot].source, Detections.empty(), camera=part.views[slot].camera), {})
+    for slot in sorted(part.pending_views):
+        part.set_view(slot, View(part.views[slot].source, Detections.empty(), camera=part.views[slot].camera), {})
 
 
 def accepted(part):
@@ -223,11 +223,11 @@ def test_a_flush_is_due_only_once_the_newest_part_has_surely_been_pictured():
     ledger = hardware_ledger("a", 1)
     for number in range(4):
         ledger.trigger(Part(number * 0.1, number, triggered=True))
-        assert ledger.due_a_flush("a", number * 0.1 + 0.01) is None
+        assert ledger.needs_flush("a", number * 0.1 + 0.01) is None
         if number != 1:
             ledger.place(frame(number, number * 0.1 + (0.02 if number else 0.03)))
-    assert ledger.due_a_flush("a", 0.32) is None
-    ledger.note_flushed("a", ledger.due_a_flush("a", 0.34))
+    assert ledger.needs_flush("a", 0.32) is None
+    ledger.note_flushed("a", ledger.needs_flush("a", 0.34))
     ledger.trigger(Part(0.4, 4, triggered=True))
     assert ledger.place(frame(4, 0.42))[0].plc_part == 4
 

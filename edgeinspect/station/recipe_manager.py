@@ -1,4 +1,4 @@
-"""The recipe and the feed that a station runs, and how they change between parts."""
+"""Loads a station's first recipe, opens its feed, and changes both between parts."""
 
 import gc
 import threading
@@ -41,19 +41,36 @@ class _Change:
     outcome: Future[RecipeInfo] = field(default_factory=Future)
 
 
-class Rig:
+def load_first_recipe(config: Config, saved: SavedState, option: int | None) -> tuple[Recipe, bool]:
+    """Returns the recipe to start with, and whether it has a self-test, which it passed. `option` is `--recipe`."""
+
+    def tested(number: int) -> tuple[Recipe, bool]:
+        with config.locating(number):
+            recipe = Recipe(config.recipe(number))
+            return recipe, self_test(recipe)
+
+    number = saved.recipe_to_start([recipe.number for recipe in config.recipes], config.start_recipe, option)
+    if number != config.start_recipe:
+        try:
+            return tested(number)
+        except EdgeInspectError as error:  # The station must come up, so that another recipe can be chosen.
+            saved.recipe_did_not_load(error)
+    return tested(config.start_recipe)
+
+
+class RecipeManager:
     """A recipe goes live only after its self-test. Changes are made one at a time, in the order asked."""
 
     def __init__(
         self,
         config: Config,
         paths: Sequence[Path],
+        pipeline: Pipeline,
         health: Health,
         saved: SavedState,
-        publish: Callable[[], None],
-        max_parts: int | None,
-        recipe_option: int | None = None,
+        self_tested: bool,
     ) -> None:
+        self._pipeline = pipeline
         self.config = config
         self.from_camera = not paths
         self._health = health
@@ -61,13 +78,10 @@ class Rig:
         self._previous: Recipe | None = None
         self._lock = threading.RLock()
         self._changes: list[_Change] = []
-        self._changer: threading.Thread | None = None
-        if self.from_camera and not config.recipe().cameras:
-            raise ConfigError("There is nothing to inspect. Give files or folders, or a camera: --camera basler0.")
-        recipe, self_tested = self._first_recipe(recipe_option)
+        self._worker: threading.Thread | None = None
+        recipe = pipeline.recipe
         with config.locating(recipe.info.number), ExitStack() as undo:
-            self.pipeline = Pipeline(recipe, health, publish, max_parts)
-            self.feed = FileFeed(paths, recipe, self.pipeline, health) if paths else self._open_cameras(recipe)
+            self.feed = FileFeed(paths, recipe, pipeline, health) if paths else self._open_cameras(recipe)
             undo.callback(self.feed.close)
             self.drives_line = may_drive_line(config.line, simulated=self.feed.simulated)
             self._check_fit(recipe, self_tested, self.feed)
@@ -77,7 +91,7 @@ class Rig:
 
     @property
     def recipe(self) -> Recipe:
-        return self.pipeline.recipe
+        return self._pipeline.recipe
 
     @property
     def previous_info(self) -> RecipeInfo | None:
@@ -88,20 +102,20 @@ class Rig:
         with self._lock:
             held = any(change.holds_ready for change in self._changes)
             self._health.advance("starting", "changing" if held else "running")
-            self._start_changer()
+            self._start_worker()
 
     def change_to(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
-        return self._ask(_Change(lambda: _load(self.config, number), required=number if required else None))
+        return self._enqueue(_Change(lambda: _load(self.config, number), required=number if required else None))
 
     def change_back(self) -> Future[RecipeInfo]:
-        """The earlier recipe stays loaded, so this works even if its model was replaced."""
+        """Goes back to the previous recipe. It is still loaded, so this works even if its model was replaced."""
 
         def previous() -> tuple[Config, Recipe]:
             if self._previous is None:
                 raise ConfigError("No other recipe has run since the station started.")
             return self.config, self._previous
 
-        return self._ask(_Change(previous))
+        return self._enqueue(_Change(previous))
 
     def reload(self, load_config: Callable[[], Config]) -> Future[RecipeInfo]:
         def reloaded() -> tuple[Config, Recipe]:
@@ -116,14 +130,14 @@ class Rig:
             if last and last.is_reload and not last.begun:
                 last.load = reloaded
                 return last.outcome
-            return self._ask(_Change(reloaded, is_reload=True))
+            return self._enqueue(_Change(reloaded, is_reload=True))
 
     def wait_for_change(self) -> None:
-        if changer := self._changer:
+        if changer := self._worker:
             changer.join(self.config.fail_safe.stall_s)
 
     def report(self, kind: Literal["start", "recipe"], message: str) -> None:
-        """An event that carries the running recipe's settings."""
+        """Reports an event that carries the running recipe's settings."""
         info, settings = self.recipe.info, self.recipe.config
         details = {
             "recipe": info.number,
@@ -133,22 +147,7 @@ class Rig:
         }
         self._health.report(Event(kind, message, details))
 
-    def _first_recipe(self, option: int | None) -> tuple[Recipe, bool]:
-        def tested(number: int) -> tuple[Recipe, bool]:
-            with config.locating(number):
-                recipe = Recipe(config.recipe(number))
-                return recipe, self_test(recipe)
-
-        config = self.config
-        number = self._saved.recipe_to_start([recipe.number for recipe in config.recipes], config.start_recipe, option)
-        if number != config.start_recipe:
-            try:
-                return tested(number)
-            except EdgeInspectError as error:  # The station must come up, so that another recipe can be chosen.
-                self._saved.recipe_did_not_load(error)
-        return tested(config.start_recipe)
-
-    def _ask(self, change: _Change) -> Future[RecipeInfo]:
+    def _enqueue(self, change: _Change) -> Future[RecipeInfo]:
         change.outcome.set_running_or_notify_cancel()
         with self._lock:
             if change.required is not None:
@@ -159,7 +158,7 @@ class Rig:
                 self._changes.append(change)
                 if not change.is_reload:
                     self._hold_ready(change)
-                self._start_changer()
+                self._start_worker()
                 return change.outcome
             cause = "the station has stopped" if self._health.phase == "stopped" else "too many changes are waiting"
             failure = EdgeInspectError(f"The recipe cannot change now: {cause}.")
@@ -172,17 +171,17 @@ class Rig:
             change.holds_ready = True
             self._health.advance("running", "changing")
 
-    def _start_changer(self) -> None:
-        if self._changes and self._changer is None and self._health.phase != "starting":
+    def _start_worker(self) -> None:
+        if self._changes and self._worker is None and self._health.phase != "starting":
             changer = threading.Thread(target=self._make_changes, name="recipe", daemon=True)
             changer.start()
-            self._changer = changer
+            self._worker = changer
 
     def _make_changes(self) -> None:
         while True:
             with self._lock:
                 if not self._changes:
-                    self._changer = None
+                    self._worker = None
                     return
                 change = self._changes[0]
                 change.begun = True
@@ -250,13 +249,13 @@ class Rig:
             with self._health.busy():
                 self.feed.warm_up(recipe)
         self._hold_ready(change)
-        self.pipeline.drain(self.config.fail_safe.stall_s, "the recipe changed")
+        self._pipeline.drain(self.config.fail_safe.stall_s, "the recipe changed")
         if new_cameras:
             self._swap_cameras(recipe, self_tested)
-        self.feed.follow(recipe)
+        self.feed.set_recipe(recipe)
         if recipe.info != self.recipe.info:  # Loading the same recipe again leaves the way back as it was.
             self._previous = self.recipe
-        self.pipeline.recipe = recipe
+        self._pipeline.set_recipe(recipe)
 
     def _swap_cameras(self, recipe: Recipe, self_tested: bool) -> None:
         # The emulator, once on, hides every real camera from this process.
@@ -281,7 +280,7 @@ class Rig:
 
         if not recipe.config.cameras:
             raise ConfigError(f"Recipe {recipe.info.number} names no camera.")
-        return CameraFeed(recipe, self.pipeline, self._health, self.config.line)
+        return CameraFeed(recipe, self._pipeline, self._health, self.config.line)
 
     def _check_fit(self, recipe: Recipe, self_tested: bool, feed: Feed) -> None:
         if self.drives_line:

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from edgeinspect.config.picture import PresenceConfig
 from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
-from edgeinspect.decision.presence import PresenceEye
-from edgeinspect.decision.streams import StreamCutter
+from edgeinspect.sources.presence import PresenceEye
+from edgeinspect.sources.streams import StreamCutter
 
 BELT = Picture(np.full((64, 64), 120, np.uint8), PIXEL_FORMATS["Mono8"])
 PART = BELT.copy()

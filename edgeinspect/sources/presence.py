@@ -8,7 +8,7 @@ import numpy as np
 from edgeinspect.config.picture import PresenceConfig
 from edgeinspect.core.errors import SettingError
 from edgeinspect.core.frames import Picture
-from edgeinspect.decision.picture_checks import sample_grey
+from edgeinspect.core.grey_samples import sample_grey
 
 _GRID = 64
 _DIMMEST_BELT = 16
@@ -78,6 +78,6 @@ def _thumbnail(picture: Picture) -> np.ndarray:
 
 
 def _light_in(grey: np.ndarray) -> float:
-    """The level of the brightest twentieth, which a dark part leaves alone and a dead lamp does not."""
+    """Returns the level of the brightest twentieth, which a dark part leaves alone and a dead lamp does not."""
     rank = grey.size * 19 // 20
     return float(np.partition(grey, rank, axis=None)[rank])
