@@ -97,10 +97,27 @@ class View:
 
 
 @dataclass(frozen=True, slots=True)
+class WorstDefect:
+    """The defect that weighs most in a part's verdict. Millimetres are None without a scale."""
+
+    label: str
+    score: float
+    view: int
+    """The index of the view that shows it."""
+    xyxy: tuple[float, ...]
+    length_mm: float | None = None
+    width_mm: float | None = None
+    x_mm: float | None = None
+    """The middle of its box, in the scale's plane."""
+    y_mm: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Decision:
     verdict: Verdict
     reason: str
     route: str | None = None
+    worst_defect: WorstDefect | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +143,14 @@ class RecipeInfo:
     """It can tell a picture of one of its parts from a covered lens or another product."""
     values: tuple[ValueInfo, ...] = ()
     """What its tools measure and read, in their order."""
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self.values if not value.is_text)
+
+    @property
+    def codes(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self.values if value.is_text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +192,11 @@ class PartResult:
     """What went wrong with the part as a whole, such as a missing view or a missed deadline."""
     starts_coil: bool = False
     """This is the first frame of a coil, which may have the name of the one before."""
+    worst_defect: WorstDefect | None = None
+    serial: str | None = None
+    """The PLC's text for this part."""
+    expected_text: str | None = None
+    """What the PLC said that the part's code must read."""
 
     @property
     def fully_seen(self) -> bool:
@@ -190,6 +220,7 @@ class PartResult:
         return {
             "part": self.part,
             "plc_part": self.plc_part,
+            "serial": self.serial,
             "verdict": self.verdict.value,
             "route": self.route,
             "reason": self.reason,
@@ -199,7 +230,9 @@ class PartResult:
             "recipe": {"number": self.recipe.number, "name": self.recipe.name, "checksum": self.recipe.checksum},
             "stages_ms": {stage: round(ms, 3) for stage, ms in self.stages_ms.items()},
             "values": self.values,
+            "worst_defect": self.worst_defect and asdict(self.worst_defect),
             "views": [view.to_json() for view in self.views],
+            **({"expected_text": self.expected_text} if self.expected_text else {}),
             **({"strip": asdict(self.strip)} if self.strip else {}),
         }
 

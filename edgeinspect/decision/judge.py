@@ -1,6 +1,7 @@
 """Gives a part its verdict."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from edgeinspect.config.regions import RegionConfig
@@ -10,6 +11,7 @@ from edgeinspect.core.verdicts import Decision, Verdict, View
 from edgeinspect.decision.geometry import Scale, outline_sizes, scale_for
 from edgeinspect.decision.reach import FieldOfView, Problem
 from edgeinspect.decision.rules import Defect, Rule
+from edgeinspect.decision.worst_defect import worst_defect
 
 _Sources = frozenset[tuple[str | None, tuple[int, int] | None]]
 """The camera and the frame size of each view."""
@@ -67,6 +69,12 @@ class Judge:
         unsure = (outcome.reason for outcome in outcomes if outcome.verdict is Verdict.UNINSPECTED)
         fault = fault or self._fault_in(views) or next(unsure, None)
         defects = self._defects(views)
+        decision = self._severest(defects, fault, outcomes)
+        if defects:
+            return replace(decision, worst_defect=worst_defect(defects, self._rules, views, self._scales))
+        return decision
+
+    def _severest(self, defects: Sequence[Defect], fault: str | None, outcomes: Sequence[Decision]) -> Decision:
         rejects = self._breaches(defects) if defects else []
         rejects += [outcome for outcome in outcomes if outcome.verdict in (Verdict.SCRAP, Verdict.REWORK)]
         if scrap := [reject.reason for reject in rejects if reject.verdict is Verdict.SCRAP]:

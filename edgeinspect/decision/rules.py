@@ -70,11 +70,15 @@ class Rule:
         self._inside = zones.get(config.zone or "")
         self._outside = zones.get(config.outside_zone or "")
 
-    def breach(self, defects: Sequence[Defect]) -> str | None:
-        """The rule's name and the measurements that break it, if it is broken."""
+    def matching(self, defects: Sequence[Defect]) -> list[Defect]:
         matching = [defect for defect in defects if defect.label in self.min_scores and self._matches(defect)]
         if self._unless:
             matching = [defect for defect in matching if not any(rule._matches(defect) for rule in self._unless)]
+        return matching
+
+    def breach(self, defects: Sequence[Defect]) -> str | None:
+        """The rule's name and the measurements that break it, if it is broken."""
+        matching = self.matching(defects)
         if not matching:
             return None
         if len(self.min_scores) > 1:

@@ -47,6 +47,10 @@ class Tool(ABC):
         """
         return ()
 
+    def compare(self, views: Sequence[View], expected_text: str) -> Iterable[Decision]:
+        """Like `judge`, against the text that the PLC gave for this part. It is empty if the PLC gave none."""
+        return ()
+
     def learn(self, good_views: Callable[[], Iterator[View]]) -> bool:
         """Is offered the golden set's good pictures once. Returns True if verdicts now depend on them."""
         return False

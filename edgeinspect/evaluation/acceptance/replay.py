@@ -44,7 +44,7 @@ class Replayed:
         old = self.stored.result
         return {
             "part": old.part,
-            "before": asdict(Decision(old.verdict, old.reason, old.route)),
+            "before": asdict(Decision(old.verdict, old.reason, old.route, old.worst_defect)),
             "after": asdict(self.decision),
             "review": self.against_review,
             "from_pictures": self.from_pictures,
