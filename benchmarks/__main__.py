@@ -15,6 +15,7 @@ from benchmarks.harness import ROOT, arguments, print_table
 BENCHMARKS = (
     "fast_model",
     "engines",
+    "quantisers",
     "detector",
     "start_up",
     "tiles",
