@@ -1,1 +1,1 @@
-"""Speed and memory, beside peers. Run each as `python -m benchmarks.NAME`."""
+"""The benchmarks measure speed and memory, beside peers. Run each as `python -m benchmarks.NAME`."""

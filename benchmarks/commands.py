@@ -1,4 +1,4 @@
-"""Each command that works through parts, as users type it, on a small job and on one ten times as large.
+"""Times each command that works through parts, as users type it, on a small job and on one ten times as large.
 
 The parts are rendered cylinders and the model is the packaged one. Ten times the job should take at most ten times
 as long. The commands that train get one short epoch on a few parts, so theirs is the time around the training itself,
@@ -49,7 +49,7 @@ TRAINING = (
 
 
 def seconds_for(command: str, folder: Path, parts: int) -> float:
-    """NaN if it fails. Exit status 1 without a traceback is only a verdict, such as that of `validate`."""
+    """Times a command, or returns NaN if it fails. Exit status 1 without a traceback is a verdict, as of `validate`."""
     words = shlex.split(command.format(parts=parts, model=shlex.quote(str(packaged_model("cylinder")))))
     environment = {**os.environ, "PYLON_CAMEMU": "1"}  # Keeps `doctor` from searching the network for cameras.
     started = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Reading and auditing a data set, and scoring detections, at growing sizes. The cost per image should stay flat."""
+"""Times reading, auditing and scoring a data set at growing sizes. The cost per image should stay flat."""
 
 import time
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""From a 2592x2048 BayerRG8 frame to boxes: the time outside the network, beside Ultralytics with OpenCV's demosaic.
+"""Times all but the network, from a 2592x2048 BayerRG8 frame to boxes, beside Ultralytics with OpenCV's demosaic.
 
 Both sides run the same ONNX file, and each reports its own network time. Frames take turns in four buffers, as a
 camera's do. It also checks that both sides find the same boxes in pictures that are not shrunk.

@@ -1,4 +1,4 @@
-"""How soon the drift watch notices a dimmed lamp or lost focus, whether it stays quiet otherwise, and what it costs.
+"""Measures how soon the drift watch notices a dimmed lamp or lost focus, its false alarms, and what it costs.
 
 The baseline comes from one set of good parts, and the line is drawn at random from another.
 """

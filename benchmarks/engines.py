@@ -1,4 +1,4 @@
-"""From a 5-megapixel Bayer frame to boxes on the CPU, with the same YOLO11n weights on both sides.
+"""Times a 5-megapixel Bayer frame to boxes on the CPU, with the same YOLO11n weights on both sides.
 
 Ours is the engine that `edgeinspect build --data` keeps. Ultralytics runs as people usually run it (pylon's
 converter, ONNX Runtime) and tuned by hand (OpenCV's demosaic, its own OpenVINO INT8 export).

@@ -1,4 +1,4 @@
-"""neu-fast, as `edgeinspect build` makes it, against Ultralytics with YOLO11n on OpenVINO INT8.
+"""Compares neu-fast, as `edgeinspect build` makes it, with Ultralytics' YOLO11n on OpenVINO INT8.
 
 Both go from a decoded NEU-DET val image to boxes. One scorer judges both, at score 0.001 and each one's own NMS.
 

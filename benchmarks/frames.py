@@ -1,4 +1,4 @@
-"""The frames that the benchmarks share."""
+"""Makes the frames that the benchmarks share."""
 
 from pathlib import Path
 
@@ -11,6 +11,6 @@ CAMERA_SIZE = (2592, 2048)
 
 
 def bayer_frame(shared: Path) -> np.ndarray:
-    """A NEU-DET picture with defects, as a 5-megapixel camera would send it in BayerRG8."""
+    """Returns a NEU-DET picture with defects, as a 5-megapixel camera would send it in BayerRG8."""
     picture = min((shared / "data/neu-det").glob("val/images/patches_*.jpg"))
     return as_sent(cv2.resize(cv2.imread(str(picture)), CAMERA_SIZE), "BayerRG8").pixels

@@ -1,4 +1,4 @@
-"""The cylinder paper's camera at its full rate: 2592x2048 Bayer frames at 60 Hz through the small cylinder model.
+"""Sends 2592x2048 Bayer frames at 60 Hz, the full rate of the cylinder paper's camera, through the small model.
 
 Accuracy is on rendered parts from seeds that no data set holds, sent as Bayer frames of that size to both models.
 The rate is `edgeinspect bench --rate 60`: frames keep to their clock, and one that is not taken in time is lost.
@@ -28,7 +28,7 @@ FIRST_SEED = 5_000_000
 
 
 def camera_part(seed: int, bad: bool) -> RenderedPart:
-    """Drawn at half the camera's size and enlarged, which is several times faster. Both models shrink it again."""
+    """Draws a part at half the camera's size and enlarges it, which is much faster. Both models shrink it again."""
     part = render_part("cylinder", seed, size=(CAMERA_SIZE[0] // 2, CAMERA_SIZE[1] // 2), bad=bad)
     return RenderedPart(cv2.resize(part.bgr, CAMERA_SIZE), 2 * part.xyxy, part.class_ids, part.classes)
 

@@ -1,4 +1,4 @@
-"""What the benchmarks share: peers in their own environment, contestants taking turns, and tables.
+"""The benchmarks share this code. It runs peers in their own environment, times contestants and prints tables.
 
 Machines differ and are noisy, so a figure is a ratio between contestants that took turns in one run.
 """
@@ -23,11 +23,11 @@ from rich.table import Table
 
 ROOT = Path(__file__).parents[1]
 Times = Mapping[str, float]
-"""Milliseconds by stage. "total" is the whole."""
+"""Times are milliseconds by stage. "total" is the whole."""
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
-    """A parser with the options that every benchmark has."""
+    """Returns a parser with the options that every benchmark has."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument(
         "--peer-python",
@@ -53,7 +53,7 @@ def _without_network() -> list[str]:
 
 
 def peer_command(python: Path, *words: object) -> list[str]:
-    """The command line for the peer's Python, with no network and Ultralytics told so."""
+    """Returns the command line for the peer's Python, with no network and Ultralytics set to offline."""
     if not python.exists():
         sys.exit(
             f"{python} does not exist. Make the peers' environment, or name one with --peer-python:\n"
@@ -64,7 +64,7 @@ def peer_command(python: Path, *words: object) -> list[str]:
 
 
 class Peer:
-    """A running `benchmarks/peers/NAME.py`, which ends in `serve(...)`. Use it in a `with` block."""
+    """Runs `benchmarks/peers/NAME.py`, which ends in `serve(...)`. Use it in a `with` block."""
 
     def __init__(self, python: Path, name: str) -> None:
         reading, writing = os.pipe()
@@ -84,7 +84,7 @@ class Peer:
         return self._ask(function, arguments)[0]
 
     def contestant(self, function: str, **arguments: Any) -> Callable[[], Times]:
-        """For `take_turns`. The call is timed inside the peer, and may return times of its own by stage."""
+        """Makes a contestant for `take_turns`. The call is timed inside the peer, and may return times by stage."""
 
         def run() -> Times:
             stages, total_ms = self._ask(function, arguments)
@@ -105,7 +105,7 @@ class Peer:
 
 
 def timed(work: Callable[[], object], stages: Callable[[], Times] = dict) -> Callable[[], Times]:
-    """A contestant in this process. `stages` is read after each call."""
+    """Makes a contestant that runs in this process. `stages` is read after each call."""
 
     def run() -> Times:
         started = time.perf_counter()
@@ -118,7 +118,7 @@ def timed(work: Callable[[], object], stages: Callable[[], Times] = dict) -> Cal
 def take_turns(
     contestants: Mapping[str, Callable[[], Times]], rounds: int = 8, calls: int = 12, warm_up: int = 2
 ) -> dict[str, dict[str, np.ndarray]]:
-    """Every measured time, by contestant and stage."""
+    """Runs the contestants in turns, and returns every measured time by contestant and stage."""
     times: dict[str, dict[str, list[float]]] = {name: defaultdict(list) for name in contestants}
     for _ in range(rounds):
         for name, run in contestants.items():

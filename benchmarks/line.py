@@ -1,4 +1,4 @@
-"""How long a verdict takes to reach the line.
+"""Measures how long a verdict takes to reach the line.
 
 A station on Basler's emulator serves Modbus, OPC UA and a wire at once. The simulated PLC, in another process, triggers
 it and polls without a pause. The model is a tiny one, since the clock starts at the verdict.
@@ -40,7 +40,7 @@ from tests.tiny_models import blob_model
 
 
 class Stopwatch(Listener):
-    """Hears after the line's outputs. It also stands in for the wire."""
+    """Listens after the line's outputs, and also takes the place of the wire."""
 
     def __init__(self) -> None:
         self.verdicts: list[float] = []
@@ -72,7 +72,7 @@ class Stopwatch(Listener):
 
 
 def play_the_plc(line: LineConfig, transport: str, plan: Plan) -> tuple[list[float], list[float]]:
-    """When each result was received, and how long each idle read took."""
+    """Returns when each result was received, and how long each idle read took."""
     connection = ModbusClient(line.modbus) if transport == "Modbus" else OpcUaClient(line.opcua)
     stamps = [(connection.read(), time.time())[1] for _ in range(501)]
     received = []

@@ -1,4 +1,4 @@
-"""How long `edgeinspect records` and the gallery take on a million records, beside ten thousand.
+"""Times `edgeinspect records` and the gallery on a million records, and on ten thousand.
 
 The journal is filled through the station's own writer: a part a second, one in twenty rejected, one rare class. Times
 are the best of three, with the file in the page cache. A command's time includes starting Python.

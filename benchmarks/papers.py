@@ -1,4 +1,4 @@
-"""The three papers' networks and their baseline at half width, trained alike on NEU-DET: accuracy, size and latency.
+"""Compares the three papers' networks and their baseline at half width, trained alike on NEU-DET.
 
 A network whose folder under --runs already holds a model is not trained again. Latency is from a 200x200 grey picture
 to boxes, with the networks taking turns.

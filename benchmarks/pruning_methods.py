@@ -1,4 +1,4 @@
-"""The eight pruning methods on one checkpoint, each cut to half its parameters and recovered alike.
+"""Compares the eight pruning methods on one checkpoint, each cut to half its parameters and fine-tuned alike.
 
     python -m benchmarks.pruning_methods CHECKPOINT --data DIR -o runs/pruning [--epochs 40] [--time 60]
 

@@ -1,4 +1,4 @@
-"""What recording and two open browsers add to latency, at half the station's top rate.
+"""Measures what recording and two open browsers add to latency, at half the station's top rate.
 
 One station inspects rendered cylinders from Basler's emulator, as 2592x2048 BayerRG8, and scraps one in ten. Turns
 with and without the journal, the page and the browsers alternate, so that both see the same machine. The browsers are
@@ -52,7 +52,7 @@ SETTLE_S = 0.5
 SERVICE_NICENESS = -20
 
 Turns = list[list[float]]
-"""The latencies of each turn, in milliseconds."""
+"""These are the latencies of each turn, in milliseconds."""
 
 
 class Switch(Listener):
@@ -92,7 +92,7 @@ class Switch(Listener):
 
 
 def write_mosaics(folder: Path) -> None:
-    """The emulator passes a grey file through as the mosaic, and reads a BMP quickest."""
+    """Writes mosaics as grey BMP files, which the emulator passes through unchanged and reads fastest."""
     folder.mkdir()
     for seed in range(10):
         bgr = render_part("cylinder", seed, size=FRAME, bad=seed == 0).bgr

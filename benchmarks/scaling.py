@@ -1,4 +1,4 @@
-"""The Python API and `edgeinspect run` on small and large inputs, beside Ultralytics.
+"""Times the Python API and `edgeinspect run` on small and large inputs, beside Ultralytics.
 
 Both sides get the same weights, as INT8 on OpenVINO. The peer is handed 8-bit BGR, its fastest input; other pixel
 formats it cannot read at all.

@@ -1,4 +1,4 @@
-"""Ways in which a picture is spoilt on a line, and harmless changes. Each takes and gives 8-bit BGR pixels."""
+"""Spoils pictures as a line can, or changes them harmlessly. Each function takes and gives 8-bit BGR pixels."""
 
 import cv2
 import numpy as np
@@ -6,7 +6,7 @@ from numpy.random import Generator
 
 
 def _seen(scene: np.ndarray, random: Generator, noise: float = 1.5) -> np.ndarray:
-    """The scene as a sensor gives it."""
+    """Returns the scene as a sensor gives it."""
     grain = random.standard_normal((*scene.shape[:2], 1), np.float32) * noise
     return np.clip(scene + grain, 0, 255).round().astype(np.uint8)
 
@@ -94,7 +94,7 @@ def fogged_lens(pixels: np.ndarray, random: Generator) -> np.ndarray:
 
 
 def wrong_depth(pixels: np.ndarray, random: Generator) -> np.ndarray:
-    """Twelve-bit samples of which only the low byte is read."""
+    """Imitates 12-bit samples of which only the low byte is read."""
     return (pixels.astype(np.uint16) * 16 + random.integers(0, 16, (*pixels.shape[:2], 1))).astype(np.uint8)
 
 

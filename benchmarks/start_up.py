@@ -1,4 +1,4 @@
-"""From starting the process to the first verdict, and peak memory: `edgeinspect run` beside Ultralytics.
+"""Measures the time to the first verdict, and peak memory, of `edgeinspect run` and of Ultralytics.
 
 Both get the same ONNX file and a folder of pictures, and are stopped after the first; a second run takes them all.
 """

@@ -1,4 +1,4 @@
-"""A circuit board covered with tiles: against the bare network on as many tiles, and against SAHI with Ultralytics.
+"""Times a tiled circuit board against the bare network on as many tiles, and against SAHI with Ultralytics.
 
 All use the same ONNX file, tile size and overlap, and so the same number of tiles. SAHI's extra pass over the whole
 picture is off. The weights were trained on steel, so this measures time only.

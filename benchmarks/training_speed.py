@@ -1,4 +1,4 @@
-"""Training speed in images a second, beside Ultralytics' YOLO11n on the same pictures, size and batch.
+"""Measures training speed in images a second, beside Ultralytics' YOLO11n on the same pictures, size and batch.
 
     python -m benchmarks.training_speed [ARCHITECTURE...] [--data DIR] [--size 224] [--batch 16]
 
@@ -54,7 +54,7 @@ def peer_rate(python: Path, folder: Path, size: int, batch: int, epochs: int) ->
 
 
 def write_data(source: Path | None, count: int, size: int, folder: Path) -> None:
-    """In the YOLO layout, which both sides read."""
+    """Writes the pictures in the YOLO layout, which both sides read."""
     if source is None:
         list(write_rendered_dataset("cylinder", folder, count, size=(size, size)))
         return

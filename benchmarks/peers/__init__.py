@@ -1,1 +1,1 @@
-"""Workers that run in the peers' own environment, and import nothing of edgeinspect."""
+"""These workers run in the peers' own environment, and import nothing of edgeinspect."""

@@ -1,4 +1,4 @@
-"""The peer's half of `training_speed`. It runs in the peer's environment, and prints its images a second."""
+"""Runs the peer's half of `training_speed` in the peer's environment, and prints its images a second."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""The peer's end of `harness.Peer`: one JSON request a line in, one JSON answer a line out."""
+"""Serves `harness.Peer`: each line in is a JSON request, and each line out is a JSON answer."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Ultralytics, alone and under SAHI, as their documentation shows."""
+"""Runs Ultralytics, alone and under SAHI, as their documentation shows."""
 
 import sys
 import time
@@ -52,7 +52,7 @@ def _demosaic(mosaic: np.ndarray, how: str) -> np.ndarray:
 
 
 def bayer_to_boxes(model: str, frame: str, demosaic: str, **options: Any) -> dict[str, float]:
-    """From a BayerRG8 frame to boxes on the host. "network" is Ultralytics' own figure."""
+    """Turns a BayerRG8 frame into boxes on the host. "network" is Ultralytics' own figure."""
     result = _predict(model, _demosaic(next(_buffers(frame)), demosaic), **options)
     result.boxes.data.cpu().numpy()
     return {"network": result.speed["inference"]}
@@ -63,7 +63,7 @@ def image_to_boxes(model: str, picture: str) -> None:
 
 
 def boxes(model: str, picture: str, **options: Any) -> list[list[float]]:
-    """Rows of left, top, right, bottom, score and class."""
+    """Returns rows of left, top, right, bottom, score and class."""
     return _predict(model, np.load(picture), **options).boxes.data.tolist()
 
 

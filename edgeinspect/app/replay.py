@@ -7,7 +7,7 @@ from edgeinspect.app.progress import Progress, step_counter
 from edgeinspect.config.loading import Config
 from edgeinspect.core.errors import DataError
 from edgeinspect.core.verdicts import RecipeInfo
-from edgeinspect.evaluation.acceptance.replay import Replay, Replayed, Tally
+from edgeinspect.evaluation.acceptance.replay import Replay, ReplayCounts, ReplayedPart
 from edgeinspect.records.query import Query
 from edgeinspect.records.reading import Records
 from edgeinspect.station.recipe import Recipe
@@ -15,8 +15,12 @@ from edgeinspect.station.self_test import self_test
 
 
 def replay_records(
-    config: Config, folder: Path, query: Query, on_flip: Callable[[Replayed], object], progress: Progress | None = None
-) -> tuple[RecipeInfo, Tally]:
+    config: Config,
+    folder: Path,
+    query: Query,
+    on_flip: Callable[[ReplayedPart], object],
+    progress: Progress | None = None,
+) -> tuple[RecipeInfo, ReplayCounts]:
     """Runs the matching parts through the config's starting recipe. `on_flip` receives each whose verdict changes."""
     with Records(folder) as records:
         if not (count := sum(records.counts(query).values())):

@@ -49,7 +49,7 @@ class StationRun:
 
             archive = RecipeArchive(config.records, lambda: station.recipe, lambda: station.config.recipes)
             with config.locating():
-                self.journal = journal.Journal(config.records, unhurried=self.blocking, from_files=bool(paths))
+                self.journal = journal.Journal(config.records, blocking=self.blocking, from_files=bool(paths))
             self._records += [archive, self.journal]
 
     def run(self, *, console: Listener | None = None, page: Listener | None = None) -> None:
@@ -72,9 +72,9 @@ class StationRun:
         def coil_folder() -> Path | None:
             return strip.config.maps if (strip := self.station.recipe.strip) else None
 
-        writers: list[Listener] = [CoilMaps(coil_folder, source_waits=self.blocking)]
+        writers: list[Listener] = [CoilMaps(coil_folder, blocking=self.blocking)]
         if self._save:
             from edgeinspect.records.annotated import AnnotatedPictures
 
-            writers.append(AnnotatedPictures(self._save, source_waits=self.blocking))
+            writers.append(AnnotatedPictures(self._save, blocking=self.blocking))
         return writers

@@ -21,7 +21,7 @@ from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.core.verdicts import Decision, PartResult
-    from edgeinspect.evaluation.acceptance.replay import Replayed, Tally
+    from edgeinspect.evaluation.acceptance.replay import ReplayCounts, ReplayedPart
 
 
 def command(
@@ -60,7 +60,7 @@ def command(
     )
     flips = []
 
-    def show(part: "Replayed") -> None:
+    def show(part: "ReplayedPart") -> None:
         if as_json:
             flips.append(part.to_json())
         else:
@@ -76,7 +76,7 @@ def command(
         print_json({"recipe_checksum": info.checksum, **tally.to_json(), "flips": flips})
 
 
-def _in_words(part: "Replayed") -> str:
+def _in_words(part: "ReplayedPart") -> str:
     from edgeinspect.records.console import printable
 
     def outcome(judged: "Decision | PartResult") -> str:
@@ -88,7 +88,7 @@ def _in_words(part: "Replayed") -> str:
     return printable(f"{old.part:>6}  {source}  {outcome(old)} -> {outcome(part.decision)}{review}")
 
 
-def _summarise(tally: "Tally") -> None:
+def _summarise(tally: "ReplayCounts") -> None:
     def listed(counts: dict[str, int]) -> str:
         return ", ".join(f"{count} {name}" for name, count in counts.items())
 

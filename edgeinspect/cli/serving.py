@@ -38,7 +38,7 @@ def serve(
     output = ConsoleOutput(
         console,
         as_json=as_json,
-        source_waits=run.blocking,
+        blocking=run.blocking,
         count_parts=lambda: min(filter(None, (max_parts, station.feed.count_parts())), default=None),
         # A line's station outlives the reader of its log.
         on_closed_pipe=station.stop if run.blocking else lambda: None,

@@ -1,1 +1,1 @@
-"""The YAML config: one module a section."""
+"""This package defines the YAML config, with one module for each section."""

@@ -1,4 +1,4 @@
-"""Proving a recipe, and watching it for drift."""
+"""These settings validate a recipe, and watch it for drift."""
 
 import re
 from datetime import datetime
@@ -12,7 +12,7 @@ LEAST_RATE = 1e-9
 
 
 def parse_rate(given: Any) -> float:
-    """`2%`, or the fraction 0.02."""
+    """Parses a rate that is written as `2%`, or as the fraction 0.02."""
     text = str(given).strip()
     try:
         rate = float(f"{text[:-1].strip()}e-2" if text.endswith("%") else text)
@@ -29,16 +29,16 @@ Rate = Annotated[float, BeforeValidator(parse_rate)]
 
 
 class AcceptanceConfig(Section):
-    """The plant's limits, and the drift baseline."""
+    """This section holds the plant's limits, and names the drift baseline."""
 
     max_escape_rate: Rate | None = None
     max_false_reject_rate: Rate | None = None
     repeats: str | None = None
-    """Which shots show one part: `folder`, `name`, or a pattern whose first group finds the part in a shot's name."""
+    """This groups shots by part: `folder`, `name`, or a pattern whose first group finds the part in a shot's name."""
     baseline: ConfigPath | None = None
     """`validate` writes it, and the station watches for drift from it."""
     usual_reject_rate: Rate | None = None
-    """On the line. Default: that of the known parts, as an upper limit only."""
+    """This is the line's usual reject rate. The default is that of the known parts, as an upper limit only."""
 
     @field_validator("repeats")
     @classmethod
@@ -52,13 +52,13 @@ class AcceptanceConfig(Section):
 
 
 class Range(Section):
-    """Where a running mean belongs."""
+    """A running mean should stay within this range."""
 
     low: float
     usual: float
     high: float
     window: Annotated[int, Field(ge=1)]
-    """About how many values the mean runs over."""
+    """The mean runs over about this many values."""
 
     @model_validator(mode="after")
     def _in_order(self) -> "Range":
@@ -70,23 +70,23 @@ class Range(Section):
 class PictureRanges(Section):
     brightness: Range
     sharpness: Range
-    """In percent of the brightness, so that a dim lamp does not pass for lost focus."""
+    """Sharpness is in percent of the brightness, so that a dim lamp is not taken for lost focus."""
 
 
 class Baseline(Section):
-    """How one model ran in one recipe at its acceptance."""
+    """A baseline records how one model ran in one recipe when it was validated."""
 
     recipe: int
     model_sha256: str
     recorded: datetime
     cameras: dict[str, PictureRanges]
     score: Range | None = None
-    """The best score on parts where something is found."""
+    """This is the range of the best score on parts where something is found."""
     reject_rate: Range
 
 
 class BaselineFile(Section):
-    """It keeps earlier models' baselines too, for a recipe that goes back to one."""
+    """The file keeps earlier models' baselines too, for a recipe that goes back to one."""
 
     version: Literal[1] = 1
     baselines: tuple[Baseline, ...] = ()

@@ -1,4 +1,4 @@
-"""Recipes as they once ran. The station keeps them among its records, each as a config of its own."""
+"""Loads archived recipes. The station keeps each recipe that has run among its records, as a config of its own."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +21,7 @@ def archived_path(records_folder: Path, checksum: str) -> Path:
 
 
 def as_it_ran(recipe: RecipeConfig, checksum: str, records: RecordsConfig | None) -> RecipeConfig:
-    """The archived recipe that takes the place of this one."""
+    """Returns the archived recipe that takes the place of this one."""
     if records is None:
         raise SettingError(("as_run",), "earlier recipes are kept with the records, and this config has no `records`")
     path = archived_path(records.folder, checksum)

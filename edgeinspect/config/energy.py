@@ -1,4 +1,4 @@
-"""Power and carbon."""
+"""These settings are for reporting power and carbon."""
 
 from typing import Literal
 
@@ -8,13 +8,13 @@ from edgeinspect.config.section import Positive, Section
 
 
 class EnergyConfig(Section):
-    """Sensor and grid factor."""
+    """This section chooses the power sensor and the grid's carbon factor."""
 
     sensor: Literal["auto", "jetson", "pi5", "rapl", "nvml", "none"] = "auto"
     declared_w: Positive | None = None
-    """The station's mean draw at work, for an estimate where there is no sensor."""
+    """This is the station's mean power at work, for an estimate where there is no sensor."""
     idle_w: NonNegativeFloat | None = None
-    """The draw with no parts coming. Where there is a sensor, pauses of the line measure it instead."""
+    """This is the power with no parts coming. Where there is a sensor, it is measured in the line's pauses instead."""
     grid_g_co2e_per_kwh: NonNegativeFloat | None = None
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""The operator's page."""
+"""These settings are for the operator's page."""
 
 from datetime import datetime
 from ipaddress import ip_address
@@ -12,19 +12,19 @@ MOST_SHIFTS = 8
 
 
 class PageConfig(Section):
-    """Where the page listens, and who may see it."""
+    """This section says where the page listens, and who may see it."""
 
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8080
-    """0 picks a free one."""
+    """Port 0 picks a free one."""
     user: Annotated[str, Field(pattern=r"^[^:]+$")] = "operator"
     password_file: ConfigPath | None = None
     names: tuple[str, ...] = ()
-    """Host names by which browsers reach the station, besides its addresses and its own host name."""
+    """Browsers may reach the station by these host names, besides its addresses and its own host name."""
     tls_certificate: ConfigPath | None = None
     tls_key: ConfigPath | None = None
     shifts: dict[str, str] = Field(default_factory=lambda: {"1": "06:00", "2": "14:00", "3": "22:00"})
-    """Each shift's name and the time of day at which it starts. It lasts until the next one starts."""
+    """This maps each shift's name to the time of day at which it starts. It lasts until the next one starts."""
 
     @field_validator("shifts")
     @classmethod

@@ -23,7 +23,7 @@ _PLAINER = {
 
 
 def typed_values(file: YamlFile) -> dict[str, Any]:
-    """The file's keys and values, with BLANK after each colon that has nothing."""
+    """Returns the file's keys and values, with BLANK for each key that has nothing after its colon."""
 
     def marked(value: Any, path: SettingPath) -> Any:
         if isinstance(value, dict):
@@ -38,7 +38,7 @@ def typed_values(file: YamlFile) -> dict[str, Any]:
 
 
 def parse_section(kind: type[_Section], values: dict[str, Any], folder: Path) -> _Section:
-    """Raises a SettingError for the first mistake."""
+    """Parses a section, and raises a SettingError for the first mistake."""
     try:
         return kind.model_validate(values, context={"folder": folder})
     except ValidationError as invalid:
@@ -60,7 +60,7 @@ def parse_section(kind: type[_Section], values: dict[str, Any], folder: Path) ->
 
 
 def located(file: YamlFile, error: SettingError, starts: Sequence[SettingPath] = ((),)) -> ConfigError:
-    """The error with its file, line and key. Its path is tried from each of `starts`, and the longest match wins."""
+    """Adds the file, line and key to an error. Its path is tried from each of `starts`, and the longest match wins."""
 
     def follow(start: SettingPath) -> SettingPath:
         path = start
@@ -82,7 +82,7 @@ def located(file: YamlFile, error: SettingError, starts: Sequence[SettingPath] =
 
 
 def read_section(kind: type[_Section], path: Path) -> _Section:
-    """A file that holds one section, such as a calibration."""
+    """Reads a file that holds one section, such as a calibration."""
     file = load_yaml(path)
     try:
         return parse_section(kind, typed_values(file), path.parent)

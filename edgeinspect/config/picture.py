@@ -1,4 +1,4 @@
-"""Whether a picture is usable, and whether a part is in it."""
+"""These settings decide whether a picture is usable, and whether a part is in it."""
 
 from typing import Annotated, Literal
 
@@ -11,7 +11,7 @@ ANY_CAMERA = "any"
 
 
 class PictureLimits(Section):
-    """On a scale of 0 to 255, whatever the camera's depth."""
+    """The limits are on a scale of 0 to 255, whatever the camera's bit depth."""
 
     min_brightness: float = 0
     max_brightness: float = 255
@@ -21,26 +21,26 @@ class PictureLimits(Section):
 
 
 class PictureReference(Section):
-    """The file that `edgeinspect reference` writes."""
+    """`edgeinspect reference` writes this file."""
 
     version: Literal[1] = 1
     cameras: dict[str, PictureLimits]
-    """By the camera's name. ANY_CAMERA serves files, and cameras that are not listed."""
+    """The limits are keyed by the camera's name. ANY_CAMERA serves files, and cameras that are not listed."""
 
 
 class PictureConfig(Section):
     reference: ConfigPath | None = None
     detect_frozen: bool | None = None
-    """Default: for real cameras only, since the emulator repeats its pictures exactly."""
+    """By default only real cameras are checked, since the emulator repeats its pictures exactly."""
 
 
 class PresenceConfig(Section):
     """Finds parts in the picture where there is no trigger."""
 
     empty: ConfigPath
-    """A picture of the lit belt with nothing on it."""
+    """This is a picture of the lit belt with nothing on it."""
     travel: Literal["horizontal", "vertical"] = "horizontal"
     difference: Annotated[float, Field(gt=0, lt=255)] = 20
-    """Grey levels by which a part differs from the belt."""
+    """A part differs from the belt by at least this many grey levels."""
     eye: Annotated[float, Field(gt=0, le=1)] = 0.2
-    """The share of the picture, about its middle, that a part must enter to be counted."""
+    """A part is counted when it enters this share of the picture, around its middle."""

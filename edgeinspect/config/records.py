@@ -1,4 +1,4 @@
-"""What the station keeps."""
+"""These settings say what the station records."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from edgeinspect.config.section import ConfigPath, Positive, Section
 
 
 class RecordsConfig(Section):
-    """The journal and its pictures."""
+    """This section sets the folder and the quotas of the journal and its pictures."""
 
     folder: ConfigPath = Field(Path("records"), validate_default=True)
     pictures_gb: NonNegativeFloat = 8
@@ -18,4 +18,4 @@ class RecordsConfig(Section):
     recipes_gb: Positive = 2
     """Past this quota the archived recipes that were used longest ago go, with their models."""
     accepted_every: NonNegativeInt = 100
-    """Keep the pictures of one accepted part in so many. 0 keeps none."""
+    """The pictures of one accepted part in this many are kept. 0 keeps none."""

@@ -1,4 +1,4 @@
-"""Which pixels the network sees. Coordinates are pixels of the source frame."""
+"""These settings choose the pixels that the network sees. Coordinates are pixels of the source frame."""
 
 from itertools import combinations
 from typing import Annotated, Any
@@ -39,7 +39,7 @@ def _corners(shape: Any) -> Any:
 
 
 def _enclosing(corners: tuple[_Point, ...]) -> tuple[_Point, ...]:
-    """A rule on a zone that encloses nothing would pass every part."""
+    """Refuses a polygon with no area, since a rule on such a zone would pass every part."""
     sides = list(zip(corners, corners[1:] + corners[:1], strict=True))
     for (a, b), (c, d) in combinations(sides, 2):
         if _turn(a, b, c) * _turn(a, b, d) < 0 and _turn(c, d, a) * _turn(c, d, b) < 0:
@@ -51,7 +51,7 @@ def _enclosing(corners: tuple[_Point, ...]) -> tuple[_Point, ...]:
 
 
 def _turn(a: _Point, b: _Point, c: _Point) -> float:
-    """Twice the triangle's area, signed by the way round that it goes."""
+    """Returns twice the triangle's area. The sign gives the direction of its corners."""
     return (b[0] - a[0]) * (c[1] - a[1]) - (b[1] - a[1]) * (c[0] - a[0])
 
 
@@ -59,18 +59,18 @@ Rectangle = Annotated[tuple[_Pixel, _Pixel, _Pixel, _Pixel], AfterValidator(_ord
 Polygon = Annotated[
     tuple[_Point, ...], Field(min_length=3, max_length=1000), BeforeValidator(_corners), AfterValidator(_enclosing)
 ]
-"""Written as its corners, [[x, y], ...], or as a rectangle."""
+"""A polygon is written as its corners, [[x, y], ...], or as a rectangle."""
 
 
 class RegionConfig(Section):
     crop: Annotated[Rectangle, AfterValidator(_large_enough)] | None = None
-    """[left, top, right, bottom]: the network sees only this."""
+    """The network sees only this rectangle: [left, top, right, bottom]."""
     masks: tuple[Polygon, ...] = ()
-    """Areas that the network sees as plain grey."""
+    """The network sees these areas as plain grey."""
 
 
 class TileConfig(Section):
-    """Tiles of the model's input size, at the frame's own resolution."""
+    """Tiles have the model's input size, and keep the frame's own resolution."""
 
     overlap: Annotated[float, Field(ge=0, le=0.75)] = 0.2
-    """The least share of a tile's side that it has in common with its neighbour."""
+    """Neighbouring tiles overlap by at least this share of their side."""

@@ -1,4 +1,4 @@
-"""From pixels to millimetres."""
+"""These settings convert pixels to millimetres."""
 
 from typing import Annotated, Literal
 
@@ -11,7 +11,7 @@ _Row = tuple[float, float, float]
 
 class ScaleConfig(Section):
     mm_per_pixel: Annotated[OneOrMore[Positive], Field(min_length=1, max_length=2)] | None = None
-    """One figure, or one across and one down."""
+    """This is one figure, or one across and one down."""
     calibration: ConfigPath | None = None
 
     @model_validator(mode="after")
@@ -22,10 +22,10 @@ class ScaleConfig(Section):
 
 
 class Calibration(Section):
-    """The file that `edgeinspect calibrate` writes."""
+    """`edgeinspect calibrate` writes this file."""
 
     version: Literal[1] = 1
     frame_size: tuple[PositiveInt, PositiveInt]
     pixels_to_mm: tuple[_Row, _Row, _Row]
-    """A homography onto the target's plane."""
+    """This homography maps pixels onto the target's plane."""
     worst_error_mm: float

@@ -1,4 +1,4 @@
-"""The base of every part of the config, and the kinds of value that the parts share."""
+"""Defines the base class of every config section, and the types of value that sections share."""
 
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin
@@ -39,7 +39,7 @@ class Section(LazyModel):
 
 
 def mistake_at(key: str | tuple[str | int, ...], message: str) -> PydanticCustomError:
-    """An error for a section's validator to raise, which points at the line of one of its keys."""
+    """Returns an error for a section's validator to raise, which points at the line of one of its keys."""
     return PydanticCustomError(
         "mistake", "{message}", {"message": message, "at": (key,) if isinstance(key, str) else key}
     )
@@ -64,10 +64,10 @@ def _listed(value: Any) -> Any:
 
 
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]
-"""A path that is relative to the config file."""
+"""Such a path is relative to the config file."""
 
 _Item = TypeVar("_Item")
 OneOrMore = Annotated[tuple[_Item, ...], BeforeValidator(_listed)]
-"""A list, whose brackets may be left out around a single item."""
+"""This is a list whose brackets may be left out around a single item."""
 
 Positive = Annotated[float, Field(gt=0)]

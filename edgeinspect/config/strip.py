@@ -1,4 +1,4 @@
-"""Endless strip."""
+"""These settings are for inspecting endless strip."""
 
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,7 @@ class StripConfig(Section):
     """Places frames along a coil. With no encoder, speed or pitch, each frame begins where the last one ended."""
 
     moves: Literal["up", "down", "left", "right"] = "up"
-    """The way that the strip moves in the picture."""
+    """The strip moves in this direction in the picture."""
     mm_per_count: Positive | None = None
     speed_m_per_min: Positive | None = None
     pitch_mm: Positive | None = None

@@ -1,4 +1,4 @@
-"""Signals on wires: GPIO lines and the camera's own outputs."""
+"""These settings are for wired signals: GPIO lines and the camera's own outputs."""
 
 from collections import Counter
 from typing import Annotated, Any, Literal
@@ -9,10 +9,10 @@ from edgeinspect.config.section import Positive, Section
 
 
 class Wire(Section):
-    """One line. A bare name or number stands for `{line: ...}`."""
+    """A wire uses one line. A bare name or number stands for `{line: ...}`."""
 
     line: Annotated[str, Field(min_length=1)]
-    """Its name, or its offset on the chip."""
+    """This is the line's name, or its offset on the chip."""
     active_low: bool = False
 
     @model_validator(mode="before")
@@ -27,11 +27,11 @@ class InputWire(Wire):
 
 
 class Gate(Wire):
-    """A pulse for each part that takes this way: at the verdict, or when the part gets there."""
+    """A gate gets a pulse for each part that goes its way: at the verdict, or when the part gets there."""
 
     pulse_ms: Annotated[float, Field(ge=1, le=60_000)] = 20
     delay_ms: Positive | None = None
-    """From the trigger to the gate."""
+    """A part takes this long from the trigger to the gate."""
     delay_counts: PositiveInt | None = None
     tolerance_ms: Positive = 50
     """A pulse any later than this would hit another part, and is not given."""
@@ -51,7 +51,7 @@ class Gate(Wire):
 class OutputWires(Section):
     accept: Gate | None = None
     scrap: Gate | None = None
-    """Also takes the uninspected parts and the routes that have no gate of their own."""
+    """The scrap gate also takes the uninspected parts, and the routes that have no gate of their own."""
     uninspected: Gate | None = None
     routes: dict[str, Gate] = {}
     ready: Wire | None = None
@@ -94,7 +94,7 @@ class OutputWires(Section):
 
 class GpioConfig(OutputWires):
     chip: str | None = None
-    """The chip's label, such as `pinctrl-rp1`. Needed for offsets: a chip's number changes with the kernel."""
+    """This is the chip's label, such as `pinctrl-rp1`. Offsets need it, since a kernel update renumbers chips."""
     trigger: InputWire | None = None
     encoder: InputWire | None = None
 
@@ -114,7 +114,7 @@ class GpioConfig(OutputWires):
 
 
 class CameraOutputConfig(OutputWires):
-    """The first camera's own output lines, such as `Line2`."""
+    """These are the first camera's own output lines, such as `Line2`."""
 
     @model_validator(mode="after")
     def _off_is_safe(self) -> "CameraOutputConfig":

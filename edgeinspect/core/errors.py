@@ -1,4 +1,4 @@
-"""Errors that a user can mend. Each message gives the cause and the remedy."""
+"""A user can fix these errors. Each message gives the cause and the remedy."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -45,7 +45,7 @@ class DataError(EdgeInspectError):
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the nearest of `choices`, or all of them when none is near."""
+    """Returns a sentence that names the nearest of `choices`, or all of them when none is near."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     nearest = get_close_matches(word.lower(), by_lower_case, n=1)
     if nearest:
@@ -54,7 +54,7 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
-    """Import a module that needs an optional extra, or say how to install it."""
+    """Imports a module that needs an optional extra, or says how to install it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:

@@ -36,7 +36,7 @@ class Workload:
     pixel_format: str
     seconds: float
     rate_hz: float | None = None
-    """None is flat out."""
+    """None runs as fast as possible."""
     deadline_ms: float | None = None
     image: Path | None = None
 
@@ -51,10 +51,10 @@ class BenchResult:
     fps: float
     latency_ms: dict[str, float]
     stages_ms: dict[str, float]
-    """Medians."""
+    """These are the median times of the stages."""
     bare_network_ms: float
     missed_deadlines: int | None
-    """Frames that were late, or dropped because the one before was. None without a deadline."""
+    """This counts the frames that were late, or dropped after a late one. It is None without a deadline."""
     peak_memory_mib: float
     energy: EnergyReport
 
@@ -64,7 +64,7 @@ class BenchResult:
 
 
 def bench_each(configs: Sequence[RecipeConfig], workload: Workload, energy: EnergyConfig) -> Iterator[BenchResult]:
-    """Several recipes get a process each, so that one's memory and threads do not count against the next."""
+    """Times each recipe. Several get a process each, so that one's memory and threads do not count against the next."""
     if len(configs) == 1:
         yield bench(configs[0], workload, energy)
         return
@@ -129,7 +129,7 @@ def arrivals(seconds: float, rate_hz: float | None) -> Iterator[tuple[float, int
 def _run(
     recipe: Recipe, frames: Sequence[Frame], workload: Workload
 ) -> tuple[LatencyStats, dict[str, LatencyStats], int, float]:
-    """Latency, times by stage, missed deadlines and seconds."""
+    """Returns the latency, the times by stage, the missed deadlines and the seconds taken."""
     latency, missed, started = LatencyStats(), 0, time.perf_counter()
     stages: dict[str, LatencyStats] = defaultdict(LatencyStats)
     for frame, (arrived_at, dropped) in zip(cycle(frames), arrivals(workload.seconds, workload.rate_hz)):

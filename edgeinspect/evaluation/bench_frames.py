@@ -1,4 +1,4 @@
-"""Raw frames as a camera would send them, made from ordinary pictures."""
+"""Makes raw frames, as a camera would send them, from ordinary pictures."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from edgeinspect.core.pixel_formats import PixelFormat, pixel_format_named
 
 
 def as_sent(bgr: np.ndarray, format_name: str) -> Picture:
-    """An 8-bit BGR picture in any pixel format. Mono takes the green channel."""
+    """Converts an 8-bit BGR picture to any pixel format. Mono takes the green channel."""
     pixel_format = pixel_format_named(format_name)
     samples = encoded_as(bgr, pixel_format).pixels
     return Picture(_packed(samples, pixel_format) if pixel_format.packing else samples, pixel_format)

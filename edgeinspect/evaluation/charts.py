@@ -1,4 +1,4 @@
-"""The few kinds of chart that reports need, in one look. Matplotlib is imported on first use."""
+"""Draws the charts that reports need, in one style. Matplotlib is imported on first use."""
 
 import io
 import math
@@ -23,7 +23,7 @@ STYLE: Any = {"text.parse_math": False, "font.size": 9, "svg.fonttype": "none"}
 
 @dataclass(frozen=True)
 class Plot:
-    """Named series of (x values, y values), as lines or as points."""
+    """A plot shows named series of (x values, y values), as lines or as points."""
 
     title: str
     x_label: str
@@ -44,7 +44,7 @@ class Plot:
 
 @dataclass(frozen=True)
 class Grid:
-    """A table of counts, each shaded by its share of its row."""
+    """A grid is a table of counts, each shaded by its share of its row."""
 
     title: str
     x_label: str
@@ -64,7 +64,7 @@ class Grid:
 
 
 def render(panels: Sequence[Plot | Grid], image_format: str = "png") -> bytes:
-    """The panels side by side, as "png" or "svg"."""
+    """Renders the panels side by side, as "png" or "svg"."""
     across = min(len(panels), PANELS_ACROSS)
     down = math.ceil(len(panels) / across)
     with _figure(PANEL_INCHES[0] * across, PANEL_INCHES[1] * down) as figure:
@@ -78,7 +78,7 @@ def render(panels: Sequence[Plot | Grid], image_format: str = "png") -> bytes:
 
 
 def save(path: Path, *panels: Plot | Grid) -> None:
-    """Write a .png or an .svg."""
+    """Writes a .png or an .svg file."""
     with replacing(path) as scratch:
         scratch.write_bytes(render(panels, path.suffix[1:]))
 

@@ -22,10 +22,10 @@ class Explainer(Protocol):
     input_size: Size
     tiled: bool
     relative: bool
-    """Its heat has no unit, so each picture's is scaled to its own peak."""
+    """This is True if the heat has no unit, so that each picture's is scaled to its own peak."""
 
     def __call__(self, picture: Picture, placement: Placement) -> tuple[np.ndarray, Any]:
-        """The heat at each of the input's pixels, and what `in_frame` needs of this placement."""
+        """Returns the heat at each of the input's pixels, and the detections in those pixels."""
 
     def in_frame(self, view: Sequence[Placement], found: Sequence[Any]) -> Detections:
         """The whole picture's detections, in its own pixels."""
@@ -34,7 +34,7 @@ class Explainer(Protocol):
 @dataclass(frozen=True)
 class Explanation:
     heat: np.ndarray
-    """From 0 to 1, for each pixel of the picture."""
+    """The heat runs from 0 to 1, for each pixel of the picture."""
     detections: Detections
 
 
@@ -57,14 +57,14 @@ def _part_of(plane: np.ndarray, box: tuple[int, int, int, int]) -> np.ndarray:
 
 
 def class_numbers(classes: tuple[str, ...], only: str | None) -> list[int]:
-    """The classes to explain: all of them, or the one named."""
+    """Returns the classes to explain: all of them, or the one named."""
     if only is not None and only not in classes:
         raise ConfigError(f"The model has no class '{only}'. {did_you_mean(only, classes)}")
     return [number for number, name in enumerate(classes) if only in (None, name)]
 
 
 def side_by_side(picture: Picture, explanation: Explanation) -> np.ndarray:
-    """BGR: the picture with its boxes, and beside it the heat over a grey copy."""
+    """Returns a BGR image of the picture with its boxes, and beside it the heat over a grey copy."""
     scale = float(np.clip(max(picture.size), *SHOWN_SIDE)) / max(picture.size)
     size = [max(1, round(side * scale)) for side in picture.size]
     bgr = cv2.resize(picture.to_bgr(), size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)

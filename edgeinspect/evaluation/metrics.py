@@ -1,4 +1,4 @@
-"""How well detections match labels. Average precision follows COCO's definition."""
+"""Measures how well detections match labels. Average precision follows COCO's definition."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from edgeinspect.core.manifest import DEFAULT_MIN_SCORE
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_POINTS = np.linspace(0, 1, 101)
 CURVE_MIN_SCORE = 0.001
-"""Detect down to this score for mAP: the curve's tail counts."""
+"""mAP needs detections down to this score, since the curve's tail counts."""
 
 
 class Truth(Protocol):
@@ -27,17 +27,17 @@ class Truth(Protocol):
 class ClassScore:
     name: str
     boxes: int
-    """Labelled boxes. A class with none is left out of the means."""
+    """This counts the labelled boxes. A class with none is left out of the means."""
     ap50: float
     ap50_95: float
     found: int
-    """Labelled boxes that a detection at or above `min_score` matches at IoU 0.5."""
+    """This counts the labelled boxes that a detection at or above `min_score` matches at IoU 0.5."""
     false_alarms: int
     min_score: float
     best_min_score: float
-    """The threshold with the highest F1."""
+    """This threshold has the highest F1."""
     precision_curve: np.ndarray = field(repr=False, compare=False)
-    """At each of RECALL_POINTS, at IoU 0.5."""
+    """This is the precision at each of RECALL_POINTS, at IoU 0.5."""
 
     @property
     def precision(self) -> float:
@@ -61,7 +61,7 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class Scores:
-    """Figures for each class, and their means over the classes that have labels."""
+    """Holds the figures for each class, and their means over the classes that have labels."""
 
     classes: tuple[ClassScore, ...]
 
@@ -91,7 +91,7 @@ class Scores:
 
 
 def match(ious: np.ndarray, thresholds: Sequence[float] = (0.5,)) -> np.ndarray:
-    """(detections, thresholds): the labelled box that each detection claims, or -1. Rows come best score first."""
+    """Returns (detections, thresholds): the labelled box that each one matches, or -1. The best score comes first."""
     claims = np.full((len(ious), len(thresholds)), -1)
     rows, boxes = np.nonzero(ious >= min(thresholds))
     overlaps = ious[rows, boxes]
@@ -119,7 +119,7 @@ def score(
     classes: Sequence[str],
     min_scores: float | Sequence[float] | np.ndarray = DEFAULT_MIN_SCORE,
 ) -> Scores:
-    """Score one `Detections` for each truth. `min_scores` sets where precision and recall are read, not mAP."""
+    """Scores one `Detections` for each truth. `min_scores` sets where precision and recall are read, not mAP."""
     thresholds = IOU_THRESHOLDS.tolist()
     hits = np.concatenate(
         [match(same_class_ious(image, truth), thresholds) >= 0 for image, truth in zip(found, truths, strict=True)]
@@ -162,5 +162,5 @@ def _score_class(name: str, hits: np.ndarray, scores: np.ndarray, boxes: int, mi
 
 
 def _threshold_below(scores: np.ndarray, rank: int) -> float:
-    """Half-way to the next detection, so that the one at `rank` does not sit on the edge."""
+    """Returns a threshold half-way to the next detection, so that the one at `rank` is not on the edge."""
     return float(scores[rank] + (scores[rank + 1] if rank + 1 < len(scores) else 0)) / 2

@@ -1,4 +1,4 @@
-"""Where a detector goes wrong: which classes it mixes up, and the pictures that show it at its worst."""
+"""Shows where a detector goes wrong: the classes that it confuses, and its worst pictures."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ class Mistake:
     kind: str
     label: str
     score: float
-    """For a miss, the best that the detector gave this box."""
+    """For a miss, this is the best score that the detector gave the box."""
     xyxy: np.ndarray
     image: LabelledImage
     reported: Detections
@@ -43,7 +43,7 @@ class Mistake:
 
 
 def confusion(found: Sequence[Detections], truths: Sequence[Truth], classes: int) -> np.ndarray:
-    """Counts by labelled class (rows) and detected class (columns). The last of each stands for nothing there."""
+    """Counts boxes by labelled class (rows) and detected class (columns). The last of each is the background."""
     counts = np.zeros((classes + 1, classes + 1), int)
     for detections, truth in zip(found, truths, strict=True):
         # Right answers claim their boxes first, so that the diagonal agrees with recall.
@@ -57,7 +57,7 @@ def confusion(found: Sequence[Detections], truths: Sequence[Truth], classes: int
 
 
 def worst_mistakes(run: Run, images: Sequence[LabelledImage], classes: Sequence[str]) -> list[Mistake]:
-    """The labelled boxes that the detector was furthest from finding, then its surest false alarms."""
+    """Returns the labelled boxes that the detector missed by most, then its highest-scoring false alarms."""
     misses, false_alarms = [], []
     for faint, reported, image in zip(run.faint, run.reported, images, strict=True):
         claims = match(same_class_ious(reported, image))[:, 0]
@@ -78,7 +78,7 @@ def worst_mistakes(run: Run, images: Sequence[LabelledImage], classes: Sequence[
 
 
 def draw_sheet(mistakes: Sequence[Mistake]) -> np.ndarray:
-    """A BGR contact sheet, with each mistake close up."""
+    """Draws a BGR contact sheet, with a close-up of each mistake."""
     rows = -(-len(mistakes) // SHEET_COLUMNS)
     pitch_x, pitch_y = CELL_PX + 6, CELL_PX + CAPTION_PX + 6
     sheet = np.full((CAPTION_PX + rows * pitch_y, SHEET_COLUMNS * pitch_x, 3), 255, np.uint8)

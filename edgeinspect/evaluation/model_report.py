@@ -1,4 +1,4 @@
-"""A model's figures on one split of a data set, and the charts that explain them."""
+"""Reports a model's figures on one split of a data set, with charts."""
 
 import json
 from collections.abc import Sequence
@@ -23,14 +23,14 @@ from edgeinspect.system.atomic_files import replacing
 @dataclass(frozen=True)
 class ModelReport:
     about: dict[str, Any]
-    """What was run, and on what."""
+    """This says what was run, and on which data."""
     classes: Sequence[str]
     images: Sequence[LabelledImage]
     run: Run
 
     @cached_property
     def _boxed(self) -> tuple[Run, list[LabelledImage]]:
-        """The run and its images, less the bad ones without boxes: a detection on those is neither right nor wrong."""
+        """Returns the run and its images, without bad ones that lack boxes: a detection there cannot be scored."""
         kept = [image.unboxed_class is None for image in self.images]
         faint, reported = (list(compress(found, kept)) for found in (self.run.faint, self.run.reported))
         return replace(self.run, faint=faint, reported=reported), list(compress(self.images, kept))
@@ -46,7 +46,7 @@ class ModelReport:
 
     @property
     def parts(self) -> dict[str, int]:
-        """Each picture taken as a part, which any detection rejects."""
+        """Counts the verdicts when each picture is a part, and any detection rejects it."""
         outcomes = [(i.bad, len(found) > 0) for i, found in zip(self.images, self.run.reported, strict=True)]
         bad = sum(is_bad for is_bad, _ in outcomes)
         return {

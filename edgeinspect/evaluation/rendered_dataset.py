@@ -22,7 +22,7 @@ _MARK = ".edgeinspect-rendered"
 
 
 def is_rendered(data: Path) -> bool:
-    """Whether `data` is, or lies in, a rendered data set. What is trained on one is a demonstration."""
+    """Returns whether `data` is, or lies in, a rendered data set. A model trained on one is a demonstration."""
     data = data.resolve()
     return any((folder / _MARK).is_file() for folder in (data, *data.parents))
 
@@ -30,7 +30,7 @@ def is_rendered(data: Path) -> bool:
 def write_rendered_dataset(
     kind: str, folder: Path, count: int, *, seed: int = 0, size: tuple[int, int] | None = None, bad_share: float = 0.75
 ) -> Iterator[Path]:
-    """Render `count` parts into `folder`, yielding each picture's path once it is written."""
+    """Renders `count` parts into `folder`, and yields each picture's path once it is written."""
     if count > SEEDS_PER_DATASET:
         raise DataError(f"A rendered data set holds at most {SEEDS_PER_DATASET:,} parts.")
     if folder.exists() and any(folder.iterdir()):

@@ -35,7 +35,7 @@ marks, so it waits in `{TO_LABEL}/`. Draw its boxes and save the label file besi
 
 
 def export_reviewed(records: Records, parts: Iterable[StoredPart], folder: Path) -> Counter[str]:
-    """Counts parts by what became of them. One exported earlier keeps its labels, unless its review changed."""
+    """Exports the parts and counts the outcomes. One exported earlier keeps its labels, unless its review changed."""
     reviewed = [part for part in parts if part.review]
     if not reviewed:
         raise DataError("No reviewed part matches. Mark verdicts right or wrong on the operator's page first.")
@@ -112,7 +112,7 @@ def _earlier_reviews(folder: Path) -> dict[str, str]:
 
 
 def _classes(folder: Path, parts: list[StoredPart]) -> list[str]:
-    """Those of an earlier export keep their numbers."""
+    """Returns the classes. Those of an earlier export keep their numbers."""
     listed = folder / "classes.txt"
     earlier = listed.read_text("utf-8-sig").splitlines() if listed.exists() else []
     return list(dict.fromkeys([*earlier, *(name for part in parts for name in part.result.recipe.classes)]))

@@ -20,12 +20,12 @@ PICTURES_AT_ONCE = 8
 
 @dataclass(frozen=True)
 class Run:
-    """One `Detections` a picture, twice over."""
+    """A run holds two `Detections` for each picture, made at different thresholds."""
 
     faint: list[Detections]
-    """Down to the faintest, for the curves."""
+    """These include the lowest scores, for the precision-recall curves."""
     reported: list[Detections]
-    """At the detector's own thresholds: what the line would see."""
+    """These pass the detector's own thresholds, as on the line."""
     min_scores: dict[str, float]
 
     def scores(self, truths: Sequence[Truth], classes: Sequence[str]) -> Scores:
@@ -71,7 +71,7 @@ def run_detector(
 
 
 def read_pictures(images: Sequence[LabelledImage]) -> Iterator[Picture]:
-    """In order, decoded a few ahead on other threads."""
+    """Yields the pictures in order. Other threads decode a few ahead."""
     with ThreadPoolExecutor(2) as readers:
         ahead = [readers.submit(read_image, image) for image in images[:PICTURES_AT_ONCE]]
         for image in images[PICTURES_AT_ONCE:]:

@@ -1,4 +1,4 @@
-"""Where an exported model scores highly, read from its raw outputs. Needs no torch, so it runs on the station."""
+"""Shows where an exported model scores highly, from its raw outputs. It needs no torch, so it runs on a station."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -48,7 +48,7 @@ class ScoreMaps:
         return every[np.isin(every.class_ids, self._classes)]
 
     def _grids(self, output: np.ndarray, head: HeadSpec) -> Iterator[np.ndarray]:
-        """The output's scores as (classes, rows, columns), for each of its levels."""
+        """Yields the output's scores as (classes, rows, columns), for each of its levels."""
         if head.layout is Layout.MAP:  # Its last cells may reach past the input.
             scores = (cv2.resize(plane, None, fx=head.stride, fy=head.stride) for plane in output)
             yield sigmoid(np.stack([*scores])[:, : self.input_size[1], : self.input_size[0]])
@@ -63,7 +63,7 @@ class ScoreMaps:
             yield from self._unflattened((output[:, 4:5] * output[:, 5:]).T, anchors=3)
 
     def _unflattened(self, scores: np.ndarray, anchors: int) -> Iterator[np.ndarray]:
-        """Other tools' exports list the cells of all levels in one row, the finest first."""
+        """Splits the output of another tool's export, which lists the cells of all levels in one row, finest first."""
         width, height = self.input_size
         shapes = [(anchors, height // stride, width // stride) for stride in _YOLO_STRIDES]
         ends = np.cumsum(np.prod(shapes, axis=1))

@@ -29,7 +29,7 @@ OFFLINE = "mqtt_offline"
 
 
 class MqttPublisher(Listener):
-    """An outage is a warning: it never stops the line."""
+    """Publishes from a queue on its own thread. An outage raises a warning, and never stops the line."""
 
     def __init__(self, config: MqttConfig) -> None:
         self._config = config

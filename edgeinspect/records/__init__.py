@@ -1,1 +1,1 @@
-"""What a station keeps and measures: journal, pictures, latency and energy."""
+"""This package holds what a station records and measures: journal, pictures, latency and energy."""

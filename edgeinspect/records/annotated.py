@@ -15,8 +15,8 @@ from edgeinspect.system.images import REPORT_MARK
 
 
 class AnnotatedPictures(QueuedListener):
-    def __init__(self, folder: Path, *, source_waits: bool) -> None:
-        super().__init__("picture saver", 8, source_waits=source_waits)
+    def __init__(self, folder: Path, *, blocking: bool) -> None:
+        super().__init__("picture saver", 8, blocking=blocking)
         self._folder = folder
 
     def start(self, station: StationControl) -> None:
@@ -40,6 +40,6 @@ class AnnotatedPictures(QueuedListener):
             )
 
     def _free_path(self, stem: str) -> Path:
-        """An earlier run's picture is never overwritten."""
+        """Returns a path that is not in use, so that an earlier run's picture is never overwritten."""
         names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
         return next(path for name in names if not (path := self._folder / f"{name}.jpg").exists())

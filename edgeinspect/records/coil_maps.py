@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 
 _SAVE_EVERY_S = 30
 _LEFT, _TOP, _WIDTH, _HEIGHT = 80, 60, 1400, 360
-_INK, _STEEL, _UNSEEN = (40, 40, 40), (238, 238, 238), (170, 170, 170)
+_INK, _STEEL, _UNINSPECTED = (40, 40, 40), (238, 238, 238), (170, 170, 170)
 
 
 @dataclass
@@ -73,7 +73,7 @@ class CoilMap:
 
         cv2.rectangle(canvas, at(0, 0), at(self.length_m, self.width_mm), _STEEL, cv2.FILLED)
         for start_m, end_m in self.uninspected_m:
-            cv2.rectangle(canvas, at(start_m, 0), at(end_m, self.width_mm), _UNSEEN, cv2.FILLED)
+            cv2.rectangle(canvas, at(start_m, 0), at(end_m, self.width_mm), _UNINSPECTED, cv2.FILLED)
         for defect in [*self.ended, *self.growing]:
             first, last = (at(*corner) for corner in zip(defect["along_m"], defect["across_mm"], strict=True))
             cv2.rectangle(canvas, first, last, class_colour(self.classes.index(defect["label"])), 2)
@@ -82,7 +82,7 @@ class CoilMap:
             write(f"{share * self.width_mm:.0f} mm", 8, at(0, share * self.width_mm)[1] + 5)
         x = _LEFT + write(f"Coil {self.name}", _LEFT, 35) + 40
         keys = [(label, class_colour(index)) for index, label in enumerate(self.classes)]
-        for label, colour in [*keys, ("uninspected", _UNSEEN)]:
+        for label, colour in [*keys, ("uninspected", _UNINSPECTED)]:
             cv2.rectangle(canvas, (x, 24), (x + 12, 36), colour, cv2.FILLED)
             x += write(label, x + 18, 35) + 40
         return canvas
@@ -98,16 +98,16 @@ class CoilMap:
 
 
 def defect_key(defect: dict[str, Any]) -> tuple[str, float]:
-    """A defect keeps its class and its start while it grows."""
+    """Identifies a defect by its class and its start, which stay the same while it grows."""
     return defect["label"], defect["along_m"][0]
 
 
 class CoilMaps(QueuedListener):
     """Saves a map whenever the strip stops, at each new coil, at the end, and every half minute in between."""
 
-    def __init__(self, running_folder: Callable[[], Path | None], *, source_waits: bool) -> None:
+    def __init__(self, running_folder: Callable[[], Path | None], *, blocking: bool) -> None:
         """`running_folder` gives the running recipe's `strip.maps`, or None if that recipe has no strip."""
-        super().__init__("coil map", 4096, source_waits=source_waits)
+        super().__init__("coil map", 4096, blocking=blocking)
         self._running_folder = running_folder
         self._folder = running_folder()
         self._map: CoilMap | None = None
@@ -152,7 +152,7 @@ class CoilMaps(QueuedListener):
 
 
 def _saved_map(folder: Path, prefix: str, name: str, classes: tuple[str, ...]) -> CoilMap | None:
-    """The coil's latest map on the disk, if it can be read and continued with these classes."""
+    """Returns the coil's latest saved map, if it can be read and continued with these classes."""
     for path in sorted(folder.glob(f"{prefix}_*_part*.json"), key=lambda path: -path.stat().st_mtime):
         with suppress(OSError, ValueError, LookupError, TypeError):
             saved = json.loads(path.read_bytes())

@@ -25,7 +25,7 @@ VERDICT_STYLES = {
 # Files keep the network on every core, and each line that is printed alone takes one of them from it.
 _REST_S = 0.03
 
-# A file's name must not move the cursor or pass for a line of its own.
+# A file's name must not move the cursor or look like a line of its own.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
 
 
@@ -41,12 +41,12 @@ class ConsoleOutput(QueuedListener):
         console: Console,
         *,
         as_json: bool,
-        source_waits: bool,
+        blocking: bool,
         count_parts: Callable[[], int | None],
         on_closed_pipe: Callable[[], None],
     ) -> None:
-        capacity, rest_s = (64, _REST_S) if source_waits else (4096, 0)
-        super().__init__("console", capacity, source_waits=source_waits, rest_s=rest_s)
+        capacity, rest_s = (64, _REST_S) if blocking else (4096, 0)
+        super().__init__("console", capacity, blocking=blocking, rest_s=rest_s)
         self._console = console
         self._as_json = as_json
         self._count_parts = count_parts
@@ -92,7 +92,7 @@ class ConsoleOutput(QueuedListener):
 
 
 class _Forwarding(logging.Handler):
-    """A thread that logs must not wait for whoever reads standard error."""
+    """Hands log lines to a queue, so that a thread that logs never waits for the reader of standard error."""
 
     def __init__(self, send: Callable[[str], None]) -> None:
         super().__init__()
@@ -103,7 +103,7 @@ class _Forwarding(logging.Handler):
 
 
 class LiveLine:
-    """A bar where the number of parts is known; counts, rate and state either way."""
+    """Shows the counts, rate and state, with a progress bar when the number of parts is known."""
 
     def __init__(self, console: Console, station: StationControl, count_parts: Callable[[], int | None]) -> None:
         from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn

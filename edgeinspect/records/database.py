@@ -1,4 +1,4 @@
-"""The journal's SQLite file: its schema, and how it is opened.
+"""Defines the schema of the journal's SQLite file, and opens it.
 
 To store something new, add a table, an index or a column that may be NULL below. A writer adds what an older journal
 lacks, and a reader sees it as empty without changing the file. Earlier releases ignore such additions, so a station
@@ -61,7 +61,7 @@ class RecordsError(EdgeInspectError):
 
 
 def is_damage(error: Exception) -> bool:
-    """True if SQLite blames the file's content, rather than the disk, a lock or the file's permissions."""
+    """Returns True if the error is about the file's content, and not about the disk, a lock or permissions."""
     return type(error) is sqlite3.DatabaseError or str(error) == "unsupported file format"
 
 
@@ -125,7 +125,7 @@ def _stored_columns(database: sqlite3.Connection, table: str) -> set[str]:
 
 
 def _additions(database: sqlite3.Connection) -> list[str]:
-    """The statements that bring a new or older journal up to the schema."""
+    """Returns the SQL statements that bring a new or older journal up to the schema."""
     statements = []
     for table, columns in _TABLES.items():
         stored = _stored_columns(database, table)

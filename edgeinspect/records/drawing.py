@@ -12,12 +12,12 @@ _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
 def class_colour(class_id: int) -> tuple[int, int, int]:
-    """BGR"""
+    """Returns the class's colour as BGR."""
     return _COLOURS[class_id % len(_COLOURS)]
 
 
 def draw_label(bgr: np.ndarray, text: str, at: tuple[int, int], colour: tuple[int, int, int]) -> None:
-    """Black text on a coloured tag whose bottom left is `at`, kept inside the picture."""
+    """Draws black text on a coloured tag whose bottom left is `at`, moved inside the picture if needed."""
     size = max(0.35, max(bgr.shape[:2]) / 1600)
     weight = max(1, round(size * 1.5))
     (width, height), descent = cv2.getTextSize(text, _FONT, size, weight)
@@ -42,7 +42,7 @@ def draw_detections(bgr: np.ndarray, detections: Detections, scale: float = 1.0)
 
 
 def annotated(picture: Picture, detections: Detections, longest_side: int | None = None) -> np.ndarray:
-    """A new BGR picture with its boxes and outlines, shrunk if it is larger than `longest_side`."""
+    """Returns a new BGR picture with its boxes, shrunk if it is larger than `longest_side`."""
     bgr = picture.to_bgr()
     scale = min(1.0, longest_side / max(picture.size)) if longest_side else 1.0
     size = tuple(max(1, round(side * scale)) for side in picture.size)

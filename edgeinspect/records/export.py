@@ -1,4 +1,4 @@
-"""Stored parts as CSV for a spreadsheet, or as JSON lines."""
+"""Writes stored parts as CSV for a spreadsheet, or as JSON lines."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[ "]*[=+\-@])')
 
 
 def csv_chunks(parts: Iterable[StoredPart], zone: tzinfo = timezone.utc) -> Iterator[str]:
-    """It begins with the byte order mark by which a spreadsheet knows UTF-8."""
+    """Yields the CSV text, starting with the byte order mark that tells a spreadsheet it is UTF-8."""
     yield "\ufeff" + ",".join(COLUMNS) + "\r\n"
     rows = (_cells(part, zone) for part in parts)
     while batch := list(islice(rows, 500)):
@@ -35,7 +35,7 @@ def json_chunks(parts: Iterable[StoredPart]) -> Iterator[str]:
 
 
 def _cells(part: StoredPart, zone: tzinfo) -> tuple[Any, ...]:
-    """From the row itself, which is three times quicker than through its result."""
+    """Reads the cells from the row itself, which is three times faster than building its result."""
     row, recipe = part.row, part.recipe
     scores = [score for view in part.details["views"] for score in view.get("scores", ())] if row.labels else []
     return (

@@ -20,7 +20,7 @@ MAX_WAITING_PICTURE_BYTES = 256 * 2**20
 BUSY_ABOVE_CORE_SHARE = 1 / 3
 """A station that uses more of its cores has its pictures written uncompressed."""
 BEHIND_AFTER_S = 5.0
-PATIENCE_AT_CLOSE_S = 10.0
+CLOSE_TIMEOUT_S = 10.0
 LOSS_EVENT_EVERY_S = 60.0
 RECORDS_REPLACED = "records_replaced"
 
@@ -36,11 +36,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class Losses:
-    """What should have been kept since the start, and was not."""
+    """These count what should have been recorded since the start, and was not."""
 
     parts: int = 0
     pictures: int = 0
-    """Counted in parts."""
+    """This counts the parts whose pictures were lost."""
     events: int = 0
 
     def __str__(self) -> str:
@@ -48,22 +48,22 @@ class Losses:
 
 
 class Journal(Listener):
-    """`unhurried` is for files, which have no deadline: a verdict may wait a moment, so that no picture is shed."""
+    """Records parts and events. With `blocking`, as for files, a verdict may wait so that no picture is dropped."""
 
-    def __init__(self, config: RecordsConfig, *, unhurried: bool = False, from_files: bool = False) -> None:
+    def __init__(self, config: RecordsConfig, *, blocking: bool = False, from_files: bool = False) -> None:
         self.folder = config.folder
         self.keeps_pictures = config.pictures_gb > 0
         self.losses = Losses()
         self.shortfall: str | None = None
         """Once it is closed, this says how many parts were not recorded, and why."""
         self._config = config
-        self._unhurried = unhurried
+        self._blocking = blocking
         self._from_files = from_files
         self._station_name = ""
         self._station: StationControl
         self._rows: RowWriter
         self._pictures: Sidecar | None = None
-        self._pictures_underway: dict[int, None] = {}
+        self._pending_pictures: dict[int, None] = {}
         self._lock = threading.Lock()
         self._core_share = CoreShare()
         self._accepted_since_sample = {True: 0, False: 0}
@@ -81,7 +81,7 @@ class Journal(Listener):
             raise SettingError(("records", "folder"), f"{self.folder}: {error.strerror}. {remedy}") from None
         self._started = True
         if self._config.pictures_gb:
-            settings = (self.folder.absolute(), self._config.pictures_gb * 1e9, not self._unhurried)
+            settings = (self.folder.absolute(), self._config.pictures_gb * 1e9, not self._blocking)
             self._pictures = Sidecar(
                 "edgeinspect.records.picture_store", settings, self._on_pictures_done, MAX_WAITING_PICTURE_BYTES
             )
@@ -91,16 +91,16 @@ class Journal(Listener):
 
     def on_result(self, result: PartResult) -> None:
         if not self._rows.add_part(to_row(result, self._station_name, from_files=self._from_files), result.recipe):
-            self._lose("the journal's memory is full", parts=1)
+            self._count_loss("the journal's memory is full", parts=1)
         if self._wants_pictures(result):
             self._send_pictures(result)
 
     def on_event(self, event: Event) -> None:
         if not self._rows.add_event(event.kind, event.message, event.details):
-            self._lose("the journal's memory is full", events=1)
+            self._count_loss("the journal's memory is full", events=1)
 
     def on_status(self, status: StationStatus) -> None:
-        """Trouble is reported from here, since the threads that meet it may be stuck on the disk."""
+        """Raises the journal's faults. The writing threads cannot, since they may be stuck on the disk."""
         self._core_share.update()
         raised = {fault.code for fault in status.faults}
         behind = self._rows.behind_s > BEHIND_AFTER_S or (self._rows.error and self._rows.behind_s > 1)
@@ -114,7 +114,7 @@ class Journal(Listener):
             self._station.clear_fault(_OVER_QUOTA.code)
         while self._rows.notices:
             notice = self._rows.notices.popleft()
-            if RECORDS_REPLACED in raised:  # A fault that stands is not announced again.
+            if RECORDS_REPLACED in raised:  # A fault that is already raised is not announced again.
                 log.warning("%s", notice)
             remedy = "Inspection and recording go on. Stop the station before you move or restore its records."
             self._station.raise_fault(Fault(RECORDS_REPLACED, notice, remedy, stops_line=False, latched=True))
@@ -130,10 +130,10 @@ class Journal(Listener):
             return
         self._started = False
         if self._pictures:
-            self._pictures.close(PATIENCE_AT_CLOSE_S)
-            self._give_up_on_pictures()
+            self._pictures.close(CLOSE_TIMEOUT_S)
+            self._drop_pending_pictures()
         self._log_losses()
-        self.losses.parts += self._rows.close(PATIENCE_AT_CLOSE_S)
+        self.losses.parts += self._rows.close(CLOSE_TIMEOUT_S)
         for notice in self._rows.notices:
             log.warning("%s", notice)
         if self.losses != Losses():
@@ -159,36 +159,36 @@ class Journal(Listener):
         assert self._pictures
         behind = self._pictures.waiting_bytes >= MAX_WAITING_PICTURE_BYTES / 8
         busy = self._core_share.latest > BUSY_ABOVE_CORE_SHARE
-        pace = Pace(compress=self._unhurried or not (behind or busy), in_spare_time=not (self._unhurried or behind))
+        pace = Pace(compress=self._blocking or not (behind or busy), in_spare_time=not (self._blocking or behind))
         message = (result.part, [view.picture for view in result.views], pace)
         with self._lock:
-            self._pictures_underway[result.part] = None
-        if self._rows.behind_s < BEHIND_AFTER_S and self._pictures.send(message, wait_s=2 if self._unhurried else 0):
+            self._pending_pictures[result.part] = None
+        if self._rows.behind_s < BEHIND_AFTER_S and self._pictures.send(message, wait_s=2 if self._blocking else 0):
             return
         with self._lock:
-            del self._pictures_underway[result.part]
-        self._lose(self._rows.error or "pictures come faster than they can be written", pictures=1)
+            del self._pending_pictures[result.part]
+        self._count_loss(self._rows.error or "pictures come faster than they can be written", pictures=1)
 
     def _on_pictures_done(self, reply: tuple[int, list[int], str | None]) -> None:
         part, expired, error = reply
-        self._give_up_on_pictures(before=part)
+        self._drop_pending_pictures(before=part)
         if error:
-            self._lose(error, pictures=1)
+            self._count_loss(error, pictures=1)
         else:
             self._rows.mark_pictured([part], True)
         if expired:
             self._rows.mark_pictured(expired, False)
 
-    def _give_up_on_pictures(self, before: int = 0) -> None:
-        """Replies come in order, so parts sent `before` one that is done died with the sidecar. By default, all."""
+    def _drop_pending_pictures(self, before: int = 0) -> None:
+        """Counts as lost the pictures sent `before` this part, or else all. Replies come in order, so none follows."""
         with self._lock:
-            lost = list(takewhile(lambda part: part != before, self._pictures_underway))
+            lost = list(takewhile(lambda part: part != before, self._pending_pictures))
             for part in (*lost, before):
-                self._pictures_underway.pop(part, None)
+                self._pending_pictures.pop(part, None)
         if lost:
-            self._lose("the process that writes pictures ended", pictures=len(lost))
+            self._count_loss("the process that writes pictures ended", pictures=len(lost))
 
-    def _lose(self, cause: str, parts: int = 0, pictures: int = 0, events: int = 0) -> None:
+    def _count_loss(self, cause: str, parts: int = 0, pictures: int = 0, events: int = 0) -> None:
         with self._lock:
             self.losses.parts += parts
             self.losses.pictures += pictures

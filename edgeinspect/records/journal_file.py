@@ -16,7 +16,7 @@ _Identity = tuple[int, int] | None
 
 
 class JournalFile:
-    """SQLite does not notice such changes, and would write on into files that nobody can open any more."""
+    """Watches the journal's files. SQLite alone would go on writing to files that nobody can open any more."""
 
     def __init__(self, folder: Path, report: Callable[[str], None]) -> None:
         """`report` is given a sentence on each such change."""
@@ -28,7 +28,7 @@ class JournalFile:
         self._size_bytes = 0
 
     def connection(self) -> sqlite3.Connection:
-        """A connection to the file that now has the journal's name."""
+        """Returns a connection to the file that now has the journal's name."""
         self._follow_changes()
         if self._database is None:
             self._folder.mkdir(parents=True, exist_ok=True)

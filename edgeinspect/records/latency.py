@@ -1,4 +1,4 @@
-"""Percentiles of durations, in memory that does not grow with their number."""
+"""Computes percentiles of durations in memory that does not grow with their number."""
 
 import math
 from collections import Counter
@@ -21,7 +21,7 @@ class LatencyStats:
         self.max = max(self.max, ms)
 
     def percentile(self, percent: float) -> float:
-        """The least duration that this share of them did not exceed; 0 if there are none."""
+        """Returns the shortest duration that `percent` of them did not exceed, or 0 if there are none."""
         remaining = math.ceil(self.count * percent / 100)
         for bucket, count in sorted(self._buckets.items()):
             remaining -= count

@@ -1,4 +1,4 @@
-"""Part numbers that never repeat, handed out without waiting for the disk.
+"""Hands out part numbers that never repeat, without waiting for the disk.
 
 A small file holds the first number that nobody has leased, and a count of starts. A station leases numbers well ahead
 of need, so a crash skips numbers and cannot repeat one. The file is written in place, which works on a full disk.
@@ -29,7 +29,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(slots=True)
-class _Ledger:
+class _Counters:
     unleased: int = 1
     starts: int = 0
 
@@ -43,9 +43,9 @@ class PartNumbers:
         self._lock = threading.Lock()
         self._taken, self._counted_from = 0, time.monotonic()
         try:
-            with self._ledger() as ledger:
-                ledger.starts += 1
-            self._start = ledger.starts
+            with self._locked_counters() as counters:
+                counters.starts += 1
+            self._start = counters.starts
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -68,28 +68,28 @@ class PartNumbers:
     def renew(self, last_recorded: int = 0) -> None:
         """Leases more once half are gone. It waits for the disk, so it is called off the inspection thread.
 
-        Leases are void once their file is replaced, or when `last_recorded`, the highest number in a journal that has
-        taken the place of ours, lies ahead of them.
+        Leases are invalid once their file is replaced, or when `last_recorded`, the highest number in a journal that
+        has replaced ours, lies ahead of them.
         """
         with self._lock:
             left = sum(map(len, self._leases))
             highest = self._leases[-1][-1] if self._leases else self._last
             rate_hz = self._taken / max(time.monotonic() - self._counted_from, 1)
-        void = last_recorded > self._last or not self._file_covers(highest)
+        invalid = last_recorded > self._last or not self._file_covers(highest)
         wanted = max(SMALLEST_LEASE, round(rate_hz * LEASE_FOR_S))
-        if left > wanted // 2 and not void:
+        if left > wanted // 2 and not invalid:
             return
         try:
-            with self._ledger() as ledger:
-                first = max(ledger.unleased, (self._last if void else highest) + 1, last_recorded + 1)
-                ledger.unleased = first + wanted
+            with self._locked_counters() as counters:
+                first = max(counters.unleased, (self._last if invalid else highest) + 1, last_recorded + 1)
+                counters.unleased = first + wanted
                 if self._start < _FIRST_RANDOM_START:
-                    ledger.starts = max(ledger.starts, self._start)
+                    counters.starts = max(counters.starts, self._start)
             self._leased_inode = self._path.stat().st_ino
         except (OSError, RecordsError):
             return  # The spare numbers stand in, and the journal reports the disk.
         with self._lock:
-            if void:
+            if invalid:
                 self._leases.clear()
                 self._last = max(self._last, last_recorded)
             joins = self._leases and self._leases[-1].stop == first
@@ -102,27 +102,27 @@ class PartNumbers:
         with self._lock:
             unused = self._leases[-1] if self._leases else range(0)
             self._leases.clear()
-        with self._ledger() as ledger:
-            if ledger.unleased == unused.stop:
-                ledger.unleased = unused.start
+        with self._locked_counters() as counters:
+            if counters.unleased == unused.stop:
+                counters.unleased = unused.start
 
     def _file_covers(self, number: int) -> bool:
-        """False if the file was moved, deleted or restored from a backup, so that others could lease `number` too."""
+        """Returns False if the file was moved, deleted or restored, so that others could lease `number` too."""
         try:
             return self._path.stat().st_ino == self._leased_inode and int(self._path.read_bytes()[:20]) > number
         except (OSError, ValueError):
             return False
 
     @contextmanager
-    def _ledger(self) -> Iterator[_Ledger]:
+    def _locked_counters(self) -> Iterator[_Counters]:
         with os.fdopen(os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666), "r+b", buffering=0) as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             try:
-                ledger = _Ledger(*map(int, file.read(64).split()))
+                counters = _Counters(*map(int, file.read(64).split()))
             except (TypeError, ValueError):
                 raise RecordsError(
                     f"{self._path} is damaged. Delete it: numbers then go on from the journal."
                 ) from None
-            yield ledger
-            os.pwrite(file.fileno(), b"%020d %020d\n" % (ledger.unleased, ledger.starts), 0)
+            yield counters
+            os.pwrite(file.fileno(), b"%020d %020d\n" % (counters.unleased, counters.starts), 0)
             os.fsync(file.fileno())

@@ -1,4 +1,4 @@
-"""Where a part's pictures lie, and their form: the sensor's raw samples in a PNG, and a small JPEG for people."""
+"""Names and encodes a part's picture files: the sensor's raw samples in a PNG, and a small JPEG for people."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ THUMBNAIL_SIDE = 660
 SCREEN_SIDE = 1400
 
 _NO_PNG_FILTER = (19, 8)
-"""IMWRITE_PNG_FILTER and IMWRITE_PNG_FILTER_NONE, which OpenCV names from 4.12 and passes over before."""
+"""These are IMWRITE_PNG_FILTER and IMWRITE_PNG_FILTER_NONE. OpenCV before 4.12 has no such names, and ignores them."""
 
 
 def raw_path(folder: Path, part: int, view: int) -> Path:
@@ -40,9 +40,9 @@ def read_raw(path: Path, pixel_format: PixelFormat) -> Picture:
 
 
 def encode_jpeg(picture: Picture, longest_side: int) -> bytes:
-    """No larger than `longest_side`. It shrinks by half at most in a step, which is quick and skips no pixel."""
+    """Encodes a JPEG no larger than `longest_side`. Each step shrinks by half at most, which skips no pixel."""
     if picture.pixel_format.is_bayer and max(picture.size) > 1.5 * longest_side and min(picture.size) > 1:
-        picture = _one_pixel_a_tile(picture)
+        picture = _binned_2x2(picture)
     bgr = picture.to_bgr()
     while max(bgr.shape[:2]) > longest_side:
         scale = max(longest_side / max(bgr.shape[:2]), 0.5)
@@ -51,8 +51,8 @@ def encode_jpeg(picture: Picture, longest_side: int) -> bytes:
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
-def _one_pixel_a_tile(mosaic: Picture) -> Picture:
-    """Half the size, in a quarter of the time that it takes to demosaic and shrink."""
+def _binned_2x2(mosaic: Picture) -> Picture:
+    """Returns the mosaic in colour at half its size, in a quarter of the time of a demosaic and a resize."""
     kind, (width, height) = mosaic.pixel_format, (side // 2 for side in mosaic.size)
     tiles = unpack(mosaic.pixels, kind)[: 2 * height, : 2 * width].reshape(height, 2, width, 2)
     bgr = np.empty((height, width, 3), tiles.dtype)
@@ -62,7 +62,7 @@ def _one_pixel_a_tile(mosaic: Picture) -> Picture:
 
 
 def _swap_if_rgb(pixels: np.ndarray, pixel_format: PixelFormat) -> np.ndarray:
-    """OpenCV takes blue first, and the file should look right in any viewer."""
+    """Swaps red and blue for OpenCV, which takes blue first, so that the file looks right in any viewer."""
     if pixels.ndim == 2 or not pixel_format.colours.startswith("RGB"):
         return pixels
     return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR if pixel_format.channels == 3 else cv2.COLOR_RGBA2BGRA)

@@ -28,16 +28,16 @@ from edgeinspect.records.picture_files import (
 from edgeinspect.records.reading import Records
 from edgeinspect.system.atomic_files import replacing
 from edgeinspect.system.images import REPORT_MARK
-from edgeinspect.system.priority import SpareTime, give_way
+from edgeinspect.system.priority import SpareTime, lower_priority
 from edgeinspect.system.sidecar import StationLink
 
 KEEP_FREE_BYTES = 500e6
 """Pictures leave this much of the disk, or a tenth of a small one, to the journal and the system."""
-PATIENCE_S = 1.5
+IDLE_CORE_TIMEOUT_S = 1.5
 _STEP_FRACTION = 0.05
 _BLOCK_BYTES = 4096
 _OUR_FILE = re.compile(r"(?:\.\d+\.)?(\d+)-\d+\.(?:png|jpg)")
-"""With the scratch files that a crash leaves behind."""
+"""The pattern also matches the scratch files that a crash leaves behind."""
 
 
 class Pace(NamedTuple):
@@ -56,17 +56,17 @@ class PictureStore:
         self._spare_time = SpareTime()
 
     def keep(self, part: int, pictures: list[Picture | None], pace: Pace) -> tuple[list[int], str | None]:
-        """Keeps all of a part's pictures, or none. Returns the older parts whose pictures made way, and any error."""
+        """Keeps all of a part's pictures, or none. Returns the parts whose pictures it deleted, and any error."""
         expired: list[int] = []
         files: dict[Path, memoryview | bytes] = {}
         try:
             encode = partial(self._encode, part, pictures, pace.compress)
-            files = self._spare_time.run(encode, PATIENCE_S) if pace.in_spare_time else encode()
+            files = self._spare_time.run(encode, IDLE_CORE_TIMEOUT_S) if pace.in_spare_time else encode()
             size_bytes = sum(_on_disk(len(content)) for content in files.values())
             self._mark_folder()
-            if self._lack_of_room(size_bytes):
+            if self._space_problem(size_bytes):
                 expired = self._make_room(size_bytes)
-                if error := self._lack_of_room(size_bytes):
+                if error := self._space_problem(size_bytes):
                     return expired, error
             self._may_add_bytes -= size_bytes
             for path, content in files.items():
@@ -94,7 +94,7 @@ class PictureStore:
             self._pictures_folder.mkdir(parents=True, exist_ok=True)
             (self._pictures_folder / REPORT_MARK).touch()
 
-    def _lack_of_room(self, size_bytes: int) -> str | None:
+    def _space_problem(self, size_bytes: int) -> str | None:
         if shutil.disk_usage(self._pictures_folder).free - size_bytes < self._keep_free_bytes:
             return "the disk is nearly full"
         if size_bytes > self._may_add_bytes:
@@ -137,7 +137,7 @@ class PictureStore:
         return expired
 
     def _reviewed_parts(self) -> set[int]:
-        """Includes the reviews in journals that were set aside, as far as those can be read."""
+        """Returns the reviewed parts, with those in journals that were set aside, as far as they can be read."""
         with Records(self._folder) as records:
             reviewed = records.reviewed_parts()
         for folder in self._folder.glob(f"{SET_ASIDE_FOLDER}/*"):
@@ -156,7 +156,7 @@ class PictureStore:
 
 
 def _drop_from_cache(path: Path) -> None:
-    """The next picture then reuses this memory, instead of pushing out the journal's index and the libraries."""
+    """Drops the file from the page cache, so that pictures do not evict the journal's index and the libraries."""
     with suppress(AttributeError), path.open("rb") as file:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
@@ -167,9 +167,9 @@ def _on_disk(size_bytes: int) -> int:
 
 def serve(station: StationLink) -> None:
     messages = station.messages()
-    folder, quota_bytes, gives_way = next(messages)
-    if gives_way:
-        give_way()
+    folder, quota_bytes, low_priority = next(messages)
+    if low_priority:
+        lower_priority()
     store = PictureStore(folder, quota_bytes)
     for part, pictures, pace in messages:
         station.reply((part, *store.keep(part, pictures, pace)))

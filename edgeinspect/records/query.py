@@ -1,4 +1,4 @@
-"""Which parts to find. Users' text is only ever bound as a parameter."""
+"""A query says which parts to find. Users' text reaches SQL only as a bound parameter."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from edgeinspect.records.rows import Origin, storable, to_ms
 
 REJECTS = (Verdict.REWORK, Verdict.SCRAP, Verdict.UNINSPECTED)
 LARGEST_NUMBER = 2**63 - 1
-"""Of SQLite's integers."""
+"""This is SQLite's largest integer."""
 
 _AGE_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -22,15 +22,15 @@ class Query:
     part: int | None = None
     plc_part: int | None = None
     number: int | None = None
-    """Either of the two."""
+    """This matches either `part` or `plc_part`."""
     verdicts: tuple[Verdict, ...] = ()
     label: str | None = None
     text: str | None = None
-    """Within the reason, route, classes or source."""
+    """This is looked for in the reason, route, classes and source."""
     since: datetime | None = None
     until: datetime | None = None
     recipe: str | None = None
-    """Its name, its number or the start of its checksum."""
+    """This is the recipe's name, its number or the start of its checksum."""
     coil: str | None = None
     review: Literal["right", "wrong", "any"] | None = None
     pictured: bool = False
@@ -47,7 +47,7 @@ class Query:
         return Query(since=self.since, until=self.until)
 
     def to_sql(self) -> tuple[str, dict[str, Any]]:
-        """A condition on the table `parts`, and its parameters."""
+        """Returns a condition on the table `parts`, and its parameters."""
         escaped = self.text and self.text.translate({ord(wildcard): f"\\{wildcard}" for wildcard in "\\%_"})
         given = {
             "part": self.part,
@@ -99,7 +99,7 @@ _CONDITIONS = {
 
 
 def parse_time(text: str | None, *, end: bool = False) -> datetime | None:
-    """An age such as `8h`, or an ISO time, local unless it has an offset. As an `end`, a date includes its day."""
+    """Parses an age such as `8h`, or an ISO time, local unless it has an offset. An `end` date includes its day."""
     text = (text or "").strip()
     if not text:
         return None
@@ -115,7 +115,7 @@ def parse_time(text: str | None, *, end: bool = False) -> datetime | None:
 
 
 def parse_verdicts(text: str) -> tuple[Verdict, ...]:
-    """Verdicts with commas between them. `rejects` stands for all but `accept`."""
+    """Parses verdicts with commas between them. `rejects` stands for all but `accept`."""
     known = {"rejects": REJECTS, **{verdict.value: (verdict,) for verdict in Verdict}}
     words = text.lower().replace(",", " ").split()
     for word in words:

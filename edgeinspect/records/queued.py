@@ -15,16 +15,16 @@ _IDLE_AFTER_S = 1.0
 
 
 class QueuedListener(Listener):
-    """Behind a live camera, work that finds the queue full is dropped and counted. A source that can wait does."""
+    """Works from a queue. When that is full, a `blocking` listener waits, and any other drops and counts the work."""
 
-    def __init__(self, name: str, capacity: int, *, source_waits: bool, rest_s: float = 0) -> None:
-        """`rest_s` is a pause whenever it has caught up, so that it works in bursts."""
+    def __init__(self, name: str, capacity: int, *, blocking: bool, rest_s: float = 0) -> None:
+        """`rest_s` is a pause whenever the queue is empty, so that the thread works in bursts."""
         self.shortfall: str | None = None
-        """How much it has left out, and why."""
+        """This says how much work was dropped, and why."""
         self._lost = 0
         self._name = name
         self._rest_s = rest_s
-        self._source_waits = source_waits
+        self._blocking = blocking
         self._queue: Queue[Callable[[], None] | None] = Queue(capacity)
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
 
@@ -33,7 +33,7 @@ class QueuedListener(Listener):
         self._thread.start()
 
     def close(self) -> None:
-        timeout_s = None if self._source_waits else _CLOSE_S
+        timeout_s = None if self._blocking else _CLOSE_S
         try:
             self._queue.put(None, timeout=timeout_s)
         except Full:
@@ -42,9 +42,9 @@ class QueuedListener(Listener):
 
     def _later(self, work: Callable[[], None], *, may_wait: bool = True) -> None:
         try:
-            self._queue.put(work, block=may_wait and self._source_waits)
+            self._queue.put(work, block=may_wait and self._blocking)
         except Full:
-            self._lose("it cannot keep up")
+            self._count_loss("it cannot keep up")
 
     def _when_idle(self) -> None:
         """Runs on the listener's thread, once its work has paused for a second."""
@@ -61,14 +61,14 @@ class QueuedListener(Listener):
             try:
                 work()
             except OSError as error:
-                self._lose(str(error))
+                self._count_loss(str(error))
             except (Exception, SystemExit) as error:  # The queue must drain, or a blocking source waits for ever.
                 _log.exception("The %s failed", self._name)
-                self._lose(repr(error))
+                self._count_loss(repr(error))
             if self._rest_s and self._queue.empty():
                 time.sleep(self._rest_s)
 
-    def _lose(self, cause: str) -> None:
+    def _count_loss(self, cause: str) -> None:
         self._lost += 1
         self.shortfall = message = f"The {self._name} has left out {self._lost}: {cause}."
         code = f"{self._name.replace(' ', '_')}_behind"

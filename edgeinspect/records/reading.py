@@ -20,7 +20,7 @@ from edgeinspect.records.rows import Review, Row, StoredPart, decoding, from_ms,
 
 _SELECT = f"SELECT {', '.join(Row._fields)}, recipe_id, review, id FROM parts"
 _ROWS_A_READ = 500
-"""A slow reader must not hold one transaction open: the station's log could not be folded back meanwhile."""
+"""A slow reader must not hold one transaction open, since SQLite cannot checkpoint its log meanwhile."""
 _EVERY_PART = Query()
 
 
@@ -66,8 +66,8 @@ class Records:
         from_camera = "SELECT 1 FROM parts WHERE from_files = 0 ORDER BY id DESC LIMIT 1"
         return replace(query, origin="camera") if self._database.execute(from_camera).fetchone() else query
 
-    def doubtful(self, limit: int) -> list[StoredPart]:
-        """Judged parts that have pictures and no review yet, the most doubtful first."""
+    def most_uncertain(self, limit: int) -> list[StoredPart]:
+        """Returns judged parts that have pictures and no review yet, the most uncertain first."""
         rows = self._database.execute(
             f"{_SELECT} WHERE pictured AND review IS NULL AND doubt IS NOT NULL ORDER BY doubt DESC LIMIT ?",
             (limit + _ROWS_A_READ,),  # A crash can leave a few parts marked whose pictures have just expired.
@@ -76,13 +76,13 @@ class Records:
             return list(islice((part for part in map(self._stored, rows) if part.pictured), limit))
 
     def classes(self) -> list[str]:
-        """The classes of every recipe that has judged a part here."""
+        """Returns the classes of every recipe that has judged a part here."""
         rows = self._database.execute("SELECT info FROM recipes").fetchall()
         with decoding("a recipe"):
             return sorted({label for (info,) in rows for label in recipe_from_text(info).classes})
 
     def coils(self, limit: int) -> list[str]:
-        """The names of the latest coils, newest first."""
+        """Returns the names of the latest coils, newest first."""
         latest = "SELECT coil FROM parts WHERE coil IS NOT NULL GROUP BY coil ORDER BY max(id) DESC LIMIT ?"
         return [name for (name,) in self._database.execute(latest, (limit,))]
 
@@ -96,7 +96,7 @@ class Records:
     def events(
         self, query: Query = _EVERY_PART, limit: int | None = None, after: int | None = None
     ) -> list[dict[str, Any]]:
-        """Starts, stops, faults, losses and changes of recipe, newest first. Of the query, only the times count.
+        """Returns starts, stops, faults, losses and recipe changes, newest first. Only the query's times apply.
 
         To go on from an earlier list, `after` is its last event's `position`.
         """
@@ -119,7 +119,7 @@ class Records:
             ]
 
     def picture(self, part: StoredPart, view: int) -> Picture | None:
-        """The raw samples as the camera gave them. None if they did not arrive, or are not kept."""
+        """Returns the raw samples as the camera gave them, or None if they did not arrive or are not kept."""
         pixel_format = part.pixel_formats[view]
         if pixel_format is None:
             return None
@@ -129,7 +129,7 @@ class Records:
             return None
 
     def with_pictures(self, part: StoredPart) -> PartResult:
-        """The result as the station gave it. A view lacks its picture only if none arrived."""
+        """Returns the result as the station gave it. A view lacks its picture only if none arrived."""
         views = tuple(replace(view, picture=self.picture(part, index)) for index, view in enumerate(part.result.views))
         if any(name and not view.picture for name, view in zip(part.pixel_formats, views, strict=True)):
             raise RecordsError(f"The pictures of part {part.result.part} are not kept.")
@@ -153,7 +153,7 @@ class Records:
             first, last = (first, rows[-1][-1] - 1) if newest_first else (rows[-1][-1] + 1, last)
 
     def _span(self, query: Query) -> tuple[int, int]:
-        """The first and last position within the query's times. Parts that arrive later are left out."""
+        """Returns the first and last position within the query's times. Parts that arrive later are left out."""
         condition, values = query.times_alone.to_sql()
         if not values:
             return 0, self._database.execute("SELECT max(id) FROM parts").fetchone()[0] or 0
@@ -177,7 +177,7 @@ class Records:
 
 
 def set_review(folder: Path, part: int, review: Review | None) -> bool:
-    """Marks a verdict right or wrong, or takes the mark back. False if no such part was inspected."""
+    """Marks a verdict right or wrong, or removes the mark. Returns False if no such part was inspected."""
     return review_all(folder, Query(part=min(part, LARGEST_NUMBER)), review) == 1
 
 

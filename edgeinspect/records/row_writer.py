@@ -16,11 +16,11 @@ from edgeinspect.records.database import RecordsError
 from edgeinspect.records.journal_file import JournalFile
 from edgeinspect.records.part_numbers import SPARE_STEP, PartNumbers
 from edgeinspect.records.rows import Row, recipe_text, storable
-from edgeinspect.system.priority import wait_in_line
+from edgeinspect.system.priority import use_batch_scheduling
 
 WRITE_EVERY_S = 0.25
 MAX_WAITING_BYTES = 64 * 2**20
-"""What waits in memory while the disk is slow or full: about 60,000 parts."""
+"""This much may wait in memory while the disk is slow or full. It is about 60,000 parts."""
 NEWEST_PARTS_KEPT = 1000
 _BYTES_AN_ENTRY = 800
 _ROWS_A_STATEMENT = 1000
@@ -34,13 +34,13 @@ _WRITE_ERRORS = (sqlite3.Error, RecordsError, OSError)
 
 class _Entry(NamedTuple):
     action: RecipeInfo | str
-    """The recipe of a part's row, or any other statement."""
+    """This is the recipe for a part's row, and an SQL statement for any other entry."""
     values: tuple[Any, ...]
     size_bytes: int
 
 
 class RowWriter:
-    """Nothing but the constructor and `close` waits for the disk."""
+    """Queues rows and writes them. Only the constructor and `close` wait for the disk."""
 
     def __init__(self, folder: Path, quota_bytes: float) -> None:
         self._quota_bytes = quota_bytes
@@ -55,22 +55,22 @@ class RowWriter:
         self._closing = False
         self._tried_at = self._written_at = self._quota_checked_at = time.monotonic()
         self.error: str | None = None
-        """Why the last write failed, if it did."""
+        """This says why the last write failed, if it did."""
         self.over_quota = False
-        """True when the journal is over its quota and no row can be deleted."""
+        """This is True when the journal is over its quota and no row can be deleted."""
         self.notices: deque[str] = deque(maxlen=100)
-        """What has happened to the journal's files, for the operator."""
+        """These messages tell the operator what has happened to the journal's files."""
         self.part_numbers = PartNumbers(folder, self._open_at_start())
         self._thread = threading.Thread(target=self._keep_writing, name="journal", daemon=True)
         self._thread.start()
 
     @property
     def behind_s(self) -> float:
-        """For how long nothing could be written."""
+        """Returns the time since the last successful write."""
         return time.monotonic() - self._written_at
 
     def add_part(self, row: Row, recipe: RecipeInfo) -> bool:
-        """False if there is no room for it."""
+        """Queues a part's row. Returns False if the queue is full."""
         added = self._add(recipe, row, len(row.details))
         # Writing just after a verdict uses the gap before the next frame.
         if time.monotonic() - self._tried_at > WRITE_EVERY_S:
@@ -88,11 +88,11 @@ class RowWriter:
         listed = json.dumps([part for part in parts if not (pictured and part in self._clashed)])
         self._add(_MARK_PICTURED, (pictured, listed), len(listed), room_bytes=MAX_WAITING_BYTES * _EXTRA_ROOM)
 
-    def close(self, patience_s: float) -> int:
+    def close(self, timeout_s: float) -> int:
         """Returns how many parts were left unwritten."""
         self._closing = True
         self._wake.set()
-        self._thread.join(patience_s)
+        self._thread.join(timeout_s)
         with self._lock:
             return sum(isinstance(entry.action, RecipeInfo) for entry in self._waiting)
 
@@ -126,7 +126,7 @@ class RowWriter:
             self._file.recover_from(error)
 
     def _keep_writing(self) -> None:
-        wait_in_line()
+        use_batch_scheduling()
         closing = False
         while not closing:
             self._wake.wait(WRITE_EVERY_S * 1.4)
@@ -178,7 +178,7 @@ class RowWriter:
             more = len(batch) == _ROWS_A_STATEMENT or bool(clashes)
 
     def _renumber(self, clashes: list[tuple[RecipeInfo, Row]]) -> None:
-        """Keeps parts whose numbers the journal already has for other parts."""
+        """Gives new numbers to parts whose numbers the journal already has for other parts."""
         numbers = {}
         for recipe, row in clashes:
             numbers[row.part] = self.part_numbers.take()
@@ -204,7 +204,7 @@ class RowWriter:
 
 
 def _delete_oldest_parts(database: sqlite3.Connection) -> bool:
-    """Reviewed parts stay, and so do the newest and the events that hold settings."""
+    """Deletes a batch of the oldest parts. Reviewed parts, the newest parts and events that hold settings stay."""
     old = f"review IS NULL AND id <= (SELECT max(id) FROM parts) - {NEWEST_PARTS_KEPT}"
     oldest = f"SELECT id, time_ms FROM parts WHERE {old} ORDER BY id LIMIT {_ROWS_A_STATEMENT}"
     last_id, last_ms = database.execute(f"SELECT max(id), time_ms FROM ({oldest})").fetchone()

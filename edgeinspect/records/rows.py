@@ -1,4 +1,4 @@
-"""A part as a row of the journal, and back. Boxes and scores come back bit for bit."""
+"""Converts a part to a row of the journal, and back. Boxes and scores come back bit for bit."""
 
 import json
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ _compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).en
 
 @contextmanager
 def decoding(what: str) -> Iterator[None]:
-    """SQLite does not notice damage within a value."""
+    """Turns a failure to decode a stored value into a RecordsError. SQLite does not notice such damage."""
     try:
         yield
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError) as error:
@@ -40,11 +40,12 @@ class Row(NamedTuple):
     route: str | None
     reason: str
     labels: str
-    """The classes found, each between two line feeds."""
+    """This lists the classes found, each between two line feeds."""
     plc_part: int | None
     coil: str | None
     latency_ms: float
     doubt: float | None
+    """This holds `uncertainty`, under the name that the stored column has."""
     pictured: bool
     sources: str
     details: str
@@ -59,7 +60,7 @@ class StoredPart:
     recipe: RecipeInfo
     review: Review | None
     position: int
-    """Its place in the journal, from which a search can go on."""
+    """This is the part's position in the journal, from which a search can go on."""
 
     @property
     def pictured(self) -> bool:
@@ -76,13 +77,13 @@ class StoredPart:
 
     @property
     def pixel_formats(self) -> tuple[str | None, ...]:
-        """One a view; None where no picture arrived."""
+        """Returns each view's pixel format, or None where no picture arrived."""
         with decoding(f"part {self.row.part}"):
             return tuple(view.get("pixel_format") for view in self.details["views"])
 
     @cached_property
     def result(self) -> PartResult:
-        """Without pictures: `Records.with_pictures` loads them."""
+        """Returns the result without its pictures. `Records.with_pictures` loads them."""
         with decoding(f"part {self.row.part}"):
             return self._decoded()
 
@@ -124,12 +125,12 @@ def from_ms(time_ms: int) -> datetime:
 
 
 def storable(text: str) -> str:
-    """A file's name may hold bytes that are not text, and SQLite takes text alone."""
+    """Escapes bytes that are not text. A file's name may hold some, and SQLite takes only text."""
     return text.encode(errors="backslashreplace").decode()
 
 
-def doubt(result: PartResult) -> float | None:
-    """From 0 to 1: high for a reject on a weak detection, and for an accept despite a strong one."""
+def uncertainty(result: PartResult) -> float | None:
+    """Returns 0 to 1. It is high for a reject on a weak detection, and for an accept despite a strong one."""
     if result.verdict is Verdict.UNINSPECTED:
         return None
     best = max((float(view.detections.scores[0]) for view in result.views if len(view.detections)), default=0.0)
@@ -137,7 +138,7 @@ def doubt(result: PartResult) -> float | None:
 
 
 def to_row(result: PartResult, station: str, *, from_files: bool = False) -> Row:
-    """The row claims no pictures: it is marked once they are on the disk."""
+    """Makes a part's row. `pictured` starts as False, and is set once the pictures are on the disk."""
     details: dict[str, Any] = {
         "stages_ms": {stage: round(ms, 3) for stage, ms in result.stages_ms.items()},
         "views": [_view_json(view) for view in result.views],
@@ -159,7 +160,7 @@ def to_row(result: PartResult, station: str, *, from_files: bool = False) -> Row
         plc_part=result.plc_part,
         coil=storable(result.strip.coil) if result.strip else None,
         latency_ms=round(result.latency_ms, 3),
-        doubt=doubt(result),
+        doubt=uncertainty(result),
         pictured=False,
         sources=storable("\n".join(view.source.replace("\n", " ") for view in result.views)),
         details=_compact_json(details),

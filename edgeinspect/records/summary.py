@@ -1,4 +1,4 @@
-"""The times of a run's parts, stage by stage."""
+"""Collects the times of a run's parts, stage by stage."""
 
 from collections import defaultdict
 from time import perf_counter
@@ -16,7 +16,7 @@ class RunSummary(Listener):
 
     @property
     def seconds(self) -> float:
-        """From the start to the last verdict."""
+        """Returns the time from the start to the last verdict."""
         return self._last_at - self._started_at
 
     def start(self, station: StationControl) -> None:

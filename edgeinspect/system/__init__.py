@@ -1,1 +1,1 @@
-"""Files, child processes and priorities: what the product needs of the operating system."""
+"""This package wraps the operating system: files, child processes and priorities."""

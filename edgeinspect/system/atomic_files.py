@@ -1,4 +1,4 @@
-"""Writes that a crash or a full disk cannot leave half done."""
+"""Writes files so that a crash or a full disk cannot leave them half written."""
 
 import os
 from collections.abc import Iterator

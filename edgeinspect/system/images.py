@@ -18,7 +18,7 @@ from edgeinspect.core.pixel_formats import PIXEL_FORMATS, PixelFormat
 
 MAX_MEGAPIXELS = 150
 REPORT_MARK = ".edgeinspect-report"
-"""A folder with this file holds our own output. Its pictures are no parts, unless it is asked for by name."""
+"""A folder with this file holds our own output. Its pictures are skipped, unless the user names that folder."""
 
 # HEIC cannot be decoded. It is listed so that a phone's picture is reported rather than passed over.
 _SUFFIXES = frozenset(
@@ -47,9 +47,9 @@ def natural_key(name: str) -> str:
 
 
 def find_images(folder: Path, *, with_unreadable: bool = False) -> Iterator[Path]:
-    """The images in a folder and all below it, in natural order.
+    """Yields the images in a folder and all below it, in natural order.
 
-    A subfolder that cannot be listed raises OSError, or `with_unreadable` is given in the place of its images.
+    A subfolder that cannot be listed raises OSError. With `with_unreadable`, it is yielded in place of its images.
     """
     return find_files(folder, is_image, with_unreadable=with_unreadable)
 
@@ -62,7 +62,7 @@ def find_files(
     seen: set[Path] | None = None,
     with_unreadable: bool = False,
 ) -> Iterator[Path]:
-    """The visible files in a folder and all below it, in natural order. Only one folder's names are held at a time.
+    """Yields the visible files in and below a folder, in natural order. It holds one folder's names at a time.
 
     `skipped` holds lower-case names of subfolders. With `seen`, a folder is listed once however often it is linked.
     """
@@ -102,7 +102,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def read_picture(path: Path, pixel_format: PixelFormat | None = None) -> Picture:
-    """The picture the right way up. `pixel_format` says that the file holds a camera's raw samples."""
+    """Reads a picture and turns it upright. `pixel_format` says that the file holds a camera's raw samples."""
     try:
         if not path.is_file():
             raise ImageError(_LOCKED_FOLDER if path.is_dir() else "the file is missing, or is not a regular file")
@@ -124,7 +124,7 @@ def is_tiff(file: BinaryIO) -> bool:
 
 
 def _read_tiff(file: BinaryIO, pixel_format: PixelFormat | None) -> Picture | None:
-    """None for the few kinds that Pillow reads better."""
+    """Reads a TIFF file, or returns None for the few kinds that Pillow reads better."""
     from edgeinspect.system.tiff import Tiff
 
     tiff = Tiff(file)
@@ -170,7 +170,7 @@ def _check_single(image: Image.Image) -> None:
 
 
 def _ends_early(jpeg: Image.Image, file: BinaryIO) -> bool:
-    """libjpeg paints grey what is missing before the end mark. Only then do more bytes change the picture."""
+    """Detects data missing before the end mark. libjpeg fills it with grey, and extra bytes then change the picture."""
     if jpeg.getpixel((jpeg.width - 1, jpeg.height - 1)) not in (128, (128,) * len(jpeg.getbands())):
         return False
     file.seek(0)
@@ -180,7 +180,7 @@ def _ends_early(jpeg: Image.Image, file: BinaryIO) -> bool:
 
 
 def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
-    """True where Pillow would keep only the high 8 of 16 bits, which leaves a 12-bit picture nearly black."""
+    """Returns True where Pillow would keep only the high 8 of 16 bits, which leaves a 12-bit picture nearly black."""
     layout = image.tile[0].args if image.format in ("PNG", "PPM") else None
     return layout in ("RGB;16B", "RGBA;16B", "LA;16B", ("RGB", 65535))
 
@@ -201,7 +201,7 @@ def _upright(samples: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def _samples_of(image: Image.Image) -> np.ndarray:
-    """A band at a time: Pillow hands a whole picture over through two copies, which take as long as decoding it."""
+    """Copies the samples a band at a time. Pillow copies a whole picture twice, which takes as long as decoding it."""
     width, height = image.size
     rows = max(1, _PIXELS_A_BAND // width)
     if rows >= height:

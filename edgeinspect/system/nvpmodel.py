@@ -1,4 +1,4 @@
-"""A Jetson's power modes, and the cores that they switch off. `root` stands for `/`."""
+"""Reads a Jetson's power modes, and the cores that they switch off. `root` stands for `/`."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from edgeinspect.system.sysfs import read_value
 
 
 def power_modes(root: Path) -> dict[int, str]:
-    """Their names by number. Other boards have none."""
+    """Returns the names of the power modes by number. Other boards have none."""
     modes = re.findall(r"^< *POWER_MODEL +ID=(\d+) +NAME=(\S+?) *>", read_value(root / "etc/nvpmodel.conf"), re.M)
     return {int(number): name for number, name in modes}
 
@@ -39,5 +39,5 @@ def all_cores_remedy(root: Path) -> str:
 
 
 def _count(cpu_list: str) -> int:
-    """The cores in a list such as `0-3,8`."""
+    """Counts the cores in a list such as `0-3,8`."""
     return sum(int(last or first) - int(first) + 1 for first, last in re.findall(r"(\d+)(?:-(\d+))?", cpu_list))

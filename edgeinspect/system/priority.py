@@ -13,22 +13,22 @@ SIDECAR_NICENESS = 10
 _Result = TypeVar("_Result")
 
 
-def wait_in_line() -> None:
-    """The thread takes no core from another when it wakes. It keeps its share, as one that holds locks must."""
+def use_batch_scheduling() -> None:
+    """Stops this thread from preempting others when it wakes. It keeps its CPU share, so it may safely hold locks."""
     _set_policy("SCHED_BATCH")
 
 
-def give_way() -> None:
-    """For a sidecar, which must not keep the precedence that it inherits from a service."""
+def lower_priority() -> None:
+    """Lowers a sidecar's priority, which must not stay at the high one that it inherits from a service."""
     os.nice(max(SIDECAR_NICENESS - os.nice(0), 0))
     extend_niceness_to_session()
-    wait_in_line()
+    use_batch_scheduling()
 
 
 def extend_niceness_to_session(process: int = 0) -> None:
-    """Linux shares the cores between sessions first, so a niceness acts on other sessions only through its own.
+    """Gives the session the process's niceness. Linux shares the cores between sessions before it looks at processes.
 
-    Only the session's leader, such as a service, speaks for it: a station in a terminal leaves the terminal alone.
+    Only a session's leader, such as a service, does this. A station run in a terminal leaves the terminal alone.
     """
     process = process or os.getpid()
     niceness = os.getpriority(os.PRIO_PROCESS, process)
@@ -45,7 +45,7 @@ def extend_niceness_to_session(process: int = 0) -> None:
 
 
 class CoreShare:
-    """The share of the device's cores that this process has lately used."""
+    """Measures the share of the device's cores that this process has recently used."""
 
     def __init__(self) -> None:
         self._cores = os.cpu_count() or 1
@@ -53,7 +53,7 @@ class CoreShare:
         self.latest = 0.0
 
     def update(self) -> None:
-        """Call it often: it measures a second at a time."""
+        """Updates `latest` once a second has passed. Call it often."""
         now_s, used_s = time.monotonic(), time.process_time()
         if now_s - self._since_s >= 1:
             self.latest = (used_s - self._used_s) / (now_s - self._since_s) / self._cores
@@ -67,11 +67,11 @@ class SpareTime:
         self._idle_thread = ThreadPoolExecutor(1, initializer=_set_policy, initargs=("SCHED_IDLE",))
         self._job: Future[Any] | None = None
 
-    def run(self, work: Callable[[], _Result], patience_s: float) -> _Result:
-        """If no core falls idle in time, this thread does the work as well, so it must have no side effects."""
+    def run(self, work: Callable[[], _Result], timeout_s: float) -> _Result:
+        """Returns the result of `work`. After `timeout_s` this thread runs it too, so it must have no side effects."""
         if self._job is None or self._job.done():
             job = self._job = self._idle_thread.submit(work)
-            if wait([job], patience_s).done:
+            if wait([job], timeout_s).done:
                 return job.result()
         return work()
 

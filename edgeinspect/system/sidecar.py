@@ -1,4 +1,4 @@
-"""A child process for work that must not compete with inspection for the interpreter's lock or the cores."""
+"""A sidecar is a child process for work that must not compete with inspection for the GIL or the cores."""
 
 import atexit
 import ctypes
@@ -18,7 +18,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from edgeinspect.system.priority import wait_in_line
+from edgeinspect.system.priority import use_batch_scheduling
 
 RESTART_AFTER_S = 1.0
 
@@ -27,8 +27,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE_BUFFER_BYTES = 16384
 _LINK_ENDED = (EOFError, OSError)
 
-_Parcel = tuple[bytes, list[memoryview]]
-"""A pickled message, and the large buffers that were left out of it."""
+_PackedMessage = tuple[bytes, list[memoryview]]
+"""This is a pickled message, and the large buffers that were left out of it."""
 
 
 class Sidecar:
@@ -45,7 +45,7 @@ class Sidecar:
         self._module, self._settings, self._on_reply = module, settings, on_reply
         self._max_waiting_bytes = max_waiting_bytes
         self._shared_files = shared_files
-        self._waiting: deque[_Parcel] = deque()
+        self._waiting: deque[_PackedMessage] = deque()
         self._changed = threading.Condition()
         self._closing = False
         self._child: BaseProcess | None = None
@@ -57,7 +57,7 @@ class Sidecar:
         atexit.register(self.close, 0)  # At exit, multiprocessing waits for every child.
 
     def send(self, message: Any, wait_s: float = 0) -> bool:
-        """Queues a copy, so that its arrays may be on loan. False if there is no room."""
+        """Queues a copy of the message, so that the caller may reuse its arrays. Returns False if the queue is full."""
         import numpy as np  # Not at the top: the child must limit numpy's threads before it loads.
 
         head, buffers = _pack(message)
@@ -72,8 +72,8 @@ class Sidecar:
             self._changed.notify_all()
         return True
 
-    def close(self, patience_s: float) -> None:
-        """Waits while the child works off the queue, and kills it once it has taken nothing for `patience_s`."""
+    def close(self, timeout_s: float) -> None:
+        """Waits while the child empties the queue, and kills it once it has taken nothing for `timeout_s`."""
         atexit.unregister(self.close)
         with self._changed:
             self._closing = True
@@ -81,12 +81,12 @@ class Sidecar:
         left = None
         while self._thread.is_alive() and left != len(self._waiting):
             left = len(self._waiting)
-            self._thread.join(patience_s)
+            self._thread.join(timeout_s)
         if self._child:
             self._child.kill()
 
     def _keep_running(self) -> None:
-        wait_in_line()
+        use_batch_scheduling()
         while True:
             with suppress(OSError):
                 self._run_child()
@@ -113,15 +113,15 @@ class Sidecar:
             replies = threading.Thread(target=self._receive, args=(ours,), name=f"{self._module} replies", daemon=True)
             replies.start()
             with suppress(OSError):
-                for head, buffers in self._parcels():
+                for head, buffers in self._packed_messages():
                     ours.send((head, len(buffers)))
                     for buffer in buffers:
                         ours.send_bytes(buffer)
             child.join()
             replies.join()
 
-    def _parcels(self) -> Iterator[_Parcel]:
-        """Each leaves the queue once it is written, so that a child that has died costs no more than it had taken."""
+    def _packed_messages(self) -> Iterator[_PackedMessage]:
+        """Yields the queued messages. Each stays queued until it is sent, so a dead child loses only what it took."""
         yield _pack(self._settings)
         while True:
             with self._changed:
@@ -141,7 +141,7 @@ class Sidecar:
 
 
 class StationLink:
-    """The child's end of the connection to the station."""
+    """This is the child's end of the connection to the station."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -173,7 +173,7 @@ class _SharedFile:
 
 
 def _serve(module: str, connection: Connection, _shared_files: list[_SharedFile]) -> None:
-    """The child's entry point."""
+    """Sets up the child process, and runs the module's `serve`."""
     os.setsid()  # Linux shares the cores between sessions first, so a low priority needs a session of its own.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Standard output holds the station's verdicts alone.
     os.environ.update(_ONE_THREAD)
@@ -185,15 +185,15 @@ def _serve(module: str, connection: Connection, _shared_files: list[_SharedFile]
 
 
 def _leave_unreachable_folder() -> None:
-    """A spawned child first enters our working folder, which may be deleted, or be private to the caller of `sudo`."""
+    """Leaves a working folder that is deleted or not ours to enter, since a spawned child must enter it."""
     try:
         os.chdir(Path.cwd())
     except OSError:
         os.chdir("/")
 
 
-def _pack(message: Any) -> _Parcel:
-    """Large arrays stay outside the pickle, to be copied and sent without the interpreter's lock."""
+def _pack(message: Any) -> _PackedMessage:
+    """Pickles a message. Large arrays stay outside the pickle, so that they are copied and sent without the GIL."""
     buffers: list[memoryview] = []
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:
@@ -205,5 +205,5 @@ def _pack(message: Any) -> _Parcel:
     return pickle.dumps(message, protocol=5, buffer_callback=stays_inside), buffers
 
 
-def _size(parcel: _Parcel) -> int:
-    return len(parcel[0]) + sum(buffer.nbytes for buffer in parcel[1])
+def _size(packed: _PackedMessage) -> int:
+    return len(packed[0]) + sum(buffer.nbytes for buffer in packed[1])

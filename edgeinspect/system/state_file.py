@@ -1,4 +1,4 @@
-"""A small file that survives a crash, a power cut and a full disk, and is written off the frame's path.
+"""The state file survives a crash, a power cut and a full disk, and is written outside the frame's path.
 
 It has two slots of a fixed size, each with a serial number and a CRC. A write goes in place to the slot that does not
 hold the last synced copy, so it needs no free space and cannot damage that copy.
@@ -26,7 +26,7 @@ _CLOSE_TIMEOUT_S = 5
 
 
 def state_path(config_path: Path) -> Path:
-    """In the service's state folder, else beside the config, else in the user's own state folder."""
+    """Returns a path in the service's state folder, else beside the config, else in the user's own state folder."""
     config_path = config_path.absolute()
     folder = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
     if not folder and os.access(config_path.parent, os.W_OK):
@@ -40,7 +40,7 @@ class StateFile:
     """Holds JSON values by name. One process at a time has it open."""
 
     def __init__(self, path: Path, on_write: Callable[[OSError | None], None] = lambda error: None) -> None:
-        """`on_write` hears the outcome of each write. One that fails is tried again."""
+        """`on_write` is called after each write, with its error or None. A write that fails is tried again."""
         self.path = path
         self.values: dict[str, Any] = {}
         self._on_write = on_write
@@ -68,7 +68,7 @@ class StateFile:
         self._writer.start()
 
     def update(self, *, urgent: bool = True, **values: Any) -> None:
-        """Never waits. What is not `urgent` survives a crash at once, and a power cut only after some seconds."""
+        """Sets values without waiting. Unless `urgent`, they are safe from a power cut only after some seconds."""
         with self._changed:
             self.values = self.values | values
             self._dirty = True
@@ -76,7 +76,7 @@ class StateFile:
             self._changed.notify()
 
     def flush(self) -> None:
-        """Returns once the values are on the disk, or `on_write` has heard why not."""
+        """Returns once the values are on the disk, or `on_write` has been given the error."""
         self._try_to_write(sync=True)
 
     def close(self) -> None:

@@ -3,20 +3,20 @@
 import os
 from pathlib import Path
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 
 
 def read_text(path: Path) -> str:
-    """Raises OSError also for a sleeping sensor's EAGAIN, which Python's own files turn into None."""
+    """Reads the file, and raises OSError also for a sleeping sensor's EAGAIN, which `open` would turn into None."""
     descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        return os.read(descriptor, _MOST_BYTES).decode(errors="replace").strip("\0\n ")
+        return os.read(descriptor, _MAX_BYTES).decode(errors="replace").strip("\0\n ")
     finally:
         os.close(descriptor)
 
 
 def read_value(path: Path) -> str:
-    """Empty where the file is absent or, as with a sensor that is powered down, refuses to be read."""
+    """Reads the file, or returns "" if it is absent or cannot be read, as with a sensor that is powered down."""
     try:
         return read_text(path)
     except OSError:

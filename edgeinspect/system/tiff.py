@@ -11,7 +11,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from edgeinspect.core.errors import ImageError
 
-_MOST_PAGES, _MOST_CHANNELS = 64, 8
+_MAX_PAGES, _MOST_CHANNELS = 64, 8
 _SEVERAL = "the file holds several pictures: save each as a file of its own"
 _CHANNELS = {
     **dict.fromkeys((PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.PALETTE, PHOTOMETRIC.CFA), 1),
@@ -26,11 +26,11 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 class Samples(NamedTuple):
     values: np.ndarray
-    """(height, width) or (height, width, 3), as stored."""
+    """The array is (height, width) or (height, width, 3), as stored."""
     bits: int | None
-    """How many bits the values use, where the file says so beyond doubt."""
+    """This is how many bits the values use, where the file states it clearly."""
     inverted: bool = False
-    """True if zero is white."""
+    """This is True if zero is white."""
 
 
 class Tiff:
@@ -38,13 +38,13 @@ class Tiff:
         self._file = tifffile.TiffFile(file)
         self._page = page = self._main_page()
         self.size: tuple[int, int] = page.imagewidth, page.imagelength
-        """(width, height), as stored."""
+        """The size is (width, height), as stored."""
         self.orientation = int(page.tags.valueof("Orientation", 1))
 
     def _main_page(self) -> Any:
-        """The largest picture. The others must be its thumbnails or its transparency masks."""
-        top: list[Any] = list(islice(self._file.pages, _MOST_PAGES))
-        pages = [page for parent in top for page in (parent, *islice(parent.pages or (), _MOST_PAGES))]
+        """Returns the largest picture. The others must be its thumbnails or its transparency masks."""
+        top: list[Any] = list(islice(self._file.pages, _MAX_PAGES))
+        pages = [page for parent in top for page in (parent, *islice(parent.pages or (), _MAX_PAGES))]
         pages = [page for page in pages if not page.is_mask]
         if not pages:
             raise ImageError("the file is empty, damaged or cut off")
@@ -52,20 +52,20 @@ class Tiff:
         others = [page for page in pages if page is not main and not page.is_reduced and not _is_thumbnail(page, main)]
         # ImageJ can store a whole stack behind one page.
         stacked = main.imagedepth > 1 or (self._file.imagej_metadata or {}).get("images", 1) > 1
-        if others or stacked or len(top) == _MOST_PAGES:
+        if others or stacked or len(top) == _MAX_PAGES:
             raise ImageError(_SEVERAL)
         return main
 
     @property
     def needs_libtiff(self) -> bool:
-        """True for fax and for YCbCr outside JPEG, which Pillow's libtiff knows and tifffile does not."""
+        """Returns True for fax and for YCbCr outside JPEG, which Pillow's libtiff reads and tifffile does not."""
         page = self._page
         in_ycbcr = page.photometric == PHOTOMETRIC.YCBCR and page.compression != COMPRESSION.JPEG
         plain = page.bitspersample <= 8 and page.offset == self._file.pages.first.offset
         return plain and (in_ycbcr or page.compression in _FAX)
 
     def check_whole(self) -> None:
-        """tifffile paints black the strips that a file lacks."""
+        """Refuses a file that lacks strips, which tifffile would fill with black."""
         page, length = self._page, self._file.filehandle.size
         strips = list(zip(page.dataoffsets, page.databytecounts, strict=False))
         if len(strips) < math.prod(page.chunked) or not all(0 < at < at + size <= length for at, size in strips):

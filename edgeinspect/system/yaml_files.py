@@ -17,7 +17,7 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(yaml.SafeLoader):
-    """Without YAML 1.1's guesses, which read `Off` and `no` as false, `010` as 8 and `1:30` as 90."""
+    """Loads YAML without version 1.1's guesses, which read `Off` and `no` as false, `010` as 8 and `1:30` as 90."""
 
     yaml_implicit_resolvers: dict[Any, Any] = {}
     depth = 0
@@ -47,9 +47,9 @@ class YamlFile:
     path: Path
     value: Any
     lines: dict[SettingPath, int]
-    """The line of every key and list item, by its path from the top."""
+    """This holds the line of every key and list item, by its path from the top."""
     blanks: frozenset[SettingPath]
-    """Keys with nothing after the colon. Their value is None, like that of an explicit `null`."""
+    """These keys have nothing after the colon. Their value is None, like that of an explicit `null`."""
 
 
 def load_yaml(path: Path) -> YamlFile:
@@ -65,7 +65,7 @@ def load_yaml(path: Path) -> YamlFile:
         root = loader.get_single_node()
         if root is None:
             return YamlFile(path, None, {}, frozenset())
-        lines, blanks = _survey(root)
+        lines, blanks = _index_keys(root)
         return YamlFile(path, loader.construct_document(root), lines, blanks)
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"{path} is not UTF-8 text (at byte {error.position}). Save it as UTF-8.") from error
@@ -80,8 +80,8 @@ def read_yaml(path: Path) -> Any:
     return load_yaml(path).value
 
 
-def _survey(root: yaml.Node) -> tuple[dict[SettingPath, int], frozenset[SettingPath]]:
-    """Follows aliases too, so that a few lines cannot unfold into millions of values."""
+def _index_keys(root: yaml.Node) -> tuple[dict[SettingPath, int], frozenset[SettingPath]]:
+    """Finds each key's line and the blank keys. It follows aliases, and refuses those that expand past the limits."""
     lines: dict[SettingPath, int] = {}
     blanks = set()
     waiting: list[tuple[SettingPath, yaml.Node]] = [((), root)]

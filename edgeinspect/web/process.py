@@ -14,7 +14,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from edgeinspect.system.priority import give_way
+from edgeinspect.system.priority import lower_priority
 from edgeinspect.system.sidecar import StationLink
 from edgeinspect.web.guards import RequestGuard
 from edgeinspect.web.live_api import LiveApi
@@ -51,7 +51,7 @@ async def _serve(settings: Settings, messages: Iterator[Any], station: RemoteSta
     app = RequestGuard(Starlette(routes=routes, exception_handlers=ERROR_HANDLERS), settings.login, settings.names)
     server = uvicorn.Server(_server_config(app, settings))
     server.config.load()
-    give_way()
+    lower_priority()
 
     async def follow_station() -> None:
         message: Update | Answer | None = first

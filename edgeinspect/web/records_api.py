@@ -175,7 +175,7 @@ def _picture(records: Records, request: Request) -> Response:
 
 
 def _to_review(records: Records, request: Request) -> Response:
-    doubtful = records.doubtful(query_of(request, _Search).limit)
+    doubtful = records.most_uncertain(query_of(request, _Search).limit)
     return Json({"parts": [part.to_json() for part in doubtful], "reviewed": records.review_counts()})
 
 

@@ -117,7 +117,7 @@ class OperatorPage(Listener):
     def close(self) -> None:
         self._pacer.release()
         if self._started:
-            self._sidecar.close(patience_s=1)
+            self._sidecar.close(timeout_s=1)
         self._socket.close()
 
     def _take_pictures(self, overdue_s: float = 0) -> PartResult | None:

@@ -11,7 +11,7 @@ def dent(start_m, end_m):
 
 
 def mapping(folder):
-    return started(CoilMaps(lambda: folder, source_waits=False))
+    return started(CoilMaps(lambda: folder, blocking=False))
 
 
 def maps_in(folder):
@@ -47,7 +47,7 @@ def test_after_a_restart_the_map_goes_on_and_shows_the_gap(tmp_path):
 
 def test_maps_go_to_the_folder_of_a_recipe_that_came_after_the_start(tmp_path):
     folders = [None]
-    with started(CoilMaps(lambda: folders[-1], source_waits=True)) as station:
+    with started(CoilMaps(lambda: folders[-1], blocking=True)) as station:
         station.give("accept")
         folders.append(tmp_path)
         station.give("accept", strip=StripPlace("C1", 0, 1, 800), starts_coil=True)

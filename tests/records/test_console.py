@@ -18,7 +18,7 @@ def test_a_thread_that_logs_does_not_wait_for_the_reader():
 
     stream, faults = Unread(), []
     output = ConsoleOutput(
-        Console(file=stream), as_json=False, source_waits=True, count_parts=lambda: None, on_closed_pipe=lambda: None
+        Console(file=stream), as_json=False, blocking=True, count_parts=lambda: None, on_closed_pipe=lambda: None
     )
     output.start(SimpleNamespace(raise_fault=faults.append))
     for number in range(100):

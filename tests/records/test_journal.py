@@ -179,7 +179,7 @@ def test_a_stuck_disk_delays_no_verdict_and_each_loss_is_counted(tmp_path, monke
 def test_pictures_go_on_after_their_process_is_killed(tmp_path):
     with recording(tmp_path) as station:
         station.give("scrap", view(0.9))
-        wait_until(lambda: not station.journal._pictures_underway)
+        wait_until(lambda: not station.journal._pending_pictures)
         child = picture_process(station)
         child.suspend()
         station.give("scrap", view(0.9))

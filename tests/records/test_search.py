@@ -81,7 +81,7 @@ def test_a_query_finds_its_parts_in_either_order(folder, monkeypatch, query, par
 
 def test_doubtful_parts_come_first_and_reviewed_ones_no_more(folder):
     with Records(folder) as records:
-        assert [part.result.part for part in records.doubtful(10)] == [5, 3, 1]
+        assert [part.result.part for part in records.most_uncertain(10)] == [5, 3, 1]
     assert not set_review(folder, 4, "right") and not set_review(folder, 10**30, "right")
 
 

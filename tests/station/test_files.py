@@ -83,7 +83,7 @@ def test_a_strip_is_mapped_and_a_defect_across_frames_is_judged_whole(configure,
     config = configure(
         scale={"mm_per_pixel": 1}, strip={}, rules=[{"name": "long", "class": "dent", "min_length_mm": 50}]
     )
-    maps = CoilMaps(lambda: tmp_path / "maps", source_waits=True)
+    maps = CoilMaps(lambda: tmp_path / "maps", blocking=True)
     assert run_to_the_end(config, [tmp_path / "frames"], listeners=[maps]).verdicts == "asaau"
     (path,) = (tmp_path / "maps").glob("*.json")
     mapped = json.loads(path.read_text())

@@ -26,7 +26,7 @@ def test_a_sidecar_gives_up_the_precedence_of_its_service():
         subprocess.run([sys.executable, "-c", "import os; os.setpriority(os.PRIO_PROCESS, 0, -1)"], check=True)
     except subprocess.CalledProcessError:
         pytest.skip("needs the right to raise a priority")
-    assert niceness_after("os.setpriority(os.PRIO_PROCESS, 0, -1); give_way()") == (10, 10)
+    assert niceness_after("os.setpriority(os.PRIO_PROCESS, 0, -1); lower_priority()") == (10, 10)
 
 
 @needs_sessions
@@ -49,7 +49,7 @@ def test_a_share_of_the_cores_is_measured_a_second_at_a_time(monkeypatch):
 
 
 def test_spare_time_work_runs_at_idle_priority():
-    assert SpareTime().run(lambda: os.sched_getscheduler(0), patience_s=120) == os.SCHED_IDLE
+    assert SpareTime().run(lambda: os.sched_getscheduler(0), timeout_s=120) == os.SCHED_IDLE
 
 
 def test_work_is_done_even_if_no_core_ever_falls_idle():
@@ -59,6 +59,6 @@ def test_work_is_done_even_if_no_core_ever_falls_idle():
         return "done" if threading.current_thread() is caller else a_core_is_idle.wait()
 
     try:
-        assert [spare_time.run(work, patience_s) for patience_s in (0.01, 3600)] == ["done", "done"]
+        assert [spare_time.run(work, timeout_s) for timeout_s in (0.01, 3600)] == ["done", "done"]
     finally:
         a_core_is_idle.set()

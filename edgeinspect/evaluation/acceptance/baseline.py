@@ -28,7 +28,7 @@ def record_baseline(baseline: Baseline, path: Path) -> None:
 
 
 def baseline_of(results: Results) -> Baseline | None:
-    """None if no good part was inspected."""
+    """Makes the drift baseline, or returns None if no good part was inspected."""
     good = [part for part in results.good if part.inspected]
     if not good:
         return None
@@ -51,6 +51,6 @@ def baseline_of(results: Results) -> Baseline | None:
 
 
 def _best_scores(parts: Sequence[JudgedPart]) -> list[float]:
-    """One for each part on which something was found."""
+    """Returns the best score of each part on which something was found."""
     by_part = ([best for shot in part.shots if (best := best_score(shot.views))] for part in parts)
     return [fmean(scores) for scores in by_part if scores]

@@ -1,4 +1,4 @@
-"""What a count of wrong parts proves about the rate on the line: exact one-sided Clopper-Pearson bounds."""
+"""Computes exact one-sided Clopper-Pearson bounds: what a count of wrong parts proves about the rate on the line."""
 
 import math
 from bisect import bisect_left
@@ -8,7 +8,7 @@ from decimal import ROUND_DOWN, ROUND_HALF_EVEN, ROUND_UP, Context, Decimal
 import numpy as np
 
 RISK = 0.05
-"""The chance that the true rate lies above its bound."""
+"""This is the chance that the true rate lies above its bound."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Rate:
 
     @property
     def upper_95(self) -> float:
-        """The highest rate that would give this few wrong parts at least one time in twenty."""
+        """Returns the highest rate that would give this few wrong parts at least one time in twenty."""
         if self.wrong >= self.parts:
             return 1.0
         low, high = self.wrong / self.parts, 1.0
@@ -33,7 +33,7 @@ class Rate:
 
     @property
     def at_most(self) -> str:
-        """The bound for people. It is rounded up, or one just over a limit would seem to meet it."""
+        """Formats the bound. It is rounded up, or one just over a limit would seem to meet it."""
         return percent(self.upper_95, ROUND_UP)
 
     @property
@@ -55,18 +55,18 @@ class Rate:
 
 
 def parts_needed(limit: float, wrong: int = 0) -> int:
-    """The fewest parts that prove a rate under `limit`, if no more than `wrong` of them are wrong."""
+    """Returns the fewest parts that prove a rate under `limit`, if no more than `wrong` of them are wrong."""
     plenty = range(wrong + 1, math.ceil((2 * wrong + 10) / limit))
     return plenty.start + bisect_left(plenty, True, key=lambda parts: _chance_of_at_most(wrong, parts, limit) <= RISK)
 
 
 def percent(fraction: float, rounding: str = ROUND_HALF_EVEN) -> str:
-    """To three figures, so that a rate of parts per million is not shown as zero."""
+    """Formats a fraction to three significant figures, so that a few parts per million are not shown as zero."""
     return f"{Context(3, rounding).normalize(Decimal(str(fraction)) * 100):f}%"
 
 
 def _chance_of_at_most(wrong: int, parts: int, rate: float) -> float:
-    """The binomial distribution, summed in logarithms."""
+    """Returns the cumulative binomial probability, summed in logarithms."""
     if rate >= 1:
         return 0.0
     counts = np.arange(1, wrong + 1)

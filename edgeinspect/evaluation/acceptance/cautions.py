@@ -1,4 +1,4 @@
-"""What a reader must know before trusting a trial's figures."""
+"""Lists what a reader must know before trusting a trial's figures."""
 
 from collections.abc import Iterator
 
@@ -14,11 +14,11 @@ def cautions_about(results: Results) -> Iterator[str]:
         yield "The model is a demonstration, trained on rendered parts. Its verdicts on real ones mean nothing."
     if any(manifest.thresholds_chosen_on == results.sample_sha256 for manifest in recipe.manifests):
         yield "The model's thresholds were chosen on these very pictures, so the figures flatter it. Use other parts."
-    if unseen := results.uninspected_bad:
+    if uninspected := results.uninspected_bad:
         yield (
-            f"Bad parts that went uninspected: {len(unseen)}. They did not escape, but they are no evidence of "
-            f"detection, so the escape rate and its bound leave them out. The first is {unseen[0].known.name}: "
-            f"{unseen[0].shots[0].decision.reason.rstrip('.')}."
+            f"Bad parts that went uninspected: {len(uninspected)}. They did not escape, but they are no evidence of "
+            f"detection, so the escape rate and its bound leave them out. The first is {uninspected[0].known.name}: "
+            f"{uninspected[0].shots[0].decision.reason.rstrip('.')}."
         )
     if copies := len(results.parts) - len({part.known.file_sha256s for part in results.parts}):
         yield (

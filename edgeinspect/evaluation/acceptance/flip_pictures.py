@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgeinspect.evaluation.acceptance.replay import Replayed
+from edgeinspect.evaluation.acceptance.replay import ReplayedPart
 from edgeinspect.evaluation.datasets.files import REPORT_MARK
 from edgeinspect.records.drawing import annotated, draw_label
 from edgeinspect.system.atomic_files import replacing
@@ -15,8 +15,8 @@ _CAPTION_PX, _GAP_PX = 30, 6
 _WHITE = (255, 255, 255)
 
 
-def save_flip(part: Replayed, folder: Path) -> None:
-    """One JPEG for each view that has a picture."""
+def save_flip(part: ReplayedPart, folder: Path) -> None:
+    """Writes one JPEG for each view that has a picture."""
     old = part.stored.result
     for number, (before, after) in enumerate(zip(old.views, part.views, strict=True), 1):
         if after.picture is None:

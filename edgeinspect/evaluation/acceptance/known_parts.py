@@ -1,4 +1,4 @@
-"""Parts whose truth is known: which files are views of one shot, and which shots are repeats of one part."""
+"""Groups the files of parts known to be good or bad: views into shots, and repeated shots into parts."""
 
 import hashlib
 import re
@@ -14,7 +14,7 @@ from edgeinspect.sources.files import group_files, source_name
 from edgeinspect.system.images import find_images, is_image
 
 Shot = tuple[Path, ...]
-"""The views of one pass through the station."""
+"""A shot is the views of one pass through the station."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +23,12 @@ class KnownPart:
     bad: bool
     shots: tuple[Shot, ...]
     classes: tuple[str, ...] = ()
-    """Of its defects, where labels or a folder's name tell."""
+    """These are the classes of its defects, where labels or a folder's name give them."""
     labels: tuple[LabelledImage, ...] = ()
 
     @property
     def defect_px(self) -> float | None:
-        """The longer side of its largest labelled box."""
+        """Returns the longer side of the part's largest labelled box."""
         sides = [float((image.xyxy[:, 2:] - image.xyxy[:, :2]).max()) for image in self.labels if len(image.xyxy)]
         return max(sides, default=None)
 
@@ -38,7 +38,7 @@ class KnownPart:
 
 
 def sample_sha256(parts: Sequence[KnownPart]) -> str:
-    """Knows the same pictures again, wherever they lie and however they are grouped."""
+    """Returns a hash of the pictures' contents, which does not depend on their paths or their grouping."""
     return hashlib.sha256(
         "".join(sorted(digest for part in parts for digest in part.file_sha256s)).encode()
     ).hexdigest()
@@ -47,7 +47,7 @@ def sample_sha256(parts: Sequence[KnownPart]) -> str:
 def parts_in_folders(
     good: Sequence[Path], bad: Sequence[Path], files: FilesConfig, repeats: str | None = None
 ) -> list[KnownPart]:
-    """A folder of bad parts may hold one folder for each class."""
+    """Finds the parts in folders of good and of bad ones. A bad folder may hold one subfolder for each class."""
     roots_of_good, roots_of_bad = _images_under(good), _images_under(bad)
     good_files = {path.resolve() for path in roots_of_good}
     if both := next((path for path in roots_of_bad if path.resolve() in good_files), None):
@@ -65,7 +65,7 @@ def parts_in_folders(
 def labelled_parts(
     images: Sequence[LabelledImage], classes: Sequence[str], files: FilesConfig, repeats: str | None = None
 ) -> list[KnownPart]:
-    """A part is bad if any of its views is."""
+    """Groups labelled images into parts. A part is bad if any of its views is."""
     by_path = {image.path: image for image in images}
     parts = []
     for place, shots in _grouped(by_path, files, repeats):
@@ -83,7 +83,7 @@ def labelled_parts(
 
 
 def _images_under(paths: Sequence[Path]) -> dict[Path, Path]:
-    """Each image with the folder that it was found under. One that is named twice counts once."""
+    """Maps each image to the folder that it was found under. One that is named twice counts once."""
     found: dict[Path, tuple[Path, Path]] = {}
     for path in paths:
         images = list(find_images(path)) if path.is_dir() else [path] if path.is_file() and is_image(path) else []
@@ -95,7 +95,7 @@ def _images_under(paths: Sequence[Path]) -> dict[Path, Path]:
 
 
 def _grouped(paths: Iterable[Path], files: FilesConfig, repeats: str | None) -> list[tuple[Path, tuple[Shot, ...]]]:
-    """Each part's shots, and a path that names it."""
+    """Returns a path that names each part, with its shots."""
     groups: dict[Hashable, tuple[Path, list[Shot]]] = {}
     for views in group_files(paths, files):
         place = _shot_place(views[0], files)

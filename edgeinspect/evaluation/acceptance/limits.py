@@ -1,4 +1,4 @@
-"""Holds a measured rate to the plant's limit."""
+"""Checks a measured rate against the plant's limit."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -15,9 +15,9 @@ class Check:
     """A limit is met only when the bound is within it. A good count on too few parts proves nothing."""
 
     name: str
-    """Of the wrong parts: escapes, or false rejects."""
+    """This names the wrong parts: escapes, or false rejects."""
     kind: str
-    """Of the parts at risk: bad, or good."""
+    """This names the parts at risk: bad, or good."""
     rate: Rate
     limit: float | None
 
@@ -31,7 +31,7 @@ class Check:
 
     @property
     def parts_needed(self) -> int:
-        """In all, with no further wrong one."""
+        """Returns how many parts in all would prove the limit, if no further one is wrong."""
         return parts_needed(self.limit or EXAMPLE_LIMIT, self.rate.wrong)
 
     @property
@@ -53,7 +53,7 @@ class Check:
 
 
 def overall(checks: list[Check]) -> Outcome | None:
-    """The worst outcome. None without limits."""
+    """Returns the worst outcome, or None without limits."""
     outcomes = {check.outcome for check in checks}
     worst_first: tuple[Outcome, ...] = ("fail", "not proven", "pass")
     return next((outcome for outcome in worst_first if outcome in outcomes), None)

@@ -20,7 +20,7 @@ from edgeinspect.station.recipe import Recipe
 
 
 @dataclass(frozen=True)
-class Replayed:
+class ReplayedPart:
     stored: StoredPart
     views: tuple[View, ...]
     decision: Decision
@@ -32,7 +32,7 @@ class Replayed:
 
     @property
     def against_review(self) -> str | None:
-        """A review tells whether a part is good. This is what the new verdict makes of that."""
+        """Says how the new verdict compares with the operator's review, if there is one."""
         if self.stored.review is None:
             return None
         crossed = (self.decision.verdict is Verdict.ACCEPT) != (self.stored.result.verdict is Verdict.ACCEPT)
@@ -53,11 +53,11 @@ class Replayed:
 
 
 @dataclass
-class Tally:
+class ReplayCounts:
     from_pictures: int = 0
     from_detections: int = 0
     left_out: Counter[str] = field(default_factory=Counter)
-    """By stored verdict."""
+    """The parts that were left out are counted by their stored verdict."""
     changes: Counter[str] = field(default_factory=Counter)
     reviewed: Counter[str] = field(default_factory=Counter)
 
@@ -65,7 +65,7 @@ class Tally:
     def replayed(self) -> int:
         return self.from_pictures + self.from_detections
 
-    def add(self, part: Replayed) -> None:
+    def add(self, part: ReplayedPart) -> None:
         self.from_pictures += part.from_pictures
         self.from_detections += not part.from_pictures
         if part.flipped:
@@ -78,17 +78,17 @@ class Tally:
 
 
 class Replay:
-    """What befell a part on the line, such as a lost frame or a missed deadline, stays as it was."""
+    """Replays parts. A fault on the line, such as a lost frame or a missed deadline, stays as it was."""
 
     def __init__(self, recipe: Recipe, records: Records) -> None:
-        self.tally = Tally()
+        self.tally = ReplayCounts()
         self._recipe, self._records = recipe, records
         self._detects_alike = {recipe.info.checksum: True}
         self._last_frame: tuple[int, StripPlace] | None = None
-        """On a strip: its position in the journal, and its place with the defects that are found now."""
+        """On a strip, this is the last frame's position in the journal, and its place with the defects found now."""
 
-    def run(self, parts: Iterable[StoredPart], advance: Callable[[], object] = lambda: None) -> Iterator[Replayed]:
-        """Oldest first. Those that cannot be judged again are only counted."""
+    def run(self, parts: Iterable[StoredPart], advance: Callable[[], object] = lambda: None) -> Iterator[ReplayedPart]:
+        """Yields the replayed parts, oldest first. Those that cannot be judged again are only counted."""
         for stored in parts:
             advance()
             old = stored.result
@@ -98,7 +98,7 @@ class Replay:
                 self.tally.left_out[old.verdict.value] += 1
                 continue
             decision = self._recipe.decide(views, old.fault, self._place(stored, views))
-            replayed = Replayed(stored, tuple(views), decision, from_pictures)
+            replayed = ReplayedPart(stored, tuple(views), decision, from_pictures)
             self.tally.add(replayed)
             yield replayed
 
@@ -110,19 +110,21 @@ class Replay:
         except EdgeInspectError:  # They expired a moment ago, or are damaged.
             return None
         same_recipe = stored.result.recipe.checksum == self._recipe.info.checksum
-        again = [index for index, view in enumerate(views) if not (view.fault if same_recipe else _befell(view))]
+        again = [
+            index for index, view in enumerate(views) if not (view.fault if same_recipe else _has_capture_fault(view))
+        ]
         for index, view in zip(again, self._recipe.inspect([self._frame(views[i]) for i in again]), strict=True):
             views[index] = view
         return views
 
     def _frame(self, view: View) -> Frame:
-        """One from a camera that the recipe does not know is taken like a file."""
+        """Makes a view's frame. One from a camera that the recipe does not know is treated like a file."""
         frame = Frame(view.source, 0.0, view.picture, camera=view.camera)
         known = any(camera.label == view.camera for camera in self._recipe.config.cameras)
         return frame if known else self._recipe.from_its_camera(frame)
 
     def _from_detections(self, old: PartResult) -> list[View] | None:
-        if all(map(_befell, old.views)):
+        if all(map(_has_capture_fault, old.views)):
             return list(old.views)
         if old.recipe.checksum not in self._detects_alike:
             self._detects_alike[old.recipe.checksum] = self._finds_nothing_more_than(old.recipe)
@@ -136,7 +138,7 @@ class Replay:
         ]
 
     def _finds_nothing_more_than(self, info: RecipeInfo) -> bool:
-        """Whether only rules changed, or thresholds rose. Then the stored detections hold all that counts."""
+        """Returns whether only rules changed, or thresholds rose. The stored detections are then enough."""
         new = self._recipe
         if (info.model_sha256, info.backend) != (new.info.model_sha256, new.info.backend):
             return False
@@ -160,6 +162,6 @@ class Replay:
         return place
 
 
-def _befell(view: View) -> bool:
-    """Whether it has a fault that no recipe would have avoided."""
+def _has_capture_fault(view: View) -> bool:
+    """Returns whether the view has a fault that no recipe would have avoided."""
     return view.fault is not None and (view.stats is None or view.fault == FROZEN)

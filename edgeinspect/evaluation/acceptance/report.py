@@ -1,4 +1,4 @@
-"""The acceptance report: one HTML file that needs nothing else, laid out to be printed and signed."""
+"""Writes the acceptance report: one self-contained HTML file, laid out to be printed and signed."""
 
 import platform
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Pictures of a wrong part, small enough to live inside a report."""
+"""Makes pictures of a wrongly judged part that are small enough to embed in a report."""
 
 import base64
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 from edgeinspect.evaluation.acceptance.trial import JudgedPart
 from edgeinspect.sources.files import read_frame
 
-_LEAST_CLOSE_UP_PX = 96
+_MIN_CLOSE_UP_PX = 96
 _JPEG_QUALITY = 80
 
 _Box = tuple[float, float, float, float]
@@ -17,17 +17,17 @@ _Box = tuple[float, float, float, float]
 
 @dataclass(frozen=True)
 class Figure:
-    """A stretch of one view. The report draws the boxes over it, so all is in the view's own pixels."""
+    """A figure is a crop of one view. The report draws the boxes over it, so all is in the view's own pixels."""
 
     jpeg_base64: str
     window: tuple[int, int, int, int]
-    """Left, top, width and height."""
+    """The window is left, top, width and height."""
     labelled: list[_Box]
     found: list[_Box]
 
 
 def figures_of(part: JudgedPart, pixel_format: str | None, longest_side_px: int) -> list[Figure]:
-    """The views of its first wrong shot that have boxes, or else all. A small defect gets a close-up too."""
+    """Returns the first wrong shot's views that have boxes, or else all. A small defect gets a close-up too."""
     shot = part.wrong_shots[0]
     labelled = {image.path: image.xyxy.tolist() for image in part.known.labels}
     views = [
@@ -47,7 +47,7 @@ def figures_of(part: JudgedPart, pixel_format: str | None, longest_side_px: int)
 def _close_ups(boxes: list[_Box], size: tuple[int, int]) -> list[tuple[int, int, int, int]]:
     windows = []
     for corners in np.reshape(boxes, (-1, 2, 2)):
-        side = int(max(2 * np.ptp(corners, axis=0).max(), _LEAST_CLOSE_UP_PX))
+        side = int(max(2 * np.ptp(corners, axis=0).max(), _MIN_CLOSE_UP_PX))
         if side <= min(max(size) / 2, min(size)):
             left, top = np.clip(corners.mean(axis=0) - side / 2, 0, np.subtract(size, side)).astype(int).tolist()
             windows.append((left, top, side, side))

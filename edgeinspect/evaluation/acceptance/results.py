@@ -1,4 +1,4 @@
-"""What a trial on known parts comes to."""
+"""Sums up a trial on known parts."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class Results:
     station: str
     recipe: Recipe
     source: str
-    """Where the known parts came from, for people."""
+    """This tells people where the known parts came from."""
     parts: Sequence[JudgedPart]
     energy: EnergyReport
     time: datetime
@@ -35,7 +35,7 @@ class Results:
 
     @cached_property
     def bad(self) -> list[JudgedPart]:
-        """Those that were inspected. The others did not escape, but they show nothing of what the station can see."""
+        """Returns the bad parts that were inspected. The others did not escape, but prove nothing about detection."""
         return [part for part in self.parts if part.known.bad and part.inspected]
 
     @cached_property
@@ -60,7 +60,7 @@ class Results:
 
     @property
     def stamp(self) -> str | None:
-        """The outcome as people are shown it. One limit alone never earns a plain pass."""
+        """Returns the outcome as people are shown it. One limit alone never gives a plain pass."""
         unlimited = [check.name for check in self.checks if check.limit is None]
         return f"incomplete: no limit on {unlimited[0]}" if unlimited and self.outcome == "pass" else self.outcome
 
@@ -69,17 +69,17 @@ class Results:
         return sample_sha256([part.known for part in self.parts])
 
     def verdict_counts(self, bad: bool) -> dict[str, int]:
-        """Of shots."""
+        """Counts the shots of the bad parts, or of the good ones, by verdict."""
         counts = Counter(shot.decision.verdict for part in self.parts if part.known.bad == bad for shot in part.shots)
         return {verdict.value: counts[verdict] for verdict in Verdict}
 
     def escapes_by_class(self) -> dict[str, Rate]:
-        """A part with defects of two classes counts under both."""
+        """Returns each class's escape rate. A part with defects of two classes counts under both."""
         classes = sorted({name for part in self.bad for name in part.known.classes})
         return {name: _rate([part for part in self.bad if name in part.known.classes]) for name in classes}
 
     def escapes_by_size(self) -> dict[str, Rate]:
-        """By the longer side of each part's largest defect."""
+        """Returns the escape rates by the longer side of each part's largest defect."""
         by_step = defaultdict(list)
         for part in self.bad:
             if (side := part.known.defect_px) is not None:
@@ -87,7 +87,7 @@ class Results:
         return {_size_name(step): _rate(parts) for step, parts in sorted(by_step.items())}
 
     def false_rejects_by_cause(self) -> dict[str, int]:
-        """By the classes that were found on them."""
+        """Counts the false rejects by the classes that were found on them."""
         return dict(Counter(cause for part in self.good for cause in _causes(part.wrong_shots)).most_common())
 
     @cached_property
@@ -96,7 +96,7 @@ class Results:
 
     @property
     def inconsistent(self) -> Rate:
-        """Of the parts that were shot several times, those whose verdicts or routes differ."""
+        """Returns the rate of parts whose verdicts or routes differ, among those that were shot several times."""
         return Rate(sum(not part.consistent for part in self.repeated), len(self.repeated))
 
     @cached_property

@@ -15,7 +15,7 @@ from edgeinspect.station.recipe import Recipe
 class JudgedShot:
     files: Shot
     views: tuple[View, ...]
-    """Without their pictures."""
+    """The views are kept without their pictures."""
     decision: Decision
     latency_ms: float
 
@@ -33,7 +33,7 @@ class JudgedPart:
 
     @property
     def wrong(self) -> bool:
-        """An escape, or a false reject."""
+        """Returns True for an escape or a false reject."""
         return bool(self.wrong_shots)
 
     @property
@@ -48,7 +48,7 @@ class JudgedPart:
 def run_trial(
     recipe: Recipe, parts: Sequence[KnownPart], energy: EnergyConfig, advance: Callable[[], object] = lambda: None
 ) -> tuple[list[JudgedPart], EnergyReport]:
-    """One part at a time, with no reading ahead, which would slow the network and so misstate its latency."""
+    """Judges one part at a time. Reading ahead would slow the network, and so misstate its latency."""
     meter = EnergyMeter(energy)
     meter.start()
     judged = []

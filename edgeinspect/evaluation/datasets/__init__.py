@@ -1,4 +1,4 @@
-"""Labelled pictures as users have them: found from one path, checked, split and written."""
+"""Finds labelled pictures from one path, as users have them, and checks, splits and writes them."""
 
 from edgeinspect.evaluation.datasets.dataset import Dataset
 from edgeinspect.evaluation.datasets.findings import Finding

@@ -1,4 +1,4 @@
-"""When two class names mean the same."""
+"""Decides when two class names mean the same."""
 
 import re
 import unicodedata
@@ -15,12 +15,12 @@ MAX_CLASSES = 2000
 
 
 def plain(name: str) -> str:
-    """Without the differences that typing makes: case, spaces, hyphens and underscores."""
+    """Returns the name without differences of typing: case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def list_classes(sheets: Sequence[Sheet], notes: Notes) -> tuple[tuple[str, ...], dict[str, int]]:
-    """The classes, declared ones first and in their order, and the index of each spelling."""
+    """Returns the classes, declared ones first and in their order, and the index of each spelling."""
     lists = {id(sheet.classes): sheet.classes for sheet in sheets}.values()
     used = Counter(label for sheet in sheets for label in sheet.labels)
     spellings: dict[str, list[str]] = {}
@@ -36,7 +36,7 @@ def list_classes(sheets: Sequence[Sheet], notes: Notes) -> tuple[tuple[str, ...]
 
 
 def similar_pairs(classes: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Likely slips of the keyboard. Names that differ by a number, such as grade1 and grade2, are meant to."""
+    """Yields pairs of names that look like typos. Names that differ by a number, such as grade1 and grade2, do not."""
     earlier: dict[tuple[str, ...], dict[str, str]] = {}
     for name in classes:
         peers = earlier.setdefault(tuple(re.findall(r"\d+", name)), {})

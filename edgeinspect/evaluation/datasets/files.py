@@ -25,7 +25,7 @@ _UPLOAD_PREFIX = re.compile(r"[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})?(?
 
 
 def list_files(folders: Iterable[Path]) -> list[Path]:
-    """Every visible file under the folders, each folder once however it is linked."""
+    """Lists every visible file under the folders, each folder once however it is linked."""
     files: list[Path] = []
     seen: set[Path] = set()
     for top in folders:
@@ -39,7 +39,7 @@ def list_files(folders: Iterable[Path]) -> list[Path]:
 
 
 def make_report_folder(folder: Path) -> Path:
-    """A folder for charts and annotated pictures, which may lie inside a data set without joining it."""
+    """Makes a folder for charts and annotated pictures. Inside a data set, it is not read as part of the set."""
     folder.mkdir(parents=True, exist_ok=True)
     # Marking a folder that holds anything else, such as the data itself, would hide that too.
     if not any(folder.iterdir()):
@@ -48,7 +48,7 @@ def make_report_folder(folder: Path) -> Path:
 
 
 def label_folders(image_folder: Path) -> Iterator[Path]:
-    """The folders that mirror one of images: labels/val for images/val, Annotations for JPEGImages."""
+    """Yields the label folders for an image folder: labels/val for images/val, Annotations for JPEGImages."""
     for folder in (image_folder, *image_folder.parents):
         if folder.name.lower() in ("images", "jpegimages") and folder.is_dir():
             for sibling in sorted(folder.parent.iterdir()):
@@ -64,7 +64,7 @@ def split_of_folder(folder: Path, root: Path) -> str | None:
 
 
 class ImageIndex:
-    """Label files name images loosely: by stem alone, with another suffix, or by a path on another computer."""
+    """Finds the image that a label file names: by stem alone, with another suffix, or by another computer's path."""
 
     def __init__(self, images: Sequence[Path], root: Path) -> None:
         self._root = root
@@ -77,7 +77,7 @@ class ImageIndex:
 
     @cached_property
     def _by_upload_name(self) -> dict[tuple[bool, str], list[Path]]:
-        """By whether the image's own upload prefix was taken off, and by the name."""
+        """Indexes the images by whether their own upload prefix was taken off, and by name."""
         found: dict[tuple[bool, str], list[Path]] = defaultdict(list)
         for stem, images in self._by_stem.items():
             found[False, _upload_name(stem)] += images
@@ -86,7 +86,7 @@ class ImageIndex:
         return found
 
     def _with_stem(self, stem: str) -> Sequence[Path]:
-        """The images that have this stem, or else those that had it before or after an upload renamed them."""
+        """Returns the images that have this stem, or else those that had it before or after an upload renamed them."""
         if stem in self._by_stem:
             return self._by_stem[stem]
         keys = [(False, _upload_name(stem)), (True, _upload_name(stem))]
@@ -97,7 +97,7 @@ class ImageIndex:
         return next(filter(None, map(self._by_upload_name.get, keys)), [])
 
     def has_stem(self, stem: str) -> bool:
-        """Whether an image goes with a label file of this stem: `part` or `part.jpg`."""
+        """Returns whether an image goes with a label file of this stem: `part` or `part.jpg`."""
         return bool(self._with_stem(fold(stem)) or (is_image(Path(stem)) and self._with_stem(fold(Path(stem).stem))))
 
     def find(self, sheet: Sheet) -> Path | None:
@@ -118,7 +118,7 @@ class ImageIndex:
 
 
 def _upload_name(stem: str) -> str:
-    """Label Studio replaces the spaces in an upload's name, and drops its punctuation."""
+    """Returns the name as Label Studio stores an upload: with its spaces replaced and its punctuation dropped."""
     return re.sub(r"[^-\w.]", "", unquote(stem).strip().replace(" ", "_"))
 
 
@@ -140,11 +140,11 @@ def _shared_start(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 def fold(name: str) -> str:
-    """Windows ignores case, and macOS stores accents apart from their letters."""
+    """Normalises a name, since Windows ignores case and macOS stores accents apart from their letters."""
     return unicodedata.normalize("NFKC", name).casefold()
 
 
 @lru_cache(maxsize=4096)
 def _place(folder: Path) -> tuple[str, ...]:
-    """The same for a folder of images and the folder of their labels."""
+    """Returns a key that is the same for a folder of images and the folder of their labels."""
     return tuple(part for part in map(fold, folder.parts) if part not in LAYOUT_WORDS)

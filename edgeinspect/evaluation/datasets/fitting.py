@@ -17,7 +17,7 @@ _REVERSED = {5: (False, False), 6: (True, False), 7: (True, True), 8: (False, Tr
 
 
 def fit_to_image(path: Path, sheet: Sheet | None, class_ids: dict[str, int], shown: str, notes: Notes) -> LabelledImage:
-    """Raises ImageError for an image that must be left out."""
+    """Fits a sheet's labels to its image. It raises ImageError for an image that must be left out."""
     header = read_header(path)
     if sheet and sheet.unusable:
         raise ImageError(f"{shown} {sheet.unusable}")
@@ -55,7 +55,7 @@ def fit_to_image(path: Path, sheet: Sheet | None, class_ids: dict[str, int], sho
 
 
 def _in_pixels(corners: np.ndarray, sheet: Sheet, header: Header, shown: str, notes: Notes) -> np.ndarray:
-    """The sheet's points in pixels of the upright image."""
+    """Converts the sheet's points to pixels of the upright image."""
     if sheet.in_fractions:
         corners = corners * header.size
     elif sheet.size and min(sheet.size) > 0 and sheet.size != header.size:

@@ -1,4 +1,4 @@
-"""What the names of a picture's folders, and its tags, say about whether it is good or bad."""
+"""Reads from a picture's folder names and tags whether it is good or bad."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT
 from edgeinspect.evaluation.datasets.splitting import LAYOUT_WORDS, SPLIT_NAMES
 
 TO_LABEL = "to-label"
-"""The folder in which `records --dataset` puts bad parts that the model missed."""
+"""`records --dataset` puts the bad parts that the model missed in this folder."""
 
 _GOOD = {"good", "ok", "okay", "pass", "passed", "normal", "accept", "accepted", "io", "gut", "良品", "合格", "양품"}
 _BAD = {
@@ -34,7 +34,7 @@ def _words(name: str) -> frozenset[str]:
 
 
 def says(name: str) -> Literal["good", "bad"] | None:
-    """Whether a name such as `OK`, `NG_line2`, `not ok` or `defect-free` means good parts or bad ones."""
+    """Returns whether a name such as `OK`, `NG_line2`, `not ok` or `defect-free` means good parts or bad ones."""
     words = _words(name)
     good = bool(words & _GOOD)
     bad = name == TO_LABEL or bool(words & _BAD) or bool(words & _BAD_ALONE and words <= _BAD_ALONE | _NEGATIONS)
@@ -44,7 +44,7 @@ def says(name: str) -> Literal["good", "bad"] | None:
 
 
 def class_among(folders: Iterable[str]) -> str | None:
-    """The first of these folder names that can be a defect's class."""
+    """Returns the first of these folder names that can be a defect's class."""
     named = (name for name in folders if name.casefold() not in _FILLERS and name.strip())
     return next((" ".join(os.fsencode(name).decode(errors="replace").split()) for name in named), None)
 
@@ -62,14 +62,14 @@ class FolderNames:
         self._known: dict[tuple[Path, bool], str | None] = {}
 
     def defect_class(self, image: Path, has_labels: bool) -> str | None:
-        """The class of a picture that its folder calls bad, or None."""
+        """Returns the class of a picture that its folder calls bad, or None."""
         key = image.parent, has_labels
         if key not in self._known:
             self._known[key] = self._defect_class(*key)
         return self._known[key]
 
     def tagged_class(self, tags: Sequence[str]) -> str | None:
-        """The class of a picture that a labelling tool's tag calls bad, or None."""
+        """Returns the class of a picture that a labelling tool's tag calls bad, or None."""
         named = (tag for tag in tags if plain(tag) in self._classes and not says(tag))
         return next(named, None) or (UNNAMED_DEFECT if "bad" in map(says, tags) else None)
 
@@ -77,7 +77,7 @@ class FolderNames:
         in_good = False
         for above in self._above(folder):
             in_good |= _is_good(above)
-            if says(above.name) == "bad" and self._condemns(above, in_good, has_labels):
+            if says(above.name) == "bad" and self._marks_as_bad(above, in_good, has_labels):
                 return class_among(folder.relative_to(above).parts) or UNNAMED_DEFECT
         for above in () if has_labels or in_good else self._above(folder):
             # MVTec's layout has `good` beside a folder for each class.
@@ -87,8 +87,8 @@ class FolderNames:
                 return class_among([above.name])
         return None
 
-    def _condemns(self, folder: Path, in_good: bool, has_labels: bool) -> bool:
-        """Whether a folder with a bad name makes a picture bad. `in_good` says that a folder between is named good."""
+    def _marks_as_bad(self, folder: Path, in_good: bool, has_labels: bool) -> bool:
+        """Returns whether a folder's bad name makes a picture bad. `in_good` says that one between is named good."""
         words = _words(folder.name)
         if folder.name == TO_LABEL:
             return True
@@ -99,7 +99,7 @@ class FolderNames:
         return not in_good and (words <= _BAD | _GOOD | _NEGATIONS or holds_them_itself)
 
     def _above(self, folder: Path) -> list[Path]:
-        """The folder and its parents, as far up as the data set's own."""
+        """Returns the folder and its parents, as far up as the data set's own."""
         top = self._root.parent if self._root.name.casefold() in LAYOUT_WORDS else self._root
         return [folder, *(above for above in folder.parents if above.is_relative_to(top))]
 

@@ -1,4 +1,4 @@
-"""An image's size, without decoding it."""
+"""Reads an image's size without decoding it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +13,9 @@ from edgeinspect.system.images import is_tiff
 @dataclass(frozen=True)
 class Header:
     size: tuple[int, int]
-    """(width, height) once upright."""
+    """The size is (width, height) once the image is upright."""
     orientation: int
-    """EXIF's: from 5 to 8 the stored pixels lie on their side."""
+    """This is the EXIF orientation. From 5 to 8, the stored pixels are turned on their side."""
 
 
 def read_header(path: Path) -> Header:

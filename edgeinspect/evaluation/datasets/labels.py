@@ -1,4 +1,4 @@
-"""One image's labels: as a file states them, and once checked against the image."""
+"""Holds one image's labels: as a file states them, and once they are checked against the image."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,26 +9,26 @@ import numpy as np
 
 Box = tuple[float, float, float, float]
 UNNAMED_DEFECT = "defect"
-"""The class of a defect that no label or folder names."""
+"""This is the class of a defect that no label or folder names."""
 
 
 @dataclass(frozen=True, eq=False)
 class LabelledImage:
-    """A picture with its labels. With no boxes and no `unboxed_class`, it shows a good part."""
+    """Holds a picture's labels. With no boxes and no `unboxed_class`, it shows a good part."""
 
     path: Path
     size: tuple[int, int]
-    """(width, height), upright as `read_picture` gives it."""
+    """The size is (width, height), upright as `read_picture` gives it."""
     xyxy: np.ndarray
-    """(n, 4) float32 pixels, inside the image."""
+    """The boxes are (n, 4) float32 pixels, inside the image."""
     class_ids: np.ndarray
-    """(n,) int64"""
+    """The boxes' classes are (n,) int64."""
     outlines: Mapping[int, np.ndarray] = field(default_factory=dict)
-    """(k, 2) float32 pixels, by the number of the box, where a mask or a polygon gives the defect's outline."""
+    """Each outline is (k, 2) float32 pixels from a mask or a polygon, keyed by the number of its box."""
     masks: tuple[Path, ...] = ()
-    """The mask files that the boxes came from."""
+    """The boxes came from these mask files."""
     unboxed_class: str | None = None
-    """The class of a picture that is known to be bad, though no box says where."""
+    """This is the class of a picture that is known to be bad, though no box says where."""
 
     @property
     def bad(self) -> bool:
@@ -37,31 +37,31 @@ class LabelledImage:
 
 @dataclass
 class Sheet:
-    """What a label file says about one image, in any format."""
+    """A sheet holds what a label file, in any format, says about one image."""
 
     source: Path
     image_names: tuple[str, ...]
-    """Names or paths that the image may have, likeliest first."""
+    """The image may have any of these names or paths. The likeliest comes first."""
     size: tuple[float, float] | None = None
-    """The size of the image that was labelled, where the file says."""
+    """This is the size of the image that was labelled, where the file gives it."""
     in_fractions: bool = False
     """Boxes are fractions of the image's width and height, not pixels."""
     classes: Sequence[str] = ()
-    """The class list that the file declares."""
+    """The file declares this class list."""
     split: str | None = None
     unusable: str | None = None
-    """Why the image is neither labelled nor known to be good."""
+    """This says why the image is neither labelled nor known to be good."""
     unboxed: str | None = None
-    """Why the image is bad but its boxes do not mark every defect."""
+    """This says why the image is bad but its boxes do not mark every defect."""
     tags: list[str] = field(default_factory=list)
-    """Labels of the image as a whole."""
+    """These label the image as a whole."""
     masks: tuple[Path, ...] = ()
     labels: list[str] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)
     outlines: dict[int, np.ndarray] = field(default_factory=dict)
-    """Points in the boxes' units, by the number of the box."""
+    """Each outline is in the boxes' units, keyed by the number of its box."""
     degrees: dict[int, float] = field(default_factory=dict)
-    """The angles of boxes that can be turned only once the image's proportions are known."""
+    """These are the angles of boxes that can be turned only once the image's proportions are known."""
 
     @property
     def bad(self) -> bool:
@@ -83,7 +83,7 @@ class Sheet:
 
 
 def number(text: str | float) -> float:
-    """A finite number. Labelling tools write a decimal comma where Windows is set to one."""
+    """Parses a finite number. Labelling tools write a decimal comma where Windows is set to one."""
     try:
         value = float(text.replace(",", ".") if isinstance(text, str) else text)
     except (ValueError, TypeError, OverflowError):
@@ -98,7 +98,7 @@ def box_around(xs: Sequence[float], ys: Sequence[float]) -> Box:
 
 
 def turned(box: Box, degrees: float, pivot: tuple[float, float] | None = None) -> Box:
-    """The upright box around `box` once it is turned clockwise about `pivot`, or else about its centre."""
+    """Returns the upright box around `box` once it is turned clockwise about `pivot`, or else about its centre."""
     if not degrees:
         return box
     pivot = pivot or ((box[0] + box[2]) / 2, (box[1] + box[3]) / 2)

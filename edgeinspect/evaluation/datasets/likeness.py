@@ -25,7 +25,7 @@ _BAND = np.hypot(np.fft.fftfreq(DETAIL_SIDE), np.fft.fftfreq(DETAIL_SIDE)[:, Non
 
 
 def part_numbers(paths: Sequence[Path]) -> np.ndarray:
-    """A number for each picture, the same for shots of one part. It is the place of the part's first picture."""
+    """Gives each picture a number that is the same for shots of one part: the index of the part's first picture."""
     return _part_numbers(tuple((path, path.stat().st_mtime_ns) for path in paths)).copy()
 
 
@@ -55,7 +55,7 @@ def _grey(path: Path) -> np.ndarray | None:
 
 
 def _describe(grey: np.ndarray | None, step: int) -> tuple[np.ndarray, np.ndarray]:
-    """The phases of the detail in the picture's middle, and the speckle of its spectrum, which no shift changes."""
+    """Returns the phases of the detail in the picture's middle, and its spectrum's speckle, which no shift changes."""
     if grey is None:
         grey = np.zeros((1, 1), np.uint8)
     size = np.maximum(np.array(grey.shape[::-1]) // step, 1)
@@ -72,7 +72,7 @@ def _describe(grey: np.ndarray | None, step: int) -> tuple[np.ndarray, np.ndarra
 
 
 def _nearest(speckles: np.ndarray) -> np.ndarray:
-    """(pictures, neighbours), without the picture itself."""
+    """Returns each picture's nearest neighbours as (pictures, neighbours), without the picture itself."""
     speckles = speckles - speckles.mean(0)
     speckles /= np.linalg.norm(speckles, axis=1, keepdims=True) + 1e-6
     rows = []
@@ -84,7 +84,7 @@ def _nearest(speckles: np.ndarray) -> np.ndarray:
 
 
 def _matches(phases: Sequence[np.ndarray], neighbours: np.ndarray) -> np.ndarray:
-    """The peak of the phase correlation of each picture with each of its neighbours."""
+    """Returns the peak of the phase correlation of each picture with each of its neighbours."""
 
     @lru_cache(maxsize=2048)
     def spectrum(index: int) -> np.ndarray:

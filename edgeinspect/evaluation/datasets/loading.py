@@ -1,4 +1,4 @@
-"""From one path to a data set: find the files, read them, and pair labels with images."""
+"""Loads a data set from one path: it finds the files, reads them, and pairs labels with images."""
 
 import os
 from collections import defaultdict
@@ -16,22 +16,22 @@ from edgeinspect.evaluation.datasets.fitting import fit_to_image
 from edgeinspect.evaluation.datasets.folder_names import TO_LABEL, FolderNames, class_among, says
 from edgeinspect.evaluation.datasets.formats import masks as mask_files
 from edgeinspect.evaluation.datasets.formats import read_sheets
-from edgeinspect.evaluation.datasets.formats.data_yaml import Description, find_description, listed_splits
+from edgeinspect.evaluation.datasets.formats.data_yaml import DataYaml, find_description, listed_splits
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT, LabelledImage, Sheet
 from edgeinspect.evaluation.datasets.splitting import LAYOUT_WORDS, split_named
 from edgeinspect.system.images import is_image, natural_key
 
 _Sheets = dict[Path, tuple[str, Sheet]]
-"""Each image's labels, with the name of their format."""
+"""This maps each image to the name of its label format and its labels."""
 
 
 def load_together(first: Path, *more: Path) -> Dataset:
-    """Further sets add to the training split of the first."""
+    """Loads several data sets. The further ones add to the training split of the first."""
     return reduce(Dataset.with_more, map(load_dataset, (first, *more)))
 
 
 def load_dataset(path: Path | str) -> Dataset:
-    """Read a folder, a data.yaml, or one COCO, CVAT or Label Studio file with its images near it."""
+    """Reads a folder, a data.yaml, or one COCO, CVAT or Label Studio file with its images near it."""
     path = Path(os.path.abspath(path))  # noqa: PTH100 (resolve() would follow links away from the labels)
     if not path.exists():
         raise DataError(f"{path} does not exist. Give the folder that holds the images and their labels.")
@@ -78,7 +78,7 @@ def load_dataset(path: Path | str) -> Dataset:
 
 
 def load_folders(good: Path | str, bad: Path | str | None = None, masks: Path | str | None = None) -> Dataset:
-    """Read folders of good pictures, of bad ones and of the bad ones' masks, whatever the folders are called.
+    """Reads folders of good pictures, of bad ones and of the bad ones' masks, whatever the folders are called.
 
     Subfolders of `bad` name classes, and label files beside its pictures count. The bad pictures that lack boxes are
     among the images, as after `Dataset.with_unboxed`.
@@ -119,7 +119,7 @@ def load_folders(good: Path | str, bad: Path | str | None = None, masks: Path | 
 
 
 def _files_of(folder: Path, named: Sequence[Path]) -> list[Path]:
-    """The files under a folder, bar those of another named folder that lies inside it."""
+    """Lists the files under a folder, except those of another named folder inside it."""
     inner = [other for other in named if other != folder and other.is_relative_to(folder)]
     return [file for file in list_files([folder]) if not any(map(file.is_relative_to, inner))]
 
@@ -132,7 +132,7 @@ def _read_masks(
     notes: Notes,
     mask_root: Path | None = None,
 ) -> _Sheets:
-    """The labels that masks give to the images for which no label file has boxes."""
+    """Returns the labels that masks give to the images for which no label file has boxes."""
     found = {}
     for image, own in mask_files.pair(masks, images, notes).items() if masks else ():
         if image not in sheets or not sheets[image][1].boxes:
@@ -181,9 +181,9 @@ def _assemble(
 
 
 def _find_files(
-    root: Path, description: Description | None, notes: Notes
+    root: Path, description: DataYaml | None, notes: Notes
 ) -> tuple[list[Path], list[Path], dict[Path, str]]:
-    """Images, the other files, and the split of each image that a data.yaml or a list of names places."""
+    """Returns the images, the other files, and the split of each image that a data.yaml or a list names."""
     described = description.images(notes) if description else {}
     # Other commands pass over the parts that wait for their boxes, so their folder has to be named.
     waiting = [root / TO_LABEL] if (root / TO_LABEL).is_dir() else []
@@ -203,7 +203,7 @@ def _find_files(
 
 
 def _pair(sheets: list[tuple[str, Sheet]], index: ImageIndex, root: Path, notes: Notes) -> _Sheets:
-    """Each image's sheet and its format. Of two, one with a defect wins, then the format, then the nearer file."""
+    """Pairs images with sheets. Of two sheets, one with a defect wins, then the format, then the nearer file."""
     paired: _Sheets = {}
     for format_name, sheet in sheets:
         image = index.find(sheet)
@@ -228,5 +228,5 @@ def _nearness(source: Path, image: Path) -> tuple[bool, int]:
 
 
 def _own_split(root: Path) -> str | None:
-    """The split that the folder itself is, as in `--data neu-det/val` or `--data neu-det/val/images`."""
+    """Returns the split that the folder itself is, as in `--data neu-det/val` or `--data neu-det/val/images`."""
     return split_named([root.parent.name if root.name.lower() in LAYOUT_WORDS else root.name])

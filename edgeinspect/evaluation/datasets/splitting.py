@@ -1,4 +1,4 @@
-"""Which split a path names, and a stable split for data that has none."""
+"""Finds the split that a path names, and makes a stable split for data that has none."""
 
 import hashlib
 import re
@@ -24,7 +24,7 @@ LAYOUT_WORDS = frozenset(
 
 
 def split_named(parts: Sequence[str]) -> str | None:
-    """The split that the outermost of these names stands for: valid, Train, train2017 or instances_val.json."""
+    """Returns the split that the outermost of these names means: valid, Train, train2017 or instances_val.json."""
     for part in parts:
         words = [word for word in re.findall(r"[^\W\d_]+", part.lower()) if word not in LAYOUT_WORDS]
         if len(words) == 1 and words[0] in SPLIT_NAMES:
@@ -33,7 +33,7 @@ def split_named(parts: Sequence[str]) -> str | None:
 
 
 def duplicate_groups(images: Sequence[LabelledImage]) -> list[list[LabelledImage]]:
-    """Each image in one group, with the files of equal content and Roboflow's augmented copies of its original."""
+    """Groups each image with the files of equal content, and with Roboflow's augmented copies of its original."""
     # Cheap tests go first. Uncompressed frames all have one length, and reading them whole would take minutes.
     groups = [list(images)] if images else []
     for key in (_length, _middle, _digest):
@@ -47,7 +47,7 @@ def duplicate_groups(images: Sequence[LabelledImage]) -> list[list[LabelledImage
 
 
 def part_groups(images: Sequence[LabelledImage]) -> list[list[LabelledImage]]:
-    """Each image in one group, with its copies and the other shots of the same part."""
+    """Groups each image with its copies and the other shots of the same part."""
     copies, parts = duplicate_groups(images), defaultdict(list)
     for group, number in zip(copies, part_numbers([group[0].path for group in copies]), strict=True):
         parts[number] += group
@@ -69,7 +69,7 @@ def _digest(path: Path) -> bytes:
 
 
 def hold_out(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:
-    """Train and val, by whole parts. File names decide, so images stay where they are when the set grows or moves."""
+    """Splits whole parts into train and val. File names decide, so an image keeps its split when the set grows."""
     groups = sorted(part_groups(images), key=_lot)
     in_val = [_lot(group) < VAL_SHARE for group in groups]
     groups_of_class = defaultdict(list)

@@ -31,7 +31,7 @@ class YoloWriter:
     def add(
         self, name: str, image: np.ndarray | Path, xyxy: np.ndarray, class_ids: np.ndarray, split: str | None = None
     ) -> Path:
-        """Store BGR or grey pixels, or a copy of an image file, under the stem `name`. Returns the image's path."""
+        """Stores BGR or grey pixels, or a copy of an image file, under the stem `name`. Returns the image's path."""
         suffix = image.suffix if isinstance(image, Path) else self._suffix
         path = self._folder / "images" / (split or "") / f"{name}{suffix}"
         labels = self._folder / "labels" / (split or "") / f"{name}.txt"

@@ -1,1 +1,1 @@
-"""Signals on wires: GPIO lines and the camera's own outputs."""
+"""This package drives and reads wired signals: GPIO lines and the camera's own outputs."""

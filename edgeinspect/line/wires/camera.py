@@ -1,4 +1,4 @@
-"""The first camera's own output lines."""
+"""Drives the first camera's own output lines."""
 
 from collections.abc import Mapping
 
@@ -18,4 +18,4 @@ class CameraLines:
             self._station.set_camera_output(self._wires[name].line, active)
 
     def close(self) -> None:
-        """The station owns the camera."""
+        """Does nothing, since the station closes the camera."""

@@ -17,7 +17,7 @@ DRAIN_S = 2.0
 """At a stop, parts in flight get their pulses for this long."""
 RETRY_S = 0.2
 STUCK_S = 1.0
-_MOST_PARTS_NAMED = 20
+_MAX_PARTS_NAMED = 20
 _REMEDY = "Keep part.deadline_ms below the gate's delay, and pulse_ms below half the time between parts."
 
 
@@ -25,7 +25,7 @@ class Lines(Protocol):
     def open(self, station: StationControl) -> None: ...
 
     def set(self, levels: Mapping[str, bool]) -> None:
-        """Levels by the outputs' names in the config. It may block."""
+        """Sets the levels, which are keyed by the outputs' names in the config. It may block."""
 
     def close(self) -> None: ...
 
@@ -46,12 +46,12 @@ class WireDriver(Listener):
         self._heartbeat = 0
         self._heartbeat_level = False
         self._stop_by: float | None = None
-        self._shown: dict[str, bool] = {}
+        self._written_levels: dict[str, bool] = {}
         self._writing_since: float | None = None
         self._failed = False
         self._warned_of_a_miss = False
         self._missed_rejects: list[int] = []
-        """The parts that the standing fault is about."""
+        """The latched fault names these parts."""
         self._set_idle_lines = False
 
     def start(self, station: StationControl) -> None:
@@ -96,15 +96,15 @@ class WireDriver(Listener):
     def _drive(self) -> None:
         try:
             while (levels := self._next_levels()) is not None:
-                self._show(levels)
-                self._report_missed(accept_served=self._shown.get("accept", False))
+                self._write_levels(levels)
+                self._report_missed(accept_served=self._written_levels.get("accept", False))
         finally:
             with suppress(OSError, EdgeInspectError):
                 self._lines.set(self._all_off)
             self._lines.close()
 
     def _next_levels(self) -> dict[str, bool] | None:
-        """Waits until there are new levels to show, or missed parts to report. None once it is time to stop."""
+        """Waits until there are new levels to set, or missed parts to report. Returns None when it is time to stop."""
         with self._changed:
             if self._failed:
                 self._changed.wait(RETRY_S)
@@ -117,25 +117,25 @@ class WireDriver(Listener):
                 levels = {name: levels.get(name, name in active) for name in self._all_off}
                 if self._set_idle_lines:
                     self._set_idle_lines = False
-                    self._shown = {name: level for name, level in self._shown.items() if level}
-                if self._gates.has_missed or self._failed or levels != self._shown:
+                    self._written_levels = {name: level for name, level in self._written_levels.items() if level}
+                if self._gates.has_missed or self._failed or levels != self._written_levels:
                     return levels
                 self._gates.confirm(now, self._encoder_count)
                 self._changed.wait(min(self._gates.next_time(now) - now, RETRY_S))
 
-    def _show(self, levels: dict[str, bool]) -> None:
+    def _write_levels(self, levels: dict[str, bool]) -> None:
         self._writing_since = time.perf_counter()
         try:
-            self._lines.set({name: level for name, level in levels.items() if level != self._shown.get(name)})
+            self._lines.set({name: level for name, level in levels.items() if level != self._written_levels.get(name)})
         except Exception as error:  # Whatever breaks, Ready must fall.
-            self._shown = {}
+            self._written_levels = {}
             with self._changed:
                 self._gates.cut_pulses()  # A pulse that could not start on time must not start late.
             self._fail(str(error))
             return
         finally:
             self._writing_since = None
-        self._shown = levels
+        self._written_levels = levels
         with self._changed:
             self._gates.confirm(time.perf_counter(), self._encoder_count)
         if self._failed:
@@ -150,7 +150,7 @@ class WireDriver(Listener):
             self._station.raise_fault(Fault(f"{self._section}_failed", message, "Run `edgeinspect doctor`."))
 
     def _report_missed(self, *, accept_served: bool = False) -> None:
-        """A missed reject may have left with the good parts. A missed accept only loses a good part."""
+        """Latches a fault for a missed reject, which may be among the good parts. A missed accept only warns."""
         with self._changed:
             missed = self._gates.take_missed()
         if not (missed or (accept_served and self._warned_of_a_miss)):
@@ -173,11 +173,11 @@ class WireDriver(Listener):
         self._warned_of_a_miss = bool(parts)
 
     def _latch(self, code: str, part: int, gate: str) -> None:
-        """Each call words the fault anew, which gives each part its own event in the journal."""
+        """Latches the fault with a new message, which gives each missed part its own event in the journal."""
         message, earlier = f"Part {part} passed the gate '{gate}' without its pulse.", self._missed_rejects
         if earlier:
-            more = len(earlier) - _MOST_PARTS_NAMED
-            named = ", ".join(map(str, earlier[:_MOST_PARTS_NAMED])) + (f" and {more} more" if more > 0 else "")
+            more = len(earlier) - _MAX_PARTS_NAMED
+            named = ", ".join(map(str, earlier[:_MAX_PARTS_NAMED])) + (f" and {more} more" if more > 0 else "")
             message += f" Missed before it: {named}."
         earlier.append(part)
         self._station.raise_fault(Fault(code, message, f"Take these parts out, then reset. {_REMEDY}", latched=True))

@@ -1,4 +1,4 @@
-"""Which gates are open, with several parts in flight. It has no I/O, threads or clock."""
+"""Decides which gates are open, with several parts in flight. It has no I/O, threads or clock."""
 
 import math
 from collections import deque
@@ -18,8 +18,8 @@ class _Pulse:
     part: int
     gate: str
     due: float
-    """In encoder counts or in seconds, as its gate has it."""
-    last_chance: float
+    """This is in encoder counts if the gate's delay is, and otherwise in seconds."""
+    deadline: float
 
 
 class GateQueue:
@@ -57,46 +57,46 @@ class GateQueue:
             lane.append(_Pulse(result.part, name, due, due + gate.tolerance_ms / 1000))
 
     def advance(self, now: float, encoder_count: int) -> set[str]:
-        """The gates that are open now."""
+        """Starts and ends the pulses that are due, and returns the gates that are open now."""
         self._under_way = {pulse: end for pulse, end in self._under_way.items() if now < end}
         for name, until in list(self._open_until.items()):
             if now >= until:
                 del self._open_until[name]
                 self._lane_free_at[self._lane(name)] = now + min(self._gates[name].pulse_ms / 1000, MAX_GAP_S)
         for lane in self._lanes.values():
-            while lane and self._settle(lane[0], now, encoder_count):
+            while lane and self._fire_or_miss(lane[0], now, encoder_count):
                 lane.popleft()
         return set(self._open_until)
 
     def confirm(self, now: float, encoder_count: int) -> None:
-        """The lines show what `advance` last gave. A pulse that reached its line too late has missed its part."""
+        """Notes that the lines are set as `advance` last said. A pulse that was set too late has missed its part."""
         for pulse in self._unconfirmed:
-            if self._position(pulse, now, encoder_count) > pulse.last_chance:
+            if self._position(pulse, now, encoder_count) > pulse.deadline:
                 self._missed.append((pulse.part, pulse.gate))
                 self._under_way.pop(pulse, None)
         self._unconfirmed.clear()
 
     def cut_pulses(self) -> None:
-        """The lines have failed. The open pulses count as missed, and end at the next `advance`."""
+        """Counts the open pulses as missed after the lines have failed. They end at the next `advance`."""
         self._missed += [(pulse.part, pulse.gate) for pulse in self._under_way]
         self._under_way.clear()
         self._unconfirmed.clear()
         self._open_until = dict.fromkeys(self._open_until, -math.inf)
 
     def give_up(self) -> None:
-        """The lines will be driven no more, so every pulse that is not over is missed."""
+        """Counts every unfinished pulse as missed, when the lines are no longer driven."""
         self.cut_pulses()
         for lane in self._lanes.values():
             self._missed += [(pulse.part, pulse.gate) for pulse in lane]
             lane.clear()
 
     def take_missed(self) -> list[tuple[int, str]]:
-        """The parts that got no pulse since the last call, each with its gate."""
+        """Returns the parts that got no pulse since the last call, each with its gate."""
         missed, self._missed = self._missed, []
         return missed
 
     def next_time(self, now: float) -> float:
-        """When `advance` next has something to do, encoder counts aside."""
+        """Returns the time at which `advance` next has something to do, not counting the encoder."""
         times = [*self._open_until.values()]
         for name, lane in self._lanes.items():
             if lane:
@@ -104,10 +104,10 @@ class GateQueue:
                 times += [time for time in waits if time > now]
         return min(times, default=math.inf)
 
-    def _settle(self, pulse: _Pulse, now: float, encoder_count: int) -> bool:
-        """Fire the pulse or give it up. False if it must wait."""
+    def _fire_or_miss(self, pulse: _Pulse, now: float, encoder_count: int) -> bool:
+        """Fires the pulse, or counts it as missed. Returns False if it must wait."""
         position = self._position(pulse, now, encoder_count)
-        if position > pulse.last_chance:
+        if position > pulse.deadline:
             self._missed.append((pulse.part, pulse.gate))
             return True
         if position < pulse.due or (self._needs_an_edge(pulse.gate) and not self._is_free(self._lane(pulse.gate), now)):
@@ -120,7 +120,7 @@ class GateQueue:
         return encoder_count if self._gates[pulse.gate].delay_counts else now
 
     def _needs_an_edge(self, name: str) -> bool:
-        """A flap down the line may stay open for two rejects in a row. Whatever counts pulses needs one each."""
+        """Returns True if each part needs its own pulse. A delayed reject flap may stay open for two parts in a row."""
         return name == "accept" or not _is_delayed(self._gates[name])
 
     def _is_free(self, lane: str, now: float) -> bool:

@@ -1,4 +1,4 @@
-"""A station's GPIO outputs and inputs."""
+"""Drives a station's GPIO outputs, and reads its inputs."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -42,7 +42,7 @@ class GpioLines:
 
 
 class GpioInputs(Listener):
-    """The trigger and the encoder, each on a thread of its own."""
+    """Watches the trigger and the encoder, each on a thread of its own."""
 
     drives_line = True
 

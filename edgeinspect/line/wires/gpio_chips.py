@@ -1,4 +1,4 @@
-"""GPIO lines through gpiod 2, found by chip label or line name, since a kernel update renumbers the chips."""
+"""Opens GPIO lines with gpiod 2. They are found by chip label or line name, since a kernel update renumbers chips."""
 
 import errno
 from collections.abc import Mapping, Sequence
@@ -24,7 +24,7 @@ class Chip:
     label: str
     line_names: tuple[str, ...]
     holders: Mapping[int, str] = field(default_factory=dict)
-    """Who has each line that is in use, by its offset."""
+    """This names the holder of each line that is in use, by its offset."""
 
 
 def list_chips() -> list[Chip]:
@@ -67,7 +67,7 @@ def find_line(chips: Sequence[Chip], label: str | None, line: str) -> tuple[Chip
 
 
 def check_pull(chip: Chip, name: str, wire: Wire) -> None:
-    """A Jetson's kernel takes a bias without complaint and ignores it, so the input would float."""
+    """Refuses a pull on a Jetson, whose kernel accepts the setting and ignores it, so that the input would float."""
     if isinstance(wire, InputWire) and wire.pull and chip.label.startswith("tegra"):
         raise EdgeInspectError(
             f"line.gpio.{name} has `pull: {wire.pull}`, which a Jetson ignores. "
@@ -76,7 +76,7 @@ def check_pull(chip: Chip, name: str, wire: Wire) -> None:
 
 
 def claim(chips: Sequence[Chip], config: GpioConfig, name: str) -> gpiod.LineRequest:
-    """An output starts inactive."""
+    """Requests the line for one wire. An output starts inactive."""
     wire = config.wires[name]
     chip, offset = find_line(chips, config.chip, wire.line)
     check_pull(chip, name, wire)
@@ -94,7 +94,7 @@ def set_level(request: gpiod.LineRequest, active: bool) -> None:
 
 
 def edges_so_far(request: gpiod.LineRequest, counted: int, timeout_s: float) -> int:
-    """The kernel numbers a line's edges, so none goes uncounted even when its buffer overflows."""
+    """Returns the total of edges. The kernel numbers them, so none is lost even when its buffer overflows."""
     if not request.wait_edge_events(timeout_s):
         return counted
     # The kernel's number wraps round; the count does not.
@@ -102,7 +102,7 @@ def edges_so_far(request: gpiod.LineRequest, counted: int, timeout_s: float) -> 
 
 
 def make_safe(config: GpioConfig) -> None:
-    """Turn off every output that can be reached, whatever is wrong with the others."""
+    """Turns off every output that can be reached, whatever is wrong with the others."""
     chips, problems = list_chips(), []
     for name in config.outputs:
         try:

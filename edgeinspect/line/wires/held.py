@@ -21,6 +21,6 @@ def read_held(section: str, kind: type[Wires]) -> Wires | None:
 
 
 def _note_path(section: str) -> Path | None:
-    """systemd empties this folder after ExecStopPost, so a note never outlives its run."""
+    """Returns a path in the runtime folder, which systemd empties after ExecStopPost, so no note outlives its run."""
     folder = os.environ.get("RUNTIME_DIRECTORY")
     return Path(folder, f"held-{section}.json") if folder else None

@@ -1,4 +1,4 @@
-"""Watts, joules a part and carbon, from the device's own sensor or from declared figures."""
+"""Reports watts, joules a part and carbon, from the device's own sensor or from declared figures."""
 
 from edgeinspect.records.energy.meter import EnergyMeter
 from edgeinspect.records.energy.report import EnergyReport

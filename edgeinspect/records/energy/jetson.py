@@ -1,4 +1,4 @@
-"""A Jetson's power monitors, read from sysfs."""
+"""Reads a Jetson's power monitors from sysfs."""
 
 from collections.abc import Callable, Iterator
 from functools import partial

@@ -13,7 +13,7 @@ from edgeinspect.core.status import Listener, StationControl
 from edgeinspect.records.energy.report import EnergyReport
 from edgeinspect.records.energy.sensor import Sensor, SensorError
 from edgeinspect.records.energy.sensors import find_sensor
-from edgeinspect.system.priority import wait_in_line
+from edgeinspect.system.priority import use_batch_scheduling
 
 SAMPLE_EVERY_S = 0.5
 SETTLES_IN_S = 2.0
@@ -23,8 +23,8 @@ MEASURED_ABOVE_FRACTION = 0.9
 
 
 @dataclass(frozen=True, slots=True)
-class Mark:
-    """The meter's running totals at one moment."""
+class MeterReading:
+    """A reading holds the meter's running totals at one moment."""
 
     at: float
     sampled_j: float = 0.0
@@ -40,7 +40,7 @@ class EnergyMeter(Listener):
         self._root = root
         self._sensor: Sensor | None = None
         self._why_no_sensor = "this device has no power sensor. For an estimate, give energy.declared_w."
-        self._first = self._latest = Mark(time.perf_counter())
+        self._first = self._latest = MeterReading(time.perf_counter())
         self._idle_readings_w: deque[float] = deque(maxlen=120)
         self._sampling = threading.Lock()
         self._closed = threading.Event()
@@ -54,7 +54,7 @@ class EnergyMeter(Listener):
         if choice == "none" or search.problems:
             self._why_no_sensor = " ".join(search.problems) or "energy.sensor is none."
         self._sensor = search.sensor
-        self._first = self._latest = Mark(time.perf_counter(), watts=search.watts)
+        self._first = self._latest = MeterReading(time.perf_counter(), watts=search.watts)
         if self._sensor:
             threading.Thread(target=self._keep_sampling, args=(station,), name="energy", daemon=True).start()
 
@@ -63,7 +63,7 @@ class EnergyMeter(Listener):
         self.mark()
         self._closed.set()
 
-    def mark(self) -> Mark:
+    def mark(self) -> MeterReading:
         """Takes a reading, from which a later report can count."""
         with self._sampling:
             if not self._closed.is_set():
@@ -71,22 +71,22 @@ class EnergyMeter(Listener):
             return self._latest
 
     def measure_idle(self, seconds: float = 2.0) -> None:
-        """Call it while nothing works. Without a sensor it returns at once."""
+        """Measures the idle power, so call it while nothing else runs. Without a sensor it returns at once."""
         if self._sensor is None:
             return
         for _ in range(max(round(seconds / SAMPLE_EVERY_S), 1)):
             time.sleep(min(seconds, SAMPLE_EVERY_S))
             self._note_idle(self.mark())
 
-    def report(self, parts: int, since: Mark | None = None) -> EnergyReport:
-        """From the start, or a mark, to a reading taken now."""
+    def report(self, parts: int, since: MeterReading | None = None) -> EnergyReport:
+        """Reports the energy from the start, or from `since`, to a reading taken now."""
         return self._report(parts, since or self._first, self.mark())
 
     def latest_report(self, parts: int) -> EnergyReport:
-        """From the start to the last reading. It never waits for the sensor."""
+        """Reports the energy from the start to the last reading. It never waits for the sensor."""
         return self._report(parts, self._first, self._latest if self._sensor else self.mark())
 
-    def _sample_after(self, last: Mark) -> Mark:
+    def _sample_after(self, last: MeterReading) -> MeterReading:
         try:
             watts = self._sensor.read_w() if self._sensor else None
         except (SensorError, OSError, ValueError):
@@ -95,10 +95,10 @@ class EnergyMeter(Listener):
         if watts is None or last.watts is None:
             return replace(last, at=now, watts=watts)
         seconds = now - last.at
-        return Mark(now, last.sampled_j + watts * seconds, last.sampled_s + seconds, watts)
+        return MeterReading(now, last.sampled_j + watts * seconds, last.sampled_s + seconds, watts)
 
     def _keep_sampling(self, station: StationControl | None) -> None:
-        wait_in_line()
+        use_batch_scheduling()
         parts_before, busy_at = 0, time.perf_counter()
         while not self._closed.wait(SAMPLE_EVERY_S):
             mark = self.mark()
@@ -111,11 +111,11 @@ class EnergyMeter(Listener):
             elif mark.at - busy_at > SETTLES_IN_S:
                 self._note_idle(mark)
 
-    def _note_idle(self, mark: Mark) -> None:
+    def _note_idle(self, mark: MeterReading) -> None:
         if mark.watts is not None:
             self._idle_readings_w.append(mark.watts)
 
-    def _report(self, parts: int, first: Mark, last: Mark) -> EnergyReport:
+    def _report(self, parts: int, first: MeterReading, last: MeterReading) -> EnergyReport:
         config, sensor = self._config, self._sensor
         seconds, sampled_s = last.at - first.at, last.sampled_s - first.sampled_s
         if sensor is None and config.declared_w is None:

@@ -1,4 +1,4 @@
-"""NVIDIA's graphics cards, read through the driver's management library."""
+"""Reads the power of NVIDIA graphics cards through the driver's management library."""
 
 from pathlib import Path
 

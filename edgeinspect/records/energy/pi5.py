@@ -1,4 +1,4 @@
-"""The Raspberry Pi 5's power management chip, read through vcgencmd."""
+"""Reads the Raspberry Pi 5's power management chip through vcgencmd."""
 
 import re
 import shutil
@@ -21,7 +21,7 @@ def find_pi5(root: Path) -> Sensor | None:
 
 
 def rails_w(output: str) -> dict[str, float]:
-    """Each rail that has both a current and a voltage, from what `vcgencmd pmic_read_adc` prints."""
+    """Returns the watts of each rail that has a current and a voltage in the output of `vcgencmd pmic_read_adc`."""
     values = {(rail, unit): float(value) for rail, unit, value in _READING.findall(output)}
     amps = {rail: value for (rail, unit), value in values.items() if unit == "A"}
     if not amps or any((rail, "V") not in values for rail in amps):

@@ -1,4 +1,4 @@
-"""The energy counters of Intel and AMD processors."""
+"""Reads the energy counters of Intel and AMD processors."""
 
 import time
 from pathlib import Path

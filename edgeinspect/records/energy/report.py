@@ -1,4 +1,4 @@
-"""Energy over a stretch of time, for programs and for people."""
+"""Reports the energy used over a period, as JSON and as text."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,7 +14,7 @@ class EnergyReport:
 
     kind: Kind
     covers: str
-    """What the figures include or, if there are none, why."""
+    """This says what the figures include or, if there are none, why."""
     parts: int
     seconds: float
     sensor: str | None = None
@@ -53,7 +53,7 @@ class EnergyReport:
 
     @property
     def in_words(self) -> str:
-        """For a row that is labelled already."""
+        """Returns the text without the word "Energy", for a table row that has its own label."""
         if self.kind == "unavailable":
             return f"unavailable: {self.covers}"
         known = self.to_json()

@@ -1,4 +1,4 @@
-"""What every power sensor offers."""
+"""Defines what every power sensor offers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,6 +13,6 @@ class Sensor:
     name: str
     covers: str
     rails: tuple[str, ...]
-    """Those that are added up."""
+    """These rails are added up."""
     read_w: Callable[[], float]
-    """Watts now or, from an energy counter, the mean since the last call. Raises SensorError, OSError or ValueError."""
+    """This gives watts now, or a counter's mean since the last call. It raises SensorError, OSError or ValueError."""

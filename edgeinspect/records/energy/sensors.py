@@ -17,13 +17,13 @@ _WHOLE_BOARDS = ("jetson", "pi5")
 class SensorSearch:
     sensor: Sensor | None
     watts: float | None
-    """Its first reading."""
+    """This is the sensor's first reading."""
     problems: tuple[str, ...]
-    """Cause and remedy, for each sensor that is there and gives no reading."""
+    """These give the cause and the remedy for each sensor that is present and gives no reading."""
 
 
 def find_sensor(choice: str = "auto", root: Path = Path("/")) -> SensorSearch:
-    """A board's own monitor or, on a PC, the processor and the graphics cards together."""
+    """Finds a board's own monitor or, on a PC, the processor and the graphics cards together."""
     found: list[Sensor] = []
     problems = []
     total_w = 0.0

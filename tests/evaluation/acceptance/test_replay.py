@@ -36,7 +36,7 @@ def configure(model):
 
 
 def record(config, folder):
-    station, journal = Station(config, [folder]), Journal(config.records, unhurried=True)
+    station, journal = Station(config, [folder]), Journal(config.records, blocking=True)
     station.run([journal, RecipeArchive(config.records, lambda: station.recipe)], journal.next_part_number)
     return stored_verdicts()
 
@@ -80,7 +80,7 @@ def test_the_same_recipe_reproduces_a_cameras_bayer_parts_and_lost_frames(config
     save_parts(Path("belt"), "gb")
     camera = "{emulator_images: belt, trigger: software, pixel_format: BayerRG8, window: {width: 128, height: 128}}"
     config = configure(f"camera: {camera}\npart: {{frame_timeout_ms: 20000}}")
-    journal = Journal(config.records, unhurried=True)
+    journal = Journal(config.records, blocking=True)
     with running(config, listeners=[journal], next_part_number=journal.next_part_number) as (station, heard):
         for number in range(1, 5):
             if number == 3:
@@ -94,7 +94,7 @@ def test_the_same_recipe_reproduces_a_cameras_bayer_parts_and_lost_frames(config
 def test_a_missed_deadline_and_a_frozen_picture_stay_but_picture_limits_are_tried_again(configure):
     Path("limits.yaml").write_text("cameras: {any: {min_brightness: 200}}")
     config = configure("picture: {reference: limits.yaml}")
-    station, journal = Station(config, [save_parts(Path("parts"), "gggg")]), Journal(config.records, unhurried=True)
+    station, journal = Station(config, [save_parts(Path("parts"), "gggg")]), Journal(config.records, blocking=True)
     keep = journal.on_result
 
     def as_on_a_line(result):

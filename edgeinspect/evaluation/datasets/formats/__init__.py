@@ -1,4 +1,4 @@
-"""One reader for each label format. A file's content tells which it is."""
+"""This package has one reader for each label format. A file's content tells which format it is."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -9,15 +9,15 @@ from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.files import ImageIndex
 from edgeinspect.evaluation.datasets.findings import Notes
 from edgeinspect.evaluation.datasets.formats import coco, cvat, label_studio, labelme, voc, yolo
-from edgeinspect.evaluation.datasets.formats.data_yaml import Description
+from edgeinspect.evaluation.datasets.formats.data_yaml import DataYaml
 from edgeinspect.evaluation.datasets.formats.reading import reading
 from edgeinspect.evaluation.datasets.labels import Sheet
 
 
 def read_sheets(
-    files: Sequence[Path], index: ImageIndex, description: Description | None, notes: Notes
+    files: Sequence[Path], index: ImageIndex, description: DataYaml | None, notes: Notes
 ) -> list[tuple[str, Sheet]]:
-    """Every sheet with its format's name, in the order of trust. YOLO's rank lower the less they name their classes."""
+    """Returns every sheet with its format's name, most trusted first. YOLO sheets without class names rank lower."""
     found = {file: list(_read_file(file)) for file in files if file.suffix.lower() in (".json", ".xml")}
     named = [entry for entries in found.values() for entry in entries]
     numbered = [("YOLO", sheet) for sheet in yolo.read(files, index, description, notes)]

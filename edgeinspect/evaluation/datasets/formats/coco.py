@@ -1,4 +1,4 @@
-"""COCO: one JSON file for many images."""
+"""Reads COCO labels: one JSON file for many images."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""CVAT's own XML, for images and for video."""
+"""Reads CVAT's own XML, for images and for video."""
 
 from pathlib import Path
 from xml.etree.ElementTree import Element

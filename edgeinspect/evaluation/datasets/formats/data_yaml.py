@@ -1,4 +1,4 @@
-"""What says which images are in which split: YOLO's data.yaml, and lists such as train.txt."""
+"""Reads the files that assign images to splits: YOLO's data.yaml, and lists such as train.txt."""
 
 import os
 from collections.abc import Sequence
@@ -20,15 +20,15 @@ MAX_PATH_PARTS = 64
 
 
 @dataclass(frozen=True)
-class Description:
+class DataYaml:
     path: Path
     classes: tuple[str, ...]
     base: str
     entries: tuple[tuple[str, str], ...]
-    """Each split with a folder or a list of images, as written: often a path on someone else's computer."""
+    """Each entry is a split with its folder or image list, as written. That is often a path on another computer."""
 
     def images(self, notes: Notes) -> dict[Path, str]:
-        """The split of each image."""
+        """Returns the split of each image."""
         splits: dict[Path, str] = {}
         for split, entry in self.entries:
             place = self._locate(entry, self.path.parent)
@@ -49,7 +49,7 @@ class Description:
         return [image for image in listed.values() if image]
 
     def _locate(self, entry: str, beside: Path) -> Path | None:
-        """The path as written, or else the longest end of it that lies here and still names the same split."""
+        """Returns the path as written, or else its longest end that exists here and still names the same split."""
         written = PurePosixPath(entry.replace("\\", "/"))
         whole = self.base.replace("\\", "/") / written
         split = split_named(written.parts[-3:][::-1])
@@ -60,7 +60,7 @@ class Description:
 
 
 def _existing(path: Path) -> Path | None:
-    """The path, in whatever case the disk has it: on Windows, where it may have been typed, case is free."""
+    """Returns the path in the case that the disk has. It may have been typed on Windows, which ignores case."""
     path = Path(os.path.normpath(path))
     if os.path.exists(path):  # noqa: PTH110 (unlike Path.exists, it takes any text)
         return path
@@ -70,8 +70,8 @@ def _existing(path: Path) -> Path | None:
     return next((entry for entry in folder.iterdir() if entry.name.lower() == path.name.lower()), None)
 
 
-def find_description(path: Path) -> Description | None:
-    """The YAML file `path`, or the one in the folder `path` that names classes."""
+def find_description(path: Path) -> DataYaml | None:
+    """Reads the YAML file `path`, or the one in the folder `path` that names classes."""
     if path.is_file():
         if path.suffix.lower() not in (".yaml", ".yml"):
             return None
@@ -87,7 +87,7 @@ def find_description(path: Path) -> Description | None:
     return found[0] if found else None
 
 
-def read_description(path: Path) -> Description | None:
+def read_description(path: Path) -> DataYaml | None:
     with reading(path):
         content = read_yaml(path)
         if not isinstance(content, dict):
@@ -103,7 +103,7 @@ def read_description(path: Path) -> Description | None:
             for entry in (content[key] if isinstance(content.get(key), list) else [content.get(key)])
             if entry
         ]
-        return Description(path, _classes(content["names"]), _text(content.get("path") or ""), tuple(entries))
+        return DataYaml(path, _classes(content["names"]), _text(content.get("path") or ""), tuple(entries))
 
 
 def _classes(names: Any) -> tuple[str, ...]:
@@ -124,7 +124,7 @@ def _text(value: Any) -> str:
 
 
 def listed_splits(files: Sequence[Path], index: ImageIndex) -> dict[Path, str]:
-    """From train.txt, val.txt and test.txt, as Darknet and Pascal VOC's ImageSets have them."""
+    """Reads the splits from train.txt, val.txt and test.txt, as Darknet and Pascal VOC's ImageSets have them."""
     splits: dict[Path, str] = {}
     for name, split in SPLIT_NAMES.items():
         for file in files:

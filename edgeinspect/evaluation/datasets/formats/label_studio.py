@@ -1,4 +1,4 @@
-"""Label Studio's JSON and JSON-MIN exports. Coordinates are percentages of the image."""
+"""Reads Label Studio's JSON and JSON-MIN exports. Coordinates are percentages of the image."""
 
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,7 @@ def read(content: list[Task] | Task, source: Path) -> list[Sheet]:
 
 
 def _image_names(data: Task) -> tuple[str, ...]:
-    """From /data/upload/3/8a1b2c3d-part.jpg, /data/local-files/?d=line/part.jpg or a bucket's address."""
+    """Reads the names from /data/upload/3/8a1b2c3d-part.jpg, /data/local-files/?d=line/part.jpg or a bucket's URL."""
     addresses = [urlsplit(value) for value in (data.get("image"), *data.values()) if isinstance(value, str)]
     paths = [parse_qs(address.query).get("d", [unquote(address.path)])[0] for address in addresses]
     path = next((path for path in paths if is_image(Path(path))), None) or next(iter(paths), None)
@@ -46,7 +46,7 @@ def _image_names(data: Task) -> tuple[str, ...]:
 
 
 def _regions(task: Task) -> list[Task] | None:
-    """Of several people's annotations, the one marked as ground truth, or else the latest."""
+    """Returns the annotation that is marked as ground truth, or else the latest."""
     if "data" not in task:
         lists = [value for value in task.values() if isinstance(value, list)]
         regions = [region for value in lists for region in value if isinstance(region, dict)]

@@ -1,4 +1,4 @@
-"""LabelMe, AnyLabeling and X-AnyLabeling: one JSON file an image, in pixels."""
+"""Reads LabelMe, AnyLabeling and X-AnyLabeling: one JSON file for each image, in pixels."""
 
 import math
 from pathlib import Path

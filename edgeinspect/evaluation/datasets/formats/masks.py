@@ -1,4 +1,4 @@
-"""Masks: pictures in which every pixel that is not black marks a defect."""
+"""Reads masks: pictures in which every pixel that is not black marks a defect."""
 
 import re
 from collections import defaultdict
@@ -20,12 +20,12 @@ from edgeinspect.evaluation.datasets.labels import LabelledImage, Sheet
 _FOLDERS = {"mask", "masks", "groundtruth", "gt", "segmentationclass"}
 _LABEL_FOLDERS = {"label", "labels", "annotation", "annotations"}
 _AFFIX = re.compile(r"^mask[_-]|[ _.-](mask|gt|label|seg)([_-]?\d+)?$")
-_MOST_CLASSES = 32
+_MAX_CLASSES = 32
 """A mask with more levels than this has soft edges."""
 
 
 def separate(images: Sequence[Path], root: Path) -> tuple[list[Path], list[Path]]:
-    """The pictures of parts, and the masks."""
+    """Separates the pictures of parts from the masks."""
     folders = {folder: set(map(plain, _below(root, folder))) for folder in {image.parent for image in images}}
     stems = {fold(image.stem) for image in images if not folders[image.parent] & _LABEL_FOLDERS}
     not_png = {(image.parent, image.stem) for image in images if image.suffix.lower() != ".png"}
@@ -50,7 +50,7 @@ def _below(root: Path, folder: Path) -> tuple[str, ...]:
 
 
 def _looks_drawn(path: Path) -> bool:
-    """Whether a file that may be a mask or a photograph is nearly all made of a few flat levels."""
+    """Returns whether nearly all of a picture has a few flat levels, as in a mask and not in a photograph."""
     try:
         levels = _levels(path)
     except DataError:
@@ -60,7 +60,7 @@ def _looks_drawn(path: Path) -> bool:
 
 
 def pair(masks: Sequence[Path], images: Sequence[Path], notes: Notes) -> dict[Path, list[Path]]:
-    """Each picture's masks. Of pictures with one stem, the one whose folders are named most alike gets the mask."""
+    """Finds each picture's masks. Of pictures with one stem, the one with the most similar folders gets the mask."""
     by_stem = defaultdict(list)
     for image in images:
         by_stem[fold(image.stem)].append(image)
@@ -88,7 +88,7 @@ def pair(masks: Sequence[Path], images: Sequence[Path], notes: Notes) -> dict[Pa
 
 
 def read(masks: Sequence[Path], image: Path, default_class: str, root: Path | None = None) -> Sheet:
-    """A box and an outline for each connected region of one picture's masks. `root` is the folder of all masks."""
+    """Makes a box and an outline for each connected region of one picture's masks. `root` holds all masks."""
     sheet = Sheet(masks[0], (image.name,), masks=tuple(masks))
     for mask in masks:
         levels = _defect_levels(mask)
@@ -104,7 +104,7 @@ def read(masks: Sequence[Path], image: Path, default_class: str, root: Path | No
 
 
 def _folder_class(mask: Path, image: Path) -> str | None:
-    """The class that the mask's subfolder names. A subfolder that mirrors the picture's says nothing new."""
+    """Returns the class that the mask's subfolder names, unless that subfolder only mirrors the picture's."""
     name = mask.parent.name
     if plain(name) in _FOLDERS or says(name) or plain(name) in map(plain, image.parts):
         return None
@@ -123,7 +123,7 @@ def _regions(levels: np.ndarray, mask: Path, default_class: str) -> Iterator[tup
 
 
 def _level_names(mask: Path) -> dict[int, str]:
-    """Classes by colour from CVAT's labelmap.txt, or by palette number from LabelMe's class_names.txt."""
+    """Reads classes by colour from CVAT's labelmap.txt, or by palette number from LabelMe's class_names.txt."""
     for folder in mask.parents[:2]:
         if (listed := folder / "class_names.txt").is_file():
             return dict(enumerate(filter(None, read_lines(listed))))
@@ -136,7 +136,7 @@ def _level_names(mask: Path) -> dict[int, str]:
 
 
 def _levels(path: Path) -> np.ndarray:
-    """One number for each pixel: its grey value, its palette number or its colour."""
+    """Returns one number for each pixel: its grey value, its palette number or its colour."""
     try:
         with path.open("rb") as file, Image.open(file) as image:
             ImageOps.exif_transpose(image, in_place=True)
@@ -162,11 +162,11 @@ def _levels(path: Path) -> np.ndarray:
 
 def _defect_levels(path: Path) -> np.ndarray:
     levels = _levels(path)
-    return np.where(levels > levels.max() / 2, levels.max(), 0) if len(np.unique(levels)) > _MOST_CLASSES else levels
+    return np.where(levels > levels.max() / 2, levels.max(), 0) if len(np.unique(levels)) > _MAX_CLASSES else levels
 
 
 def defect_pixels(image: LabelledImage) -> np.ndarray:
-    """A (height, width) array that is True on the picture's defects: from its masks, outlines or boxes."""
+    """Returns a (height, width) array that is True on the picture's defects, from its masks, outlines or boxes."""
     marked = np.zeros(image.size[::-1], np.uint8)
     for mask in image.masks:
         drawn = (_defect_levels(mask) > 0).view(np.uint8)

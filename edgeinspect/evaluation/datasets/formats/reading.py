@@ -1,4 +1,4 @@
-"""What all the readers share: a limit on size, and one kind of error."""
+"""All the readers share this limit on size, and this handling of errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Pascal VOC: one XML file an image, with the turned boxes and polygons that labelling tools add."""
+"""Reads Pascal VOC: one XML file for each image, with the turned boxes and polygons that labelling tools add."""
 
 import math
 import re

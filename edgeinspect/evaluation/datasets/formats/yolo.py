@@ -1,4 +1,4 @@
-"""YOLO: one text file an image, with a box or a polygon on each line, in fractions of the image."""
+"""Reads YOLO labels: one text file for each image, with a box or a polygon on each line, in fractions."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,17 +9,17 @@ from edgeinspect.evaluation.datasets.class_names import MAX_CLASSES
 from edgeinspect.evaluation.datasets.files import ImageIndex
 from edgeinspect.evaluation.datasets.findings import Notes
 from edgeinspect.evaluation.datasets.folder_names import TO_LABEL
-from edgeinspect.evaluation.datasets.formats.data_yaml import Description, find_description
+from edgeinspect.evaluation.datasets.formats.data_yaml import DataYaml, find_description
 from edgeinspect.evaluation.datasets.formats.reading import read_lines
 from edgeinspect.evaluation.datasets.formats.yolo_lines import Columns, split_line
 from edgeinspect.evaluation.datasets.labels import Sheet
 
 NAME_FILES = ("classes.txt", "obj.names", "classes.names", "_darknet.labels")
 _IN_PIXELS = "YOLO_OBB"
-"""The first line of labelImg-OBB's files, which hold pixels and degrees."""
+"""This is the first line of labelImg-OBB's files, which hold pixels and degrees."""
 
 
-def read(files: Sequence[Path], index: ImageIndex, description: Description | None, notes: Notes) -> list[Sheet]:
+def read(files: Sequence[Path], index: ImageIndex, description: DataYaml | None, notes: Notes) -> list[Sheet]:
     label_files = [
         file
         for file in files
@@ -53,7 +53,7 @@ def read(files: Sequence[Path], index: ImageIndex, description: Description | No
 
 
 def _names_near(labels: Path) -> tuple[str, ...]:
-    """From the labels' own folder or one just above, as when `--data` names a single split."""
+    """Reads the class names from the labels' own folder or one just above, as when `--data` names one split."""
     for folder in (labels, *labels.parents[:2]):
         if description := find_description(folder):
             return description.classes
@@ -64,7 +64,7 @@ def _names_near(labels: Path) -> tuple[str, ...]:
 
 
 def _read_rows(sheet: Sheet) -> Iterator[tuple[int, str, list[float]]]:
-    """Each line's number, class name and values."""
+    """Yields each line's number, class name and values."""
     for line_number, line in enumerate(read_lines(sheet.source), 1):
         if line == _IN_PIXELS:
             sheet.in_fractions = False

@@ -1,4 +1,4 @@
-"""The lines of YOLO label files, with the columns that tools add after a box or a polygon."""
+"""Parses the lines of YOLO label files, with the columns that tools add after a box or a polygon."""
 
 import math
 import re
@@ -12,7 +12,7 @@ LARGEST_FRACTION = 2
 
 
 def split_line(line: str) -> tuple[int, list[float]]:
-    """The class and the numbers after it. A word after a whole box, such as the class's name, ends the line."""
+    """Returns the class and the numbers after it. A word after a whole box, such as a class name, ends the line."""
     fields = re.split(r"[,;]?\s+|;", line.partition("#")[0].strip())
     fields = fields[0].split(",") if len(fields) == 1 else fields
     while len(fields) > 5 and fields[-1][:1].isalpha() and fields[-1].lower() not in ("nan", "inf"):
@@ -27,14 +27,14 @@ def split_line(line: str) -> tuple[int, list[float]]:
 
 @dataclass(frozen=True)
 class Columns:
-    """What the numbers after a box mean. One line cannot tell, so all the lines of a data set decide together."""
+    """Says what the numbers after a box mean. One line cannot tell, so all the lines of a data set decide together."""
 
     degrees_a_unit: float
-    """The unit of a fifth number that is an angle, or 0 if it is a score or a track's number."""
+    """This is the unit of a fifth number that is an angle, or 0 if that is a score or a track's number."""
     six_make_a_box: bool
-    """True if six numbers are a box, a score and a track's number, and False if they are a triangle."""
+    """This is True if six numbers are a box, a score and a track's number, and False if they are a triangle."""
     note: str
-    """The reading, where another is possible."""
+    """This tells the user which reading was chosen, where another is possible."""
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[float]]) -> "Columns":
