@@ -20,7 +20,7 @@ LISTED_BY_DEFAULT = 20
 _LARGEST = 2**63 - 1
 
 
-class Mark(str, Enum):
+class ReviewMark(str, Enum):
     RIGHT = "right"
     WRONG = "wrong"
     NONE = "none"
@@ -54,7 +54,7 @@ def command(
     count: Annotated[bool, typer.Option("--count", help="Count the parts by verdict instead.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
     dataset: Annotated[Path | None, typer.Option(help="Write the reviewed parts here as a YOLO data set.")] = None,
-    mark: Annotated[Mark | None, typer.Option(help="Review the verdict of every part that matches.")] = None,
+    mark: Annotated[ReviewMark | None, typer.Option(help="Review the verdict of every part that matches.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Find stored parts, and export them as CSV, JSON or a data set."""
@@ -112,12 +112,12 @@ def _production(records: "Records", query: "Query") -> "Query":
     return production
 
 
-def _mark(records: "Records", query: "Query", limit: int | None, mark: Mark, as_json: bool) -> None:
+def _mark(records: "Records", query: "Query", limit: int | None, mark: ReviewMark, as_json: bool) -> None:
     from edgeinspect.records.reading import review_all
 
     if query.matches_everything:
         raise ConfigError("--mark would change every part. Name a part, or give a filter such as --verdict.")
-    review = None if mark is Mark.NONE else mark.value
+    review = None if mark is ReviewMark.NONE else mark.value
     _print_counts({f"marked {mark.value}": review_all(records.folder, query, review, limit)}, as_json)
 
 

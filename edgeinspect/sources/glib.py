@@ -66,7 +66,7 @@ class Library:
         return message
 
 
-class _Lent:
+class _BorrowedMemory:
     def __init__(self, address: int, size: int, owner: object) -> None:
         self.__array_interface__ = {"data": (address, False), "shape": (size,), "typestr": "|u1", "version": 3}
         self._owner = owner
@@ -74,4 +74,4 @@ class _Lent:
 
 def bytes_at(address: int, size: int, owner: object) -> np.ndarray:
     """Returns a library's memory as an array, without a copy. `owner` lives for as long as any view of it."""
-    return np.asarray(_Lent(address, size, owner))
+    return np.asarray(_BorrowedMemory(address, size, owner))

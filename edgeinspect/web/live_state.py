@@ -9,7 +9,7 @@ from typing import Any
 from edgeinspect.core.verdicts import PartResult, Verdict
 from edgeinspect.records.latency import LatencyStats
 from edgeinspect.web.coils import CoilList
-from edgeinspect.web.messages import REJECTS_LISTED, History, PartSummary, Settings, Update
+from edgeinspect.web.messages import REJECTS_LISTED, History, PageSettings, PartSummary, Update
 from edgeinspect.web.trends import SPANS_S, Trend
 
 SILENT_AFTER_S = 3.0
@@ -20,7 +20,7 @@ REJECT_STAYS_S = 0.5
 
 
 class LiveState:
-    def __init__(self, settings: Settings, first: Update) -> None:
+    def __init__(self, settings: PageSettings, first: Update) -> None:
         self.started_at, self._shifts = settings.started_at, settings.shifts
         self._heartbeat_at, self._latest_at = first.sent_at, -inf
         self.status = first.status

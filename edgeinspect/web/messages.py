@@ -16,7 +16,7 @@ REJECTS_LISTED = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Settings:
+class PageSettings:
     listening_socket: int
     login: bytes | None
     """`user:password`"""

@@ -19,7 +19,7 @@ from edgeinspect.system.sidecar import StationLink
 from edgeinspect.web.guards import RequestGuard
 from edgeinspect.web.live_api import LiveApi
 from edgeinspect.web.live_state import LiveState
-from edgeinspect.web.messages import Answer, Settings, Update
+from edgeinspect.web.messages import Answer, PageSettings, Update
 from edgeinspect.web.metrics import Metrics
 from edgeinspect.web.records_api import RecordsApi
 from edgeinspect.web.remote import RemoteStation
@@ -35,7 +35,7 @@ def serve(link: StationLink) -> None:
     asyncio.run(_serve(settings, messages, RemoteStation(link)))
 
 
-async def _serve(settings: Settings, messages: Iterator[Any], station: RemoteStation) -> None:
+async def _serve(settings: PageSettings, messages: Iterator[Any], station: RemoteStation) -> None:
     # Browsers wait in the socket's backlog until there is a status to show.
     first = next((sent for sent in messages if isinstance(sent, Update) and sent.history), None)
     if first is None:
@@ -70,7 +70,7 @@ async def _serve(settings: Settings, messages: Iterator[Any], station: RemoteSta
     await asyncio.gather(follow_station(), server.serve([socket.socket(fileno=settings.listening_socket)]))
 
 
-def _server_config(app: RequestGuard, settings: Settings) -> uvicorn.Config:
+def _server_config(app: RequestGuard, settings: PageSettings) -> uvicorn.Config:
     certificate, key = settings.tls_files or (None, None)
     return uvicorn.Config(
         app,

@@ -19,7 +19,7 @@ from edgeinspect.records.energy import EnergyMeter
 from edgeinspect.records.journal import Journal
 from edgeinspect.system.sidecar import Sidecar
 from edgeinspect.web.coils import CoilHistory
-from edgeinspect.web.messages import REJECTS_LISTED, Answer, History, PartSummary, Request, Settings, Update
+from edgeinspect.web.messages import REJECTS_LISTED, Answer, History, PageSettings, PartSummary, Request, Update
 from edgeinspect.web.picture_pacer import PicturePacer
 
 UPDATE_EVERY_S = 0.3
@@ -52,7 +52,7 @@ class OperatorPage(Listener):
         folder = journal.folder.absolute() if journal else None
         keeps_pictures = journal is not None and journal.keeps_pictures
         maps = tuple(path.absolute() for path in coil_folders)
-        self._settings = Settings(
+        self._settings = PageSettings(
             self._socket.fileno(),
             login,
             config.names,

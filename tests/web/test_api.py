@@ -13,7 +13,7 @@ from edgeinspect.core.verdicts import StripPlace
 from edgeinspect.records.coil_maps import CoilMap
 from edgeinspect.web import live_state
 from edgeinspect.web.coils import DEFECTS_PER_REPLY, CoilList
-from edgeinspect.web.messages import PartSummary, Settings, Update
+from edgeinspect.web.messages import PageSettings, PartSummary, Update
 from edgeinspect.web.trends import Trend
 from tests.line.stand_in import STATUS, result
 from tests.records.made_parts import noise, view
@@ -126,7 +126,7 @@ def update(latest=None, **status):
 
 
 def new_state():
-    return live_state.LiveState(Settings(0, None, (), None, None, False, (), {}, 0), update())
+    return live_state.LiveState(PageSettings(0, None, (), None, None, False, (), {}, 0), update())
 
 
 def test_a_station_whose_heartbeat_stands_is_not_responding(clock):

@@ -13,7 +13,7 @@ def cautions_about(results: Results) -> Iterator[str]:
     if recipe.info.demonstration:
         yield "The model is a demonstration, trained on rendered parts. Its verdicts on real ones mean nothing."
     if any(manifest.thresholds_chosen_on == results.sample_sha256 for manifest in recipe.manifests):
-        yield "The model's thresholds were chosen on these very pictures, so the figures flatter it. Use other parts."
+        yield "The model's thresholds were chosen on these very pictures, so the figures are too good. Use other parts."
     if uninspected := results.uninspected_bad:
         yield (
             f"Bad parts that went uninspected: {len(uninspected)}. They did not escape, but they are no evidence of "
