@@ -140,7 +140,7 @@ def _exported_precision(header: Mapping[str, str]) -> str:
 
 @cache
 def _onnx_schema() -> Any:
-    """ONNX's protobuf classes, without the rest of its package, which takes longer to import than a model to load."""
+    """Loads only ONNX's protobuf classes. `import onnx` would add almost half to the time to the first verdict."""
     package = find_spec("onnx")
     spec = package and PathFinder.find_spec("onnx_ml_pb2", package.submodule_search_locations)
     if spec is None or spec.loader is None:

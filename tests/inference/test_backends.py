@@ -164,12 +164,12 @@ def test_openvino_keeps_full_precision(models):
     assert compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
 
 
-def test_openvinos_converter_is_not_imported_and_still_can_be():
+def test_openvino_gets_only_the_stub_of_its_telemetry():
     pytest.importorskip("edgeinspect.inference.backends.openvino")
     script = """if True:
-        import sys, edgeinspect.inference.backends.openvino
-        assert "openvino.tools.ovc" not in sys.modules
-        from openvino.tools.ovc import convert_model"""
+        import edgeinspect.inference.backends.openvino
+        from openvino.tools.ovc.telemetry_utils import tm
+        assert tm.__name__.endswith("telemetry_stub"), tm"""
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -10,15 +10,9 @@ from edgeinspect.inference.backends import processor_name
 from edgeinspect.inference.engine_file import ONNX_FILE
 from edgeinspect.inference.model_file import ModelFile
 
-# Merely importing OpenVINO reports to its makers, unless this package is missing.
+# Importing OpenVINO sends telemetry, unless this package cannot be imported.
 sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-# Its converter is half the time of the import. It stays within reach as `openvino.tools.ovc`.
-sys.modules.setdefault(_CONVERTER := "openvino.tools.ovc", None)  # type: ignore[arg-type]
-try:
-    import openvino
-finally:
-    if sys.modules[_CONVERTER] is None:
-        del sys.modules[_CONVERTER]
+import openvino  # noqa: E402
 
 device_name = processor_name
 core = cache(openvino.Core)
