@@ -16,6 +16,12 @@ def sample_grey(picture: Picture, grid: int) -> np.ndarray:
 def shares_of_grey(picture: Picture, grid: int) -> np.ndarray:
     """Returns the samples that add up to `sample_grey`: one for each channel, or for each place in a Bayer tile."""
     pixels, kind = picture.pixels, picture.pixel_format
+    if kind.is_yuv:
+        # The rows of Y come first, and Y is the first channel.
+        shape = (picture.size[1], *pixels.shape[1:])
+        places = _places(shape, 1, 0, False, 1, grid)
+        luma = pixels.take(places) if pixels.flags.c_contiguous else pixels.flat[places]
+        return np.multiply(luma.clip(16, 235) - 16, 255 / 219, dtype=np.float32)
     if kind.packing:
         # One byte in each group of packed samples holds the top eight bits of one of them.
         group = 5 if kind.stored_bits == 10 else 3

@@ -1,4 +1,4 @@
-"""GenICam pixel formats: how a camera lays out its samples."""
+"""Pixel formats, by their GenICam or V4L2 names: how a camera lays out its samples."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -22,11 +22,14 @@ class PixelFormat:
 
     Packed frames are (height, bytes a row) uint8 arrays. "p" is a stream of samples, low bit first. "Packed", the
     older GigE layout, keeps two samples in three bytes: the high 8 bits of each in the outer bytes.
+
+    YUYV is (height, width, 2): Y, and then U or V by turns. NV12 is (height * 3 / 2, width): the rows of Y, and then
+    rows of U and V by turns. Both have the colours of ITU-R BT.601, with Y from 16 to 235.
     """
 
     name: str
     colours: str
-    """"Y" for mono; a Bayer tile in reading order, such as "RGGB"; or channel order, such as "BGR" or "RGBA"."""
+    """"Y" for mono; a Bayer tile in reading order, such as "RGGB"; or channel order, such as "BGR"; or "YUV"."""
     bits: int
     packing: Packing = ""
 
@@ -35,7 +38,13 @@ class PixelFormat:
         return self.name.startswith("Bayer")
 
     @property
+    def is_yuv(self) -> bool:
+        return self.colours == "YUV"
+
+    @property
     def channels(self) -> int:
+        if self.is_yuv:
+            return 2 if self.name == "YUYV" else 1
         return 1 if self.is_bayer else len(self.colours)
 
     @property
@@ -53,8 +62,10 @@ class PixelFormat:
                 "Name the frame's real pixel format."
             )
         height, width = pixels.shape[:2]
+        if self.is_yuv and (width % 2 or (self.name == "NV12" and height % 3)):
+            raise ImageError(f"An array of shape {pixels.shape} does not hold whole pairs of {self.name} pixels.")
         if not self.packing:
-            return width, height
+            return width, height // 3 * 2 if self.name == "NV12" else height
         width, spare_bits = divmod(width * 8, self.stored_bits * self.channels)
         if spare_bits:
             raise ImageError(f"A row of {pixels.shape[1]} bytes does not hold a whole number of {self.name} pixels.")
@@ -80,7 +91,7 @@ def _known_formats() -> dict[str, PixelFormat]:
     for found in formats:
         if found.channels > 1 and not found.packing:
             known[f"{found.name.upper()}Packed"] = found
-    return known
+    return known | {name: PixelFormat(name, "YUV", 8) for name in ("YUYV", "NV12")}
 
 
 PIXEL_FORMATS = _known_formats()
@@ -124,6 +135,8 @@ def unpack(pixels: np.ndarray, pixel_format: PixelFormat) -> np.ndarray:
 
 def to_bgr(pixels: np.ndarray, pixel_format: PixelFormat) -> np.ndarray:
     """A full-size 8-bit BGR picture for people to look at. It may be `pixels` itself. Inference never needs it."""
+    if pixel_format.is_yuv:
+        return cv2.cvtColor(pixels, cv2.COLOR_YUV2BGR_NV12 if pixel_format.name == "NV12" else cv2.COLOR_YUV2BGR_YUYV)
     samples = unpack(pixels, pixel_format)
     if pixel_format.bits > 8:
         samples = cv2.convertScaleAbs(samples, alpha=255 / (2**pixel_format.bits - 1))

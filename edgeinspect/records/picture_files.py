@@ -28,7 +28,9 @@ def thumbnail_path(folder: Path, part: int, view: int) -> Path:
 
 def encode_raw(picture: Picture, compress: bool) -> np.ndarray:
     options = [] if compress else [cv2.IMWRITE_PNG_COMPRESSION, 0, *_NO_PNG_FILTER]
-    return cv2.imencode(".png", _swap_if_rgb(picture.pixels, picture.pixel_format), options)[1]
+    # OpenCV writes no PNG of two channels.
+    pixels = picture.pixels.reshape(len(picture.pixels), -1) if picture.pixel_format.channels == 2 else picture.pixels
+    return cv2.imencode(".png", _swap_if_rgb(pixels, picture.pixel_format), options)[1]
 
 
 def read_raw(path: Path, pixel_format: PixelFormat) -> Picture:
@@ -36,6 +38,7 @@ def read_raw(path: Path, pixel_format: PixelFormat) -> Picture:
     pixels = cv2.imdecode(encoded, cv2.IMREAD_UNCHANGED) if encoded.size else None
     if pixels is None:
         raise ImageError(f"{path} is damaged. Restore it from a backup, or delete it.")
+    pixels = pixels.reshape(len(pixels), -1, 2) if pixel_format.channels == 2 else pixels
     return Picture(_swap_if_rgb(pixels, pixel_format), pixel_format)
 
 

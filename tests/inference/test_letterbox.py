@@ -56,7 +56,29 @@ def test_a_picture_of_the_inputs_size_is_unchanged():
     np.testing.assert_array_equal(content_of(*letterbox(as_sent(bgr, "BGR8"), (96, 64))), bgr)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.parametrize("name", ["YUYV", "NV12"])
+def test_yuv_gives_the_colours_that_opencv_reads_from_it(name):
+    # Any samples at all, so that colours beyond RGB's range are among them.
+    samples = noise(96, 96)
+    picture = Picture(samples[:64, :, :2].clip(16) if name == "YUYV" else samples[..., 0].clip(16), PIXEL_FORMATS[name])
+    for crop in [(0, 0, 96, 64), (2, 4, 66, 36)]:
+        found = content_of(*letterbox(picture, (crop[2] - crop[0], 64), region=RegionConfig(crop=crop)))
+        np.testing.assert_allclose(found, picture.to_bgr()[crop[1] : crop[3], crop[0] : crop[2]], atol=1)
+
+
+@pytest.mark.parametrize("name", ["YUYV", "NV12"])
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("crop", [(0, 0, 404, 260), (101, 33, 403, 259), (381, 7, 404, 30)])
+def test_yuv_gives_the_same_scene_as_bgr(name, channels, crop):
+    scene = cv2.resize(noise(6, 4), (404, 260), interpolation=cv2.INTER_CUBIC)
+    found, expected = (
+        content_of(*letterbox(as_sent(scene, each), (96, 64), channels, RegionConfig(crop=crop))).astype(int)
+        for each in (name, "RGB12")
+    )
+    assert np.abs(found - expected).mean() < 0.7 and np.abs(found - expected).max() < 8
+
+
+@pytest.mark.parametrize("name", [name for name in FORMATS if not PIXEL_FORMATS[name].is_yuv])
 def test_every_pixel_format_gives_the_same_scene(name):
     scene = cv2.resize(noise(6, 4), (404, 260), interpolation=cv2.INTER_CUBIC)
     picture = as_sent(scene, name)

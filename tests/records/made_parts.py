@@ -20,7 +20,9 @@ RECIPE = replace(stand_in.RECIPE, classes=("dent", "scratch"))
 
 def noise(seed=0, name="Mono8", width=48, height=32):
     kind = PIXEL_FORMATS[name]
-    if kind.packing:
+    if name == "NV12":
+        shape, top = ((height + 1) // 2 * 3, width), 256
+    elif kind.packing:
         shape, top = (height, width * kind.channels * kind.stored_bits // 8), 256
     else:
         shape, top = (height, width, kind.channels)[: 2 + (kind.channels > 1)], 2**kind.bits

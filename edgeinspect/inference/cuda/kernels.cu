@@ -12,7 +12,7 @@ struct Tap {
 struct Job {
     int candidates, faults, best_score_bits, unused;  // Zero when uploaded; decoding fills them in.
     const u8* frame;
-    i64 row_bytes, row_samples, first_sample, bits, packing;
+    i64 row_bytes, row_samples, first_sample, bits, packing, yuv;
     const Tap* row_taps;
     i64 lines, row_tap_count;
     const Tap* column_taps;
@@ -86,6 +86,13 @@ __device__ void blend_rows(const Job& job, const Tap* taps, int x, u16* blended)
     for (int i = 0; i < 4; i++) blended[i] = sums[i];
 }
 
+// One of R, G and B from the sums of Y, U and V, or grey from Y alone. It is the CPU's _rgb_of, bit for bit.
+__device__ unsigned level_of_yuv(const unsigned* sums, int planes, int channel) {
+    int u = planes == 1 ? 0 : (int)sums[1] - (128 << 8), v = planes == 1 ? 0 : (int)sums[2] - (128 << 8);
+    int colour = channel == 0 ? v * 1634 : channel == 1 ? -u * 401 - v * 832 : u * 2066;
+    return min(max((((int)sums[0] - (16 << 8)) * 1192 + colour + (1 << 17)) >> 18, 0), 255);
+}
+
 // Demosaic, letterbox and normalisation. A block makes part of one row of the input, a thread one pixel.
 extern "C" __global__ void letterbox(const Job* given, void* input, i64 element, i64 channels, i64 width, i64 height) {
     __shared__ u16 blended[2][CHUNK];
@@ -132,7 +139,8 @@ extern "C" __global__ void letterbox(const Job* given, void* input, i64 element,
 
     for (int channel = 0; channel < 3; channel++) {
         if (x >= width || channel >= channels) return;
-        unsigned grey = shown ? ((planes == 1 ? sums[0] : sums[channel]) + 128) >> 8 : PAD_GREY;
+        unsigned level = job.yuv ? level_of_yuv(sums, planes, channel) : (sums[planes == 1 ? 0 : channel] + 128) >> 8;
+        unsigned grey = shown ? level : PAD_GREY;
         i64 at = (channel * height + y) * width + x;
         if (element == UINT8) ((u8*)input)[at] = grey;
         if (element == FLOAT16) ((u16*)input)[at] = to_half(grey * (1.0f / 255));

@@ -23,7 +23,7 @@ from edgeinspect.inference.runner import Job, PassResult
 log = logging.getLogger(__name__)
 
 # These mirror kernels.cu.
-_JOB = struct.Struct("<4i13q")
+_JOB = struct.Struct("<4i14q")
 _CANDIDATE_FLOATS = 8
 _PACKINGS = {"": 0, "p": 1, "Packed": 2}
 _ELEMENTS = {"uint8": 0, "float16": 1, "float32": 2}
@@ -84,13 +84,14 @@ class Lane:
 
     def start(self, frame: GpuFrame, job: Job, thresholds: Thresholds) -> None:
         pixel_format, placement = job.picture.pixel_format, job.placement
-        rows, columns = taps_for(placement, pixel_format, self.network.input.shape[1])
+        rows, columns = taps_for(placement, job.picture, self.network.input.shape[1])
         _JOB.pack_into(
             self._job,
             0,
             *(0, 0, 0, 0),
             *(frame.address, frame.row_bytes, frame.row_bytes * 8 // pixel_format.stored_bits),
             *(placement.window[0] * pixel_format.channels, pixel_format.bits, _PACKINGS[pixel_format.packing]),
+            pixel_format.is_yuv,
             *(self._table(rows.table), rows.sets, rows.count),
             *(self._table(columns.table), columns.sets, columns.count),
             self._table(placement.visible),

@@ -11,7 +11,6 @@ import numpy as np
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import PAD_GREY
-from edgeinspect.core.pixel_formats import PixelFormat
 from edgeinspect.inference.geometry import Placement, Size, placements
 from edgeinspect.inference.letterbox.kernel import BLOCK, CHUNK, letterbox_kernel, scratch_samples
 from edgeinspect.inference.letterbox.taps import Taps, column_taps, row_taps
@@ -32,12 +31,13 @@ def letterbox(
     return target, placement
 
 
-def taps_for(placement: Placement, pixel_format: PixelFormat, channels: int) -> tuple[Taps, Taps]:
+def taps_for(placement: Placement, picture: Picture, channels: int) -> tuple[Taps, Taps]:
     """Returns the row and column tables. The input's width is rounded up to a multiple of `BLOCK`."""
     window, content, (width, height) = placement.window, placement.content, placement.input_size
     width += -width % BLOCK
+    pixel_format = picture.pixel_format
     return (
-        row_taps(window[1::2], content[1::2], height, pixel_format),
+        row_taps(window[1::2], content[1::2], height, pixel_format, picture.size[1] if pixel_format.is_yuv else 0),
         column_taps(window[::2], content[::2], width, pixel_format, channels),
     )
 
@@ -71,7 +71,7 @@ def _enlarged(picture: Picture, placement: Placement) -> tuple[Picture, Placemen
     (left, top, right, bottom), content = placement.window, placement.content
     width, height = content[2] - content[0], content[3] - content[1]
     grows = width * height > (right - left) * (bottom - top)
-    if not grows or picture.pixel_format.bits > 8 or picture.pixel_format.is_bayer:
+    if not grows or picture.pixel_format.bits > 8 or picture.pixel_format.is_bayer or picture.pixel_format.is_yuv:
         return picture, placement
     pixels = cv2.resize(picture.pixels[top:bottom, left:right], (width, height))
     return Picture(pixels, picture.pixel_format), Placement((0, 0, width, height), content, placement.input_size)
@@ -87,14 +87,15 @@ def _fill(
 ) -> None:
     channels, height, width = canvas.shape
     pixel_format, (left, top, right, bottom) = picture.pixel_format, placement.window
-    rows, columns = taps_for(placement, pixel_format, channels)
+    rows, columns = taps_for(placement, picture, channels)
     pixels = _readable(picture)
     row_samples = pixels[0].nbytes * 8 // pixel_format.stored_bits
     # Packed samples start on a byte at every fourth, and the kernel reads at least one whole chunk.
     end = min(max(-(-right * pixel_format.channels // 4) * 4, CHUNK), row_samples)
     first = min(left * pixel_format.channels, end - CHUNK) // 4 * 4
+    yuv_planes = columns.sets if pixel_format.is_yuv else 0
     kernel = partial(
-        letterbox_kernel(pixel_format.bits, pixel_format.packing, canvas.dtype != np.uint8),
+        letterbox_kernel(pixel_format.bits, pixel_format.packing, canvas.dtype != np.uint8, yuv_planes),
         frame=pixels.ctypes.data + first * pixel_format.stored_bits // 8,
         row_bytes=pixels.strides[0],
         samples=end - first,
@@ -111,7 +112,7 @@ def _fill(
         width=width,
         height=height,
     )
-    scratch_size = scratch_samples(end - first, rows.sets, width)
+    scratch_size = scratch_samples(end - first, rows.sets, width * (yuv_planes or 1))
     sharing = helpers is not None and threads > 1 and (end - first) * (bottom - top) >= _MIN_SAMPLES_TO_SHARE
     _, content_top, _, content_bottom = placement.content
     canvas[:, :content_top] = canvas[:, content_bottom:] = PAD_GREY if canvas.dtype == np.uint8 else _PAD_FRACTION

@@ -19,6 +19,7 @@ CHUNK = 64
 BLOCK = 16
 """The kernel transposes square blocks of this side. The input's width must be a multiple of it."""
 _TAP_BYTES = 8
+_LIFT = 512
 _PREFETCH_BYTES = 1280
 """Rows are prefetched this far ahead, which hides memory's latency and still fits in the L1 cache."""
 
@@ -28,15 +29,21 @@ def scratch_samples(samples: int, lines: int, width: int) -> int:
     return (samples + CHUNK) * (BLOCK + lines * BAND) + width * BAND
 
 
+def letterbox_kernel(bits: int, packing: Packing, floats: bool, yuv_planes: int = 0) -> Callable[..., None]:
+    """`yuv_planes` is 3 to make RGB from a YUV frame, 1 to make grey from one, and otherwise 0."""
+    return _compiled_once(bits, packing, floats, yuv_planes)
+
+
 @cache
-def letterbox_kernel(bits: int, packing: Packing, floats: bool) -> Callable[..., None]:
-    return compiled(partial(_letterbox, bits, packing, floats))
+def _compiled_once(bits: int, packing: Packing, floats: bool, yuv_planes: int) -> Callable[..., None]:
+    return compiled(partial(_letterbox, bits, packing, floats, yuv_planes))
 
 
 def _letterbox(
     bits: int,
     packing: Packing,
     floats: bool,
+    yuv_planes: int,
     *,
     frame: Value,
     row_bytes: Value,
@@ -92,16 +99,22 @@ def _letterbox(
             for offset, column in enumerate(transposed(rows)):
                 (columns + (x + offset) * sample_bytes).store(column)
 
-    def blend_columns(plane: Value) -> None:
+    def blend_columns(plane: Value, into: Value) -> None:
         window = band + skipped_samples * sample_bytes
         for x in width.loop():
             taps = column_taps + (x * planes + plane) * column_tap_count * _TAP_BYTES
             total = _blend(taps, column_tap_count, lambda index: (window + index * BAND * 2).load(U16, BAND), BAND)
-            (blended_columns + x * BAND * 2).store((total + 128) >> 8)
+            (into + x * BAND * 2).store(total if yuv_planes else (total + 128) >> 8)
 
-    def transpose_to_target(top: Value, half: Value, plane: Value) -> None:
+    def yuv_to_rgb() -> None:
+        for x in width.loop():
+            places = [blended_columns + (width * plane + x) * BAND * 2 for plane in range(yuv_planes)]
+            for place, level in zip(places, _rgb_of([place.load(U16, BAND) for place in places]), strict=True):
+                place.store(level)
+
+    def transpose_to_target(top: Value, half: Value, plane: Value, source: Value) -> None:
         for x in width.loop(BLOCK):
-            columns = [(blended_columns + ((x + n) * BAND + half) * 2).load(U16, BLOCK) for n in range(BLOCK)]
+            columns = [(source + ((x + n) * BAND + half) * 2).load(U16, BLOCK) for n in range(BLOCK)]
             # Rows past the end land on the last one, which is written after them.
             for offset, row in reversed(list(enumerate(transposed(columns)))):
                 pixel = (top + half + offset).minimum(end_row - 1) * width + x
@@ -115,11 +128,29 @@ def _letterbox(
             for half in rows.loop(BLOCK):
                 blend_rows(top + half, line)
                 transpose_into(band + (line * BAND + half) * 2)
+        if yuv_planes:
+            for plane in planes.loop():
+                blend_columns(plane, blended_columns + plane * width * BAND * 2)
+            yuv_to_rgb()
         for plane in planes.loop():
-            blend_columns(plane)
+            source = blended_columns + plane * width * BAND * 2 if yuv_planes else blended_columns
+            if not yuv_planes:
+                blend_columns(plane, source)
             for copy in copies.loop():
                 for half in rows.loop(BLOCK):
-                    transpose_to_target(top, half, plane + copy)
+                    transpose_to_target(top, half, plane + copy, source)
+
+
+def _rgb_of(sums: list[Value]) -> list[Value]:
+    """Turns the sums of Y, U and V into levels of R, G and B, or the sum of Y into grey. kernels.cu does the same."""
+    luma, *chroma = (total.cast(U32) for total in sums)
+    # The factors are BT.601's, times 1024. The lift keeps every result positive, and rounds it.
+    lifted = [(luma - (16 << 8)) * 1192 + ((_LIFT << 18) + (1 << 17))]
+    if chroma:
+        grey, (u, v) = lifted[0], (total - (128 << 8) for total in chroma)
+        lifted = [grey + v * 1634, grey - u * 401 - v * 832, grey + u * 2066]
+    levels = [(total >> 18).cast(U16) for total in lifted]
+    return [(level - level.minimum(_LIFT)).minimum(255) for level in levels]
 
 
 def _blend(taps: Value, count: Value, samples_at: Callable[[Value], Value], lanes: int) -> Value:

@@ -109,7 +109,7 @@ def test_letterbox_is_the_cpus_bit_for_bit_in_every_pixel_format(cuda):
 def test_letterbox_matches_at_any_size_crop_and_mask(cuda, dtype, channels):
     region = RegionConfig(crop=(33, 7, 290, 120), masks=([(40, 10), (200, 30), (90, 100)],))
     with runner_for(cuda, dtype=dtype, channels=channels) as runner:
-        for name in ("BayerGB8", "BGR8", "Mono12"):
+        for name in ("BayerGB8", "BGR8", "Mono12", "YUYV", "NV12"):
             for size in [(1, 1), (37, 21), (2593, 300), (9000, 100)]:
                 assert_inputs_match_the_cpu(runner, jobs_for(as_sent(noise(*size), name)))
             assert_inputs_match_the_cpu(runner, jobs_for(as_sent(noise(301, 131), name), region))
