@@ -12,8 +12,8 @@ class CameraFamily:
     """How those names are written, for help and error messages."""
     camera_class: str
     """`module:Class` of its `Camera`. The module is imported only when such a camera is used or listed."""
-    extra: str | None = None
-    """The optional extra that installs its library."""
+    genicam: bool = True
+    """False for a camera that always runs, and has no trigger of its own."""
 
 
 FAMILIES = (
@@ -26,6 +26,17 @@ FAMILIES = (
         r"genicam(?:[0-9]{1,3}|:\S+)",
         "genicam0, genicam:SERIAL or genicam:ADDRESS",
         "edgeinspect.sources.aravis.camera:AravisCamera",
+    ),
+    CameraFamily(
+        r"webcam[0-9]{1,3}|/dev/video[0-9]+|/dev/v4l/\S+",
+        "webcam0 or /dev/video0",
+        "edgeinspect.sources.live.webcam:Webcam",
+        genicam=False,
+    ),
+    CameraFamily(r"picamera[0-9]{1,3}", "picamera0", "edgeinspect.sources.live.picamera:PiCamera", genicam=False),
+    CameraFamily(r"(?i:rtsps?)://\S+", "rtsp://HOST/PATH", "edgeinspect.sources.live.rtsp:RtspCamera", genicam=False),
+    CameraFamily(
+        r"(?s)gst:.*\S.*", "gst:PIPELINE", "edgeinspect.sources.live.gstreamer:GStreamerCamera", genicam=False
     ),
 )
 DEVICE_EXAMPLES = "; ".join(family.examples for family in FAMILIES)

@@ -11,7 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 from edgeinspect.config.camera import CameraConfig, Trigger
 from edgeinspect.config.camera_families import FAMILIES, CameraFamily, family_of
-from edgeinspect.core.errors import CameraError, EdgeInspectError, import_extra
+from edgeinspect.core.errors import CameraError, EdgeInspectError
 from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.core.pixel_formats import PixelFormat
 
@@ -167,4 +167,4 @@ def choose_camera(
 def _camera_class(family: CameraFamily | None) -> type[Camera]:
     assert family is not None, "the config checks device names"
     module, _, name = family.camera_class.partition(":")
-    return getattr(import_extra(module, family.extra) if family.extra else import_module(module), name)
+    return getattr(import_module(module), name)
