@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, distributed
 
 from edgeinspect.training.augmentation.paint import Painter
-from edgeinspect.training.augmentation.plan import Plan
+from edgeinspect.training.augmentation.plan import AugmentationPlan
 from edgeinspect.training.losses import DetectionLoss
 from edgeinspect.training.networks.network import Network, folded
 from edgeinspect.training.optimiser import Optimiser
@@ -95,7 +95,7 @@ class Stepper:
         else:
             keep_freed_memory()
 
-    def batches(self, plan: Plan) -> Iterator[tuple[Tensor, ...]]:
+    def batches(self, plan: AugmentationPlan) -> Iterator[tuple[Tensor, ...]]:
         """Uploading waits for the device, so the host never runs more than one plan ahead."""
         if self._device.type == "cuda":
             unused = self._label_slots - plan.labels.shape[2]

@@ -48,7 +48,8 @@ def duplicate_groups(images: Sequence[LabelledImage]) -> list[list[LabelledImage
 
 def part_groups(images: Sequence[LabelledImage]) -> list[list[LabelledImage]]:
     """Groups each image with its copies and the other shots of the same part."""
-    copies, parts = duplicate_groups(images), defaultdict(list)
+    copies = duplicate_groups(images)
+    parts: dict[int, list[LabelledImage]] = defaultdict(list)
     for group, number in zip(copies, part_numbers([group[0].path for group in copies]), strict=True):
         parts[number] += group
     return list(parts.values())

@@ -10,7 +10,7 @@ from edgeinspect.config.camera import CameraConfig
 from edgeinspect.core.errors import CameraError
 from edgeinspect.core.frames import Frame
 from edgeinspect.sources.aravis import discovery
-from edgeinspect.sources.aravis.connection import Connection
+from edgeinspect.sources.aravis.connection import AravisConnection
 from edgeinspect.sources.aravis.features import AravisFeatures
 from edgeinspect.sources.aravis.library import aravis
 from edgeinspect.sources.aravis.stream import Stream
@@ -31,7 +31,7 @@ class AravisCamera(GenICamCamera):
     def __init__(self, config: CameraConfig, *, least_buffers: int = 0) -> None:
         super().__init__(config, least_buffers=least_buffers)
         self._arv = aravis()
-        self._connection: Connection | None = None
+        self._connection: AravisConnection | None = None
         self._stream: Stream | None = None
         self.device = discovery.find_camera(config.device).device
         self.open()
@@ -48,7 +48,7 @@ class AravisCamera(GenICamCamera):
         found = discovery.find_camera(self.device)
         try:
             with self._lock, self._camera_errors():
-                self._connection = Connection(found)
+                self._connection = AravisConnection(found)
                 self._configure(self._features(), found.address)
         except CameraError:
             self.close()
@@ -118,7 +118,7 @@ class AravisCamera(GenICamCamera):
     def _features(self) -> Features:
         return AravisFeatures(self._connected().device)
 
-    def _connected(self) -> Connection:
+    def _connected(self) -> AravisConnection:
         if self._connection is None or self._connection.lost:
             raise CameraError(DROPPED_OFF)
         return self._connection

@@ -16,7 +16,7 @@ _CONTROL_REGISTER, _IN_CONTROL = 0xA00, 0b11
 _NO_PACKET_SOCKET = 1
 
 
-class Connection:
+class AravisConnection:
     """Aravis takes many seconds to give up on a silent camera, and as many to close it. A thread waits for both."""
 
     def __init__(self, found: AravisDevice) -> None:

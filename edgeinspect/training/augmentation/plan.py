@@ -18,7 +18,7 @@ MIN_AREA_SHARE = 0.1
 CROPS_ON_A_DEFECT = 0.7
 
 
-class Plan(NamedTuple):
+class AugmentationPlan(NamedTuple):
     """Each array starts with (steps, batch)."""
 
     pieces: np.ndarray
@@ -56,7 +56,7 @@ class Planner:
 
     def plan(
         self, leads: np.ndarray, partners: np.ndarray, hyper: Hyperparameters, random: np.random.Generator
-    ) -> Plan:
+    ) -> AugmentationPlan:
         """`leads` is (steps, batch) pictures, and `partners` (steps, batch, 3) those that fill their mosaics."""
         in_mosaic = random.random(leads.shape) < hyper.mosaic
         pictures = np.concatenate((leads[..., None], np.where(in_mosaic[..., None], partners, self._blank)), -1)
@@ -78,7 +78,7 @@ class Planner:
         mixed_in = np.roll(labels, 1, axis=1) * (tone[..., 3, None, None] > 0)
         # The canvas is two windows wide, so its own unit is twice the window's.
         warp_linear = linear * self._window / (2 * self._window[:, None])
-        return Plan(
+        return AugmentationPlan(
             np.concatenate((pictures[..., None], origins[..., ::-1]), -1).astype(np.int64),
             np.concatenate((warp_linear, (centre / self._window - 1)[..., None]), -1).astype(np.float32),
             self._colour(leads.shape, hyper, random).astype(np.float32),
