@@ -15,7 +15,7 @@ _TIMEOUT_S = 60
 
 
 def take_pictures(recipe: RecipeConfig, paths: Sequence[Path], count: int) -> Iterator[tuple[str | None, Picture]]:
-    """The pictures at `paths`, or else `count` from each of the recipe's cameras, with the camera's name."""
+    """Yields the pictures at `paths`, or else `count` from each of the recipe's cameras, with the camera's name."""
     check_paths(paths)
     if not (paths or recipe.cameras):
         raise ConfigError("Give pictures, or a camera: --camera basler0.")

@@ -29,7 +29,7 @@ def command(
     port: PortOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """The whole product with no hardware: rendered parts, an emulated camera and the operator's page."""
+    """Run the whole product with no hardware: rendered parts, an emulated camera and the operator's page."""
     from edgeinspect.cli.serving import serve
 
     with tempfile.TemporaryDirectory(prefix="edgeinspect-demo-") as name:
@@ -55,7 +55,7 @@ def _render(kind: str, count: int, folder: Path) -> None:
 
 
 def _config(kind: str, model: Path | None, folder: Path, rate_hz: float | None, port: int | None) -> "Config":
-    """The example station's rules, on the emulator. The user's own config is never read, so no gate can move."""
+    """Puts the example's rules on the emulator. The user's config is never read, so no gate can move."""
     from edgeinspect.config.loading import default_config
     from edgeinspect.packaged import packaged_config, packaged_model
     from edgeinspect.sources.rendered import KINDS

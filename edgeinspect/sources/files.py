@@ -38,7 +38,7 @@ def list_files(paths: Iterable[Path], *, with_unreadable: bool = False) -> Itera
 
 
 def group_files(files: Iterable[Path], config: FilesConfig) -> Iterator[Sequence[Path]]:
-    """The files of each part."""
+    """Yields the files of each part."""
     if config.group_by == "file":
         yield from ([path] for path in files)
         return
@@ -52,7 +52,7 @@ def group_files(files: Iterable[Path], config: FilesConfig) -> Iterator[Sequence
 
 
 def source_name(path: Path) -> str:
-    """The path as text that any output can encode."""
+    """Returns the path as text that any output can encode."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -65,7 +65,7 @@ def read_frame(path: Path, pixel_format: str | None = None) -> Frame:
 
 
 def read_video(path: Path) -> Iterator[Frame]:
-    """Each frame of a video. One that is unreadable or cut off ends with a fault."""
+    """Yields each frame of a video. One that is unreadable or cut off ends with a fault."""
     name = source_name(path)
     try:
         file = path.open("rb")

@@ -25,7 +25,7 @@ class _Broken(Exception):
 
 
 def is_whole(file: BinaryIO, *, gave_all: bool, shown_s: float, promised_s: float) -> bool:
-    """Whether a video is sound. `gave_all` says that it gave every promised frame; the last ended by `shown_s`."""
+    """True if a video is whole. `gave_all` says that it gave every promised frame; the last ended by `shown_s`."""
     start = _read(file, 0, 12)
     # FFmpeg takes back the promise of a WMV file that is too short.
     if gave_all and not start.startswith(_ASF):
@@ -50,7 +50,7 @@ def _read(file: BinaryIO, at: int, count: int) -> bytes:
 
 
 def _walk(file: BinaryIO, parse: Callable[[bytes], _Element]) -> Iterator[tuple[bytes, int]]:
-    """Each element's name and place."""
+    """Yields each element's name and place."""
     at, end = 0, os.fstat(file.fileno()).st_size
     while at < end:
         name, length, step = parse(_read(file, at, 24))
@@ -67,7 +67,7 @@ def _mp4_box(head: bytes) -> _Element:
 
 
 def _mp4_played_s(file: BinaryIO) -> float:
-    """The length of the video track once it is trimmed. It is 0 in a file that was written in fragments."""
+    """Returns the length of the video track once it is trimmed. It is 0 in a file that was written in fragments."""
     ticks_a_second = ticks = 1
     lengths_s = []
     for name, at in _walk(file, _mp4_box):
@@ -95,7 +95,7 @@ def _asf_object(head: bytes) -> _Element:
 
 
 def _matroska_element(head: bytes) -> _Element:
-    """A name and then a size. The leading zeros of each say how many bytes it takes."""
+    """Reads a name and then a size. The leading zeros of each say how many bytes it takes."""
     name = head[: 9 - head[0].bit_length()]
     size_bytes = 9 - int.from_bytes(head[len(name) : len(name) + 1], "big").bit_length()
     if len(name) > 4 or size_bytes > 8:

@@ -16,6 +16,7 @@ from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.line.wires.gates import GateQueue
 from edgeinspect.sources.basler.camera import BaslerCamera
 from edgeinspect.sources.basler.features import PylonFeatures
+from edgeinspect.station.recipe_manager import RecipeManager
 from tests.stations import fault_codes, running, slow_down, unplug, wait_until
 from tests.tiny_models import part
 
@@ -191,6 +192,16 @@ def test_frames_that_waited_out_a_stall_in_the_driver_are_not_timed_as_new(confi
             driver.put(item)
         heard.wait_for(3)
     assert heard.verdicts == "uua"
+
+
+def test_a_frame_that_waited_for_the_station_to_start_is_not_timed_as_new(configure, driver, monkeypatch):
+    start = RecipeManager.start
+    monkeypatch.setattr(RecipeManager, "start", lambda manager: time.sleep(1.7) or start(manager))
+    for item in (good_frame(), lambda _: None, good_frame()):
+        driver.put(item)
+    with running(configure("g", HARDWARE, part={"frame_timeout_ms": 1500})) as (_, heard):
+        heard.wait_for(2)
+    assert heard.verdicts == "ua"
 
 
 def test_a_missed_hardware_trigger_is_forgotten_once_the_camera_is_found_empty(configure, driver):

@@ -20,7 +20,7 @@ COOL_IT = "Fit a fan or a larger heat sink, and let air into the cabinet."
 
 
 def program_output(*command: str) -> str:
-    """Empty where the program is absent."""
+    """Returns the program's output, or nothing if it is absent."""
     if shutil.which(command[0]) is None:
         return ""
     return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.strip()

@@ -86,7 +86,7 @@ def check_gige_link(link: GigELink) -> Iterator[Finding]:
 
 
 def check_network(root: Path) -> Iterator[Finding]:
-    """From the kernel's side, which can be read while the service has the cameras."""
+    """Reads the kernel's settings, which works while the service has the cameras."""
     if most_bytes := read_value(root / "proc/sys/net/core/rmem_max"):
         message = f"net.core.rmem_max allows a socket {int(most_bytes) // 1024} kB"
         if int(most_bytes) < LEAST_SOCKET_BUFFER_KB * 1024:
@@ -96,7 +96,7 @@ def check_network(root: Path) -> Iterator[Finding]:
 
 
 def check_usb(root: Path) -> Iterator[Finding]:
-    """From the kernel's side, which also sees a camera that pylon may not open."""
+    """Asks the kernel, which also sees a camera that pylon may not open."""
     devices = [
         path for path in root.glob("sys/bus/usb/devices/*") if read_value(path / "idVendor") == BASLER_USB_VENDOR
     ]

@@ -14,7 +14,7 @@ from edgeinspect.core.errors import EdgeInspectError
 
 
 def examine(config_path: Path | None, root: Path = Path("/")) -> Iterator[tuple[str, Finding]]:
-    """Findings, each with its topic. With a config that cannot be read, the device is still checked."""
+    """Yields findings with their topics. With a config that cannot be read, the device is still checked."""
     config = None
     try:
         config = load_config(config_path)

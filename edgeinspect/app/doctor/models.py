@@ -73,7 +73,7 @@ def _check_deadline(config: Config, settings: RecipeConfig) -> Iterator[Finding]
 
 @contextmanager
 def _logged_warnings() -> Iterator[list[logging.LogRecord]]:
-    """Loading a model logs what is amiss but not fatal, such as a stale engine."""
+    """Collects the warnings that loading a model logs, such as a stale engine."""
     logger, handler = logging.getLogger("edgeinspect"), BufferingHandler(capacity=10_000)
     logger.addHandler(handler)
     logger.propagate = False

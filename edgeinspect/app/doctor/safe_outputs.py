@@ -16,7 +16,7 @@ CAMERA_RELEASE_S = 6
 
 
 def make_outputs_safe(config_path: Path | None) -> None:
-    """The lines that the service last held, or else those of the config."""
+    """Turns off the lines that the service last held, or else those of the config."""
     gpio, camera = read_held("gpio", GpioConfig), read_held("camera_output", CameraOutputConfig)
     if not (gpio or camera):
         from edgeinspect.config.loading import load_config

@@ -13,7 +13,7 @@ from edgeinspect.sources.camera import Camera, open_camera
 
 
 def output_names(config: Config, wanted: list[str]) -> list[str]:
-    """Such as `gpio.accept`. The word `all` stands for each in turn."""
+    """Returns names such as `gpio.accept`. The word `all` stands for each in turn."""
     known = [f"{section}.{name}" for section, wires in config.line.wire_groups.items() for name in wires.outputs]
     if not known:
         raise ConfigError("The config has no output under line.gpio or line.camera_output to force.")
@@ -41,7 +41,7 @@ def forced_on(config: Config, output: str) -> Iterator[str]:
 
 
 def count_input_edges(config: Config, seconds: float) -> dict[str, int]:
-    """The rising edges that the trigger and the encoder give in this time."""
+    """Returns the rising edges that the trigger and the encoder give in this time."""
     wires = config.line.gpio
     if not (wires and wires.inputs):
         raise ConfigError("The config has no line.gpio.trigger or line.gpio.encoder to watch.")

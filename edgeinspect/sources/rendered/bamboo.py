@@ -41,7 +41,7 @@ def draw(frame: Surface, looks: Rng, defects: Rng | None) -> list[Label]:
 
 
 def _wood(frame: Surface, rng: Rng) -> Surface:
-    """Pale ground with long dark fibres, and the faint ripple that a planer leaves."""
+    """Paints pale ground with long dark fibres, and the faint ripple that a planer leaves."""
     strip = frame.layer(rgb(*rng.choice(_WOODS) * rng.uniform(0.99, 1.01, 3)), 0)
     fibres = 0.8 * strip.noise(rng, 190, 1.7) + 0.45 * strip.noise(rng, 30, 1.4)
     rows, columns = np.indices(fibres.shape, np.float32)
@@ -54,7 +54,7 @@ def _wood(frame: Surface, rng: Rng) -> Surface:
 
 
 def _sound_node(strip: Surface, rng: Rng) -> None:
-    """A node that was planed clean: the fibres swirl and darken, and nothing is wrong."""
+    """Paints a node that was planed clean: the fibres swirl and darken, and nothing is wrong."""
     x = rng.uniform(50, SCENE[0] - 50)
     node = strip.window((x - 44, 0, x + 44, SCENE[1]))
     offset = node.x - x + 2.5 * node.noise(rng, 100, 22) + 1.6 * node.noise(rng, 100, 2.2)

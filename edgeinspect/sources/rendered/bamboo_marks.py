@@ -22,7 +22,7 @@ def _crosswise(rng: Rng) -> Blob:
 
 
 def _frayed(surface: Surface, blob: Blob, rng: Rng, softness: float) -> np.ndarray:
-    """The blob's cover, with an edge that frays inwards along the fibres."""
+    """Returns the blob's cover, with an edge that frays inwards along the fibres."""
     fibres = ramp(surface.noise(rng, 50, 2), -0.5, 2)
     lengthwise = np.abs(surface.x - blob.x) / (blob.box[2] - blob.box[0])
     return ramp(blob.depth(surface) - fibres * (0.1 + 0.6 * lengthwise), -0.02, softness)
@@ -36,14 +36,14 @@ def _inner_skin(surface: Surface, rng: Rng) -> np.ndarray:
 
 
 def _flat_yellow(surface: Surface, blob: Blob, rng: Rng) -> None:
-    """Inner skin left level with the face. The faintest of the five."""
+    """Paints inner skin left level with the face. The faintest of the five."""
     cover = _frayed(surface, blob, rng, 0.08)
     surface.paint(cover * rng.uniform(0.65, 1), _inner_skin(surface, rng))
     surface.height *= 1 - cover
 
 
 def _concave_yellow(surface: Surface, blob: Blob, rng: Rng) -> None:
-    """A hollow that the planer passed over, still lined with inner skin."""
+    """Paints a hollow that the planer passed over, still lined with inner skin."""
     _flat_yellow(surface, blob, rng)
     depth = np.maximum(blob.depth(surface), 0)
     surface.height -= rng.uniform(0.3, 0.5) * blob.half_width * (depth * (2 - depth)) ** 1.2
@@ -52,7 +52,7 @@ def _concave_yellow(surface: Surface, blob: Blob, rng: Rng) -> None:
 
 
 def _knot(surface: Surface, blob: Blob, rng: Rng, skin: np.ndarray) -> None:
-    """A node with skin left on it and a black scar along its ridge."""
+    """Paints a node with skin left on it and a black scar along its ridge."""
     cover = _frayed(surface, blob, rng, 0.16)
     _, across = blob.axes(surface)
     ridge = across + 0.07 * surface.noise(rng, 60, 18) + 0.05 * surface.noise(rng, 40, 2)
@@ -73,7 +73,7 @@ def _yellow_black_knot(surface: Surface, blob: Blob, rng: Rng) -> None:
 
 
 def _carbon(surface: Surface, blob: Blob, rng: Rng) -> None:
-    """Wood scorched by the kiln or a stalled cutter."""
+    """Paints wood scorched by the kiln or a stalled cutter."""
     cover, strength = _frayed(surface, blob, rng, 0.12), rng.uniform(0.55, 1)
     streaks = 0.16 * surface.noise(rng, 60, 2) + 0.1 * surface.mottle(rng, 24)
     surface.paint(cover * np.clip(0.3 + 0.55 * strength + streaks, 0, 1), rgb(96, 58, 32))
@@ -95,7 +95,7 @@ def _sawdust(surface: Surface, blob: Blob, rng: Rng) -> None:
 
 
 def _pencil(surface: Surface, blob: Blob, rng: Rng) -> None:
-    """A batch number."""
+    """Paints a batch number."""
     along, across = blob.axes(surface)
     strokes = ink(str(rng.integers(1, 99)), along * blob.half_length, across * blob.half_width, blob.half_width, 0.6)
     colour = rgb(70, 70, 76) if rng.random() < 0.6 else rgb(180, 50, 44)

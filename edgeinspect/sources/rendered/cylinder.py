@@ -35,7 +35,7 @@ class _Build:
     wear: float
 
     def piece(self, frame: Surface, ys: np.ndarray, radii: np.ndarray, rng: Rng) -> Turned:
-        """A painted piece, as worn as the rest."""
+        """Returns a painted piece, as worn as the rest."""
         piece = Turned(frame, self.axis_x, ys, radii, self.paint, self.gloss, self.tilt)
         surface = piece.surface
         grime, grain = surface.mottle(rng, 46), surface.noise(rng, 1.8)
@@ -97,7 +97,7 @@ def _body(frame: Surface, build: _Build, middle: float, rng: Rng) -> Turned:
 
 
 def _on_band(body: Turned, build: _Build, level: float, half_height: float) -> tuple[Surface, np.ndarray]:
-    """The window around a ring of the body, and each pixel's distance below that ring."""
+    """Returns the window around a ring of the body, and each pixel's distance below that ring."""
     x0, _, x1, _ = body.surface.box
     band = body.surface.window((x0, level - half_height, x1, level + half_height + build.tilt * build.radius))
     return band, band.y + body.level[:1] - body.surface.y[:1] - level
@@ -114,7 +114,7 @@ def _weld(body: Turned, build: _Build, level: float, rng: Rng) -> None:
 
 
 def _print_on(body: Turned, build: _Build, middle: float, rng: Rng) -> Box:
-    """The gas's name and the weights, wherever the cylinder has turned to. Returns the name's centre line."""
+    """Paints the gas's name and the weights, and returns the name's centre line."""
     colour = rgb(236, 236, 228) if build.paint[1] < 0.35 else rgb(*rng.choice([(28, 50, 120), (170, 30, 30)]))
     turned_by = rng.normal(0, 0.35) * build.radius
     word = str(rng.choice(_WORDS))
@@ -171,5 +171,5 @@ def _valve(frame: Surface, build: _Build) -> Turned:
 
 
 def _from_slot(x: np.ndarray, y: np.ndarray, half_width: float, half_height: float) -> np.ndarray:
-    """The distance from a centred rectangle; a limit on it gives a slot with round corners."""
+    """Returns the distance from a centred rectangle; a limit on it gives a slot with round corners."""
     return np.hypot(np.maximum(np.abs(x) - half_width, 0), np.maximum(np.abs(y) - half_height, 0))

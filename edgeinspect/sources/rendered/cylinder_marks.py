@@ -65,7 +65,7 @@ def _lost_paint(surface: Surface, blob: Blob, rng: Rng) -> None:
 
 
 def _smudge(surface: Surface, blob: Blob, rng: Rng) -> None:
-    """Grease or dust: dark or pale like a dent's shading, but without relief."""
+    """Paints grease or dust: dark or pale like a dent's shading, but without relief."""
     cover = ramp(blob.depth(surface), 0, 0.9) * ramp(surface.mottle(rng, 12), -2, 1.5)
     colour = rgb(40, 36, 32) if rng.random() < 0.65 else rgb(170, 156, 132)
     surface.paint(cover * rng.uniform(0.35, 0.7), colour, gloss=0.3)
@@ -90,7 +90,7 @@ def _sticker(surface: Surface, blob: Blob, rng: Rng) -> None:
 
 
 def _chalk(surface: Surface, blob: Blob, rng: Rng) -> None:
-    """A filler's tally."""
+    """Paints a filler's tally."""
     along, across = blob.axes(surface)
     strokes = ink(str(rng.integers(1, 99)), along * blob.half_length, across * blob.half_width, blob.half_width, 0.9)
     colour = rgb(238, 236, 226) if rng.random() < 0.6 else rgb(26, 26, 30)
@@ -98,7 +98,7 @@ def _chalk(surface: Surface, blob: Blob, rng: Rng) -> None:
 
 
 def _drops(surface: Surface, blob: Blob, rng: Rng) -> None:
-    """Water from the leak test."""
+    """Paints water from the leak test."""
     drops = ramp(surface.noise(rng, 3.6, 4.6) * ramp(blob.depth(surface), 0, 0.3), 1.1, 2.2)
     surface.height += 0.9 * drops
     surface.tint(1 - 0.2 * drops)

@@ -17,7 +17,7 @@ _ADVANCE = 6.6
 
 
 def ink(text: str, across: np.ndarray, down: np.ndarray, height: float, weight: float) -> np.ndarray:
-    """How much of each pixel `text` covers, centred on where `across` and `down` are 0."""
+    """Returns how much of each pixel `text` covers, centred on where `across` and `down` are 0."""
     texture = np.zeros((12 * _DOTS, round((len(text) * _ADVANCE + 1.4) * _DOTS)), np.uint8)
     for place, letter in enumerate(text):
         for stroke in _STROKES[letter].split():

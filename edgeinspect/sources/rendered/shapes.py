@@ -41,20 +41,20 @@ class Blob:
         return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 
     def axes(self, surface: Surface) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's place along and across the blob, from -1 to 1 inside it."""
+        """Returns each pixel's place along and across the blob, from -1 to 1 inside it."""
         x, y = (surface.x - self.x) / self.squeeze, surface.y - self.y
         cos, sin = float(np.cos(self.angle)), float(np.sin(self.angle))
         along = (x * cos + y * sin) / self.half_length
         return along, (y * cos - x * sin - self.bend * self.half_length * along**2) / self.half_width
 
     def depth(self, surface: Surface) -> np.ndarray:
-        """1 at the centre, 0 on the outline, negative outside."""
+        """Returns 1 at the centre, 0 on the outline, negative outside."""
         along, across = self.axes(surface)
         return 1 - np.hypot(along, across) / np.interp(np.arctan2(across, along), _TURN, self.edge).astype(np.float32)
 
 
 def uneven_edge(rng: Rng, roughness: float, smoothing: float = 1) -> np.ndarray:
-    """Radii for a blob. A higher `smoothing` leaves only the long waves."""
+    """Returns radii for a blob. A higher `smoothing` leaves only the long waves."""
     sizes = roughness * rng.normal(size=_WAVES.shape) * (2 / _WAVES) ** smoothing
     return np.exp((sizes * np.cos(_WAVES * _TURN + rng.uniform(0, 2 * np.pi, _WAVES.shape))).sum(0))
 

@@ -12,12 +12,12 @@ Box = tuple[float, float, float, float]
 
 
 def rgb(red: float, green: float, blue: float) -> np.ndarray:
-    """An 8-bit display colour as linear BGR."""
+    """Returns an 8-bit display colour as linear BGR."""
     return (np.array([blue, green, red], np.float32) / 255) ** 2
 
 
 def ramp(values: np.ndarray, start: float, end: float) -> np.ndarray:
-    """0 at `start`, 1 at `end`, level beyond both."""
+    """Returns 0 at `start`, 1 at `end`, level beyond both."""
     return np.clip((values - np.float32(start)) / np.float32(end - start), 0, 1)
 
 
@@ -55,32 +55,32 @@ class Surface:
         return 1 / min(self.scale)
 
     def window(self, box: Box, margin: float = 0) -> "Surface":
-        """A view of the pixels under `box`: painting on it paints on this surface."""
+        """Returns a view of the pixels under `box`: painting on it paints on this surface."""
         box = (box[0] - margin, box[1] - margin, box[2] + margin, box[3] + margin)
         rows, columns = _span(self.y[:, 0], box[1], box[3]), _span(self.x[0], box[0], box[2])
         material = (plane[rows, columns] for plane in (self.colour, self.height, self.gloss))
         return Surface(self.x[:, columns], self.y[rows], box, self.scale, *material)
 
     def layer(self, colour: ArrayLike, gloss: float) -> "Surface":
-        """A fresh surface of one material over the same pixels."""
+        """Returns a fresh surface of one material over the same pixels."""
         layer = Surface._of(self.x, self.y, self.box, self.scale)
         layer.colour = self._filled(colour)
         layer.gloss += gloss
         return layer
 
     def noise(self, rng: Rng, cell: float, cell_y: float | None = None) -> np.ndarray:
-        """Smooth noise of about unit deviation. It takes the same random numbers at any picture size."""
+        """Returns smooth noise of about unit deviation. It takes the same random numbers at any picture size."""
         x0, y0, x1, y1 = self.box
         grid = (math.ceil((y1 - y0) / (cell_y or cell)) + 1, math.ceil((x1 - x0) / cell) + 1)
         values = rng.standard_normal(grid, np.float32)
         return cv2.resize(values, (self.x.size, self.y.size), interpolation=cv2.INTER_CUBIC)
 
     def mottle(self, rng: Rng, cell: float) -> np.ndarray:
-        """Noise with detail at three sizes, as dirt and rust have."""
+        """Returns noise with detail at three sizes, as dirt and rust have."""
         return 0.8 * self.noise(rng, cell) + 0.5 * self.noise(rng, cell / 3) + 0.3 * self.noise(rng, cell / 8)
 
     def inside(self, distance: np.ndarray) -> np.ndarray:
-        """The share of each pixel on the positive side of an edge."""
+        """Returns the share of each pixel on the positive side of an edge."""
         return ramp(distance, -0.6 * self.pixel, 0.6 * self.pixel)
 
     def paint(self, cover: np.ndarray, colour: ArrayLike, gloss: float | None = None) -> None:
@@ -94,7 +94,7 @@ class Surface:
         self.colour *= cv2.cvtColor(self._plane(gain), cv2.COLOR_GRAY2BGR)
 
     def slopes(self) -> tuple[np.ndarray, np.ndarray]:
-        """How fast the relief rises to the right and downwards."""
+        """Returns how fast the relief rises to the right and downwards."""
         return (
             cv2.Sobel(self.height, -1, 1, 0, ksize=1, scale=self.scale[0] / 2),
             cv2.Sobel(self.height, -1, 0, 1, ksize=1, scale=self.scale[1] / 2),
@@ -109,7 +109,7 @@ class Surface:
 
 
 def _span(centres: np.ndarray, start: float, end: float) -> slice:
-    """The pixels between two positions; never none, so that a tiny picture needs no special case."""
+    """Returns the pixels between two positions; never none, so that a tiny picture needs no special case."""
     first, last = np.searchsorted(centres, [start, end])
     first = min(first, len(centres) - 1)
     return slice(first, max(last, first + 1))

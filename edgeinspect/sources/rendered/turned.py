@@ -29,7 +29,7 @@ class Booth:
         self._map = np.dstack([diffuse, mirrored]).astype(np.float32)
 
     def light(self, normal_x: np.ndarray, normal_y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The scattered and the mirrored light for each normal."""
+        """Returns the scattered and the mirrored light for each normal."""
         both = cv2.remap(self._map, (normal_x + 1) * _MAP_HALF, (normal_y + 1) * _MAP_HALF, cv2.INTER_LINEAR)
         return both[..., 0], both[..., 1]
 
@@ -78,7 +78,7 @@ class Turned:
 
 
 def _follow(level: np.ndarray, ys: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The profile's radius and its slope at each pixel's level, from a fine table."""
+    """Returns the profile's radius and its slope at each pixel's level, from a fine table."""
     table_ys = np.linspace(ys[0], ys[-1], 4096)
     table = np.interp(table_ys, ys, radii)
     flares = np.interp(table_ys, ys, np.gradient(radii, ys))

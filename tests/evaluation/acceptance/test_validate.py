@@ -5,7 +5,10 @@ from pathlib import Path
 import pytest
 from scipy import stats
 
+from edgeinspect.app import validation
+from edgeinspect.app.known_parts import KnownParts
 from edgeinspect.config.acceptance import BaselineFile
+from edgeinspect.config.loading import default_config
 from edgeinspect.config.parsing import read_section
 from edgeinspect.core.errors import ConfigError, DataError, ModelError
 from tests.evaluation.acceptance.known import command, save, save_labelled
@@ -18,6 +21,16 @@ GOOD, BAD_PARTS = Path("good"), Path("bad")
 @pytest.fixture
 def validate(model):
     return lambda *args: command("validate", "--good", GOOD, "--bad", BAD_PARTS, "--model", model, *args)
+
+
+def test_a_validation_reports_progress_prints_nothing_and_can_be_cancelled(model, capsys):
+    config = default_config(model=model, backend="onnxruntime")
+    known, steps = KnownParts([save_parts(GOOD, "gg")], [save_parts(BAD_PARTS, "b")]), []
+    done = validation.validate(config, known, lambda *step: steps.append(step))
+    assert (steps, len(done.results.parts)) == ([(0, 3), (1, 3), (2, 3), (3, 3)], 3)
+    assert capsys.readouterr() == ("", "")
+    with pytest.raises(ZeroDivisionError):
+        validation.validate(config, known, lambda done, _: 1 / (done - 1))
 
 
 def test_the_command_reports_and_exits_0_without_limits(cli, model):
