@@ -103,9 +103,9 @@ def cost(data: Path) -> None:
     rows = []
     for name, picture in cases.items():
         recipe = Recipe(RecipeConfig(model=ROOT / f"engines/{name}.onnx"))
-        own, times = recipe.detector.appearances, np.zeros((300, 2))
+        own, times = recipe.tools[0].detector.appearances, np.zeros((300, 2))
         for turn in np.ndindex(times.shape):
-            recipe.detector.appearances = own if turn[1] else ()
+            recipe.tools[0].detector.appearances = own if turn[1] else ()
             started = perf_counter()
             recipe.decide(recipe.inspect([Frame("", 0, picture)]))
             times[turn] = (perf_counter() - started) * 1000

@@ -43,7 +43,7 @@ def paced(contestant: Callable[[], Times], seconds: float) -> np.ndarray:
 
 def measure(plan: Path, peer: Peer, weights: Path, frame: Path, seconds: float) -> None:
     recipe, mosaic = Recipe(RecipeConfig(model=plan)), np.load(frame)
-    detector = recipe.detector
+    detector = recipe.tools[0].detector
     size = detector.input_size[::-1]
     ultralytics = peer.contestant(
         "bayer_to_boxes", model=weights, frame=frame, demosaic="opencv", device=0, imgsz=size, rect=False

@@ -101,13 +101,14 @@ def unplug(station, camera=0):
 
 
 def slow_down(station, seconds):
-    detect = station.recipe.detector.detect_many
+    detector = station.recipe.tools[0].detector
+    detect = detector.detect_many
 
     def slowly(*args):
         time.sleep(seconds() if callable(seconds) else seconds)
         return detect(*args)
 
-    station.recipe.detector.detect_many = slowly
+    detector.detect_many = slowly
 
 
 def fault_codes(station):

@@ -28,17 +28,21 @@ def prepare_plans(recipes: Sequence[RecipeConfig], report: Report, for_later: Se
 
     A stale plan that cannot be rebuilt is left for loading to explain. `report` receives a sentence about each build.
     """
-    wanted = (each.model for each in (*recipes, *for_later) if each.model and each.backend in (None, "tensorrt"))
-    for plan in dict.fromkeys(wanted):
+    for plan in dict.fromkeys(_possible_plans([*recipes, *for_later])):
         if os.access(plan, os.F_OK):
             _rebuild_if_stale(plan, report)
         elif is_plan_name(plan) and (source := source_of_plan(plan)):
             try:
                 _build_missing(plan, source, report)
             except ModelError as error:
-                if any(recipe.model == plan for recipe in recipes):
+                if plan in _possible_plans(recipes):
                     raise
                 log.warning("%s", error)
+
+
+def _possible_plans(recipes: Sequence[RecipeConfig]) -> list[Path]:
+    models = ((model.path, model.backend or recipe.backend) for recipe in recipes for model in recipe.model_list)
+    return [path for path, backend in models if path and backend in (None, "tensorrt")]
 
 
 def _build_missing(plan: Path, source: Path, report: Report) -> None:

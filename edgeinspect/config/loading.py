@@ -22,6 +22,7 @@ from edgeinspect.system.yaml_files import YamlFile, load_yaml
 
 FORMAT_VERSION = 1
 USUAL_PLACES = (Path("edgeinspect.yaml"), Path("/etc/edgeinspect/edgeinspect.yaml"))
+_MODEL_KEYS = {"model", "models"}
 
 
 class FailSafeConfig(Section):
@@ -138,7 +139,9 @@ def _parse_recipes(shared: dict[str, Any], file: YamlFile, records: RecordsConfi
             # A place in the list is no number: inserting a recipe would give the PLC's numbers other meanings.
             if len(entries) > 1 and "number" not in entry:
                 raise SettingError(("number",), "each recipe needs a number, by which the PLC asks for it")
-            recipe = parse_section(RecipeConfig, _laid_over(*map(_camera_in_full, (shared, entry))), file.path.parent)
+            replaced = _MODEL_KEYS if _MODEL_KEYS & entry.keys() else ()
+            below = {key: value for key, value in shared.items() if key not in replaced}
+            recipe = parse_section(RecipeConfig, _laid_over(*map(_camera_in_full, (below, entry))), file.path.parent)
             if recipe.as_run:
                 recipe = as_it_ran(recipe, recipe.as_run, records)
             if recipes.setdefault(recipe.number, recipe) is not recipe:

@@ -118,12 +118,12 @@ class RecipeConfig(JudgingSettings):
     def _model_or_models(cls, given: Any) -> Any:
         if not isinstance(given, dict) or given.get("model") in (None, BLANK):
             return given
-        if str(given["model"]).lower() == "none":
-            return {"models": ()} | {key: value for key, value in given.items() if key != "model"}
         if isinstance(given["model"], list):
             raise mistake_at("model", "list several models under `models`")
         if given.get("models") not in (None, BLANK, (), []):
             raise mistake_at("model", "give either `model` or `models`")
+        if str(given["model"]).lower() == "none":
+            return {key: value for key, value in given.items() if key != "model"} | {"models": ()}
         return {key: value for key, value in given.items() if key != "models"}
 
     @model_validator(mode="before")

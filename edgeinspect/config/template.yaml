@@ -7,7 +7,7 @@ version: 1
 
 ## ---- The model ----
 
-## An ONNX model, or an engine from `edgeinspect build`. With none, the demonstration model runs.
+## An ONNX model, or an engine from `edgeinspect build`. Left out, the demonstration model runs.
 $model
 
 ## Defaults: the fastest back end installed, and the model's own thresholds.

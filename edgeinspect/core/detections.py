@@ -19,9 +19,9 @@ class Detections:
     """(n,) integer indices into `classes`."""
     classes: tuple[str, ...]
     capped: bool = False
-    """There was more than the limit allows. These are the best, and their absence elsewhere proves nothing."""
+    """True if there were more detections than the limit. These are the best, and others were left out."""
     unfamiliar: str | None = None
-    """Why the model cannot vouch for this picture. What it found stands, but finding nothing proves nothing."""
+    """Says how the picture differs from the model's parts. Detections still count, but the part cannot be accepted."""
     score: float | None = None
     """The picture's highest score of any class, before thresholds. None if no model ran."""
     outlines: tuple[np.ndarray | None, ...] = ()

@@ -111,7 +111,7 @@ class Coil:
     """Follows one coil, frame by frame."""
 
     def __init__(self, name: str, geometry: StripGeometry, mark: CoilMark | None = None) -> None:
-        """With a `mark` it goes on from there. An encoder count in the mark says that the counter ran on meanwhile."""
+        """Resumes from `mark` if given. An encoder count in the mark means that the counter ran on meanwhile."""
         self.mark = self._resumed_from = mark
         self._start_mm = 0.0
         self._counts_down = mark is not None and mark.counts_down

@@ -1,1 +1,1 @@
-"""From a raw frame to boxes: letterbox, network, decode and NMS."""
+"""Turns a raw frame into detections: the letterbox, the network and the task that decodes its outputs."""

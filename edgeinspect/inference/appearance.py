@@ -72,7 +72,7 @@ class Appearance(LazyModel):
 
 
 def squared_distances(summary: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> np.ndarray:
-    """From one summary to each cluster."""
+    """Returns the squared Mahalanobis distance from one summary to each cluster."""
     whitened = (summary - means)[:, None] @ whitening
     return (whitened @ whitened.transpose(0, 2, 1)).ravel()
 
@@ -101,7 +101,7 @@ def why_unfamiliar(
     features: Sequence[np.ndarray],
     defects_xyxy: np.ndarray,
 ) -> str | None:
-    """None if one of the appearances knows the picture. `features` has the patches of each placement in `view`."""
+    """Says why no appearance knows the picture, or returns None. `features` has each placement's patches."""
     if len(view) == 1 and _is_sliver(view[0], appearances):
         return "the picture is so long and narrow that it shrinks to a sliver. Use --tile, or crop it"
     if not appearances:

@@ -30,7 +30,7 @@ def disagreement(network: Session, reference: Session, heads: Sequence[HeadSpec]
 
 
 def _test_pictures(shape: tuple[int, ...]) -> Iterator[np.ndarray]:
-    """Coarse and fine blocks of random colour, which rouse a detector more than noise does."""
+    """Yields coarse and fine blocks of random colour, which raise a detector's scores more than noise does."""
     random = np.random.RandomState(0)
     for blocks in _BLOCKS_A_SIDE:
         planes = random.randint(0, 255, (shape[1], blocks, blocks)).astype(np.uint8)

@@ -11,7 +11,7 @@ from edgeinspect.inference.decode import Thresholds, decode, heads_of
 
 MAX_CANDIDATES = 4096
 MAX_DETECTIONS = 300
-"""For each picture, or each tile."""
+"""This limit holds for each picture, or for each tile of a box model."""
 _FIRST_TRY = 1536
 _LEAST_SIDE = 0.05
 

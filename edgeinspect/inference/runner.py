@@ -34,7 +34,7 @@ from edgeinspect.inference.tasks import Task
 log = logging.getLogger(__name__)
 
 _MAX_THREADS = 8
-"""These networks are too small to gain from more, unless the user asks."""
+"""Light networks are too small to gain from more, unless the user asks."""
 
 
 _Read = TypeVar("_Read")

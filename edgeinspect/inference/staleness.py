@@ -33,7 +33,7 @@ def check_freshness(engine: ModelFile) -> None:
 
 
 def file_sha256(path: Path) -> str | None:
-    """None if the file cannot be read."""
+    """Returns the file's SHA-256, or None if it cannot be read."""
     try:
         return hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
     except OSError:

@@ -28,7 +28,6 @@ from edgeinspect.decision.geometry import Scale
 from edgeinspect.decision.judge import Judge
 from edgeinspect.decision.picture_checks import PictureCheck
 from edgeinspect.decision.strip import StripGeometry
-from edgeinspect.inference.detector import Detector
 from edgeinspect.sources.files import read_frame
 from edgeinspect.sources.presence import PresenceEye
 from edgeinspect.station.golden_set import as_its_camera_sends, files_to_learn_from
@@ -46,7 +45,7 @@ _NOT_IN_CHECKSUM = {
 
 
 class Recipe:
-    """For one thread at a time. A setting that does not fit the model raises SettingError."""
+    """A recipe is used by one thread at a time. A setting that does not fit the model raises SettingError."""
 
     def __init__(self, config: RecipeConfig) -> None:
         self.config = config
@@ -64,10 +63,6 @@ class Recipe:
         self._nothing = Detections.empty(tuple(self.min_scores))
         self.feed_settings = feed_settings(config)
         self.info = self._describe(self._learn_golden_set())
-
-    @property
-    def detector(self) -> Detector:
-        return self._models[0].detector
 
     @property
     def min_scores(self) -> dict[str, float]:
@@ -156,7 +151,7 @@ class Recipe:
     def judge_files(
         self, files: Sequence[Path], formats: Mapping[str, PixelFormat] | None = None
     ) -> tuple[list[View], Decision]:
-        """With `formats`, which is by camera, the pictures are first put into their cameras' pixel formats."""
+        """Judges one part's files. With `formats`, by camera, they are first put into those pixel formats."""
         frames, fault = self.read_part(files)
         views = self.inspect([as_its_camera_sends(frame, formats or {}) for frame in frames])
         return views, self.decide(views, fault)
@@ -213,7 +208,8 @@ class Recipe:
         """Offers the known-good pictures to each tool, and returns them if any tool learnt from them."""
         files = files_to_learn_from(self.config)
 
-        def good_views(earlier_tools: Sequence[Tool]) -> Iterator[View]:
+        def good_views(position: int) -> Iterator[View]:
+            earlier_tools = [tool for tool in self.tools[:position] if tool not in self._models]
             for path in files:
                 frame = self.from_its_camera(read_frame(path, self.config.files.pixel_format))
                 size = frame.picture and frame.picture.size
@@ -222,7 +218,7 @@ class Recipe:
                     raise ModelError(f"The known-good {path} cannot be used: {view.fault}. Replace or remove it.")
                 yield view
 
-        learnt = [tool.learn(partial(good_views, self.tools[:index])) for index, tool in enumerate(self.tools) if files]
+        learnt = [tool.learn(partial(good_views, index)) for index, tool in enumerate(self.tools) if files]
         return files if any(learnt) else []
 
     def _way_of_looking(self) -> tuple[object, ...]:

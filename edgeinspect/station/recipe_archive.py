@@ -77,10 +77,12 @@ class RecipeArchive(Listener):
 
     def _write(self, config: RecipeConfig, info: RecipeInfo, path: Path) -> None:
         values = self._with_copies(config.model_dump(by_alias=True, exclude_unset=True))
-        if config.model and not info.model_sha256.startswith(values["model"].parent.name):
-            raise EdgeInspectError(f"{config.model} changed after it was loaded, or keeps its weights elsewhere")
+        archived = parse_section(RecipeConfig, values, Path())
+        for model, copy in zip(config.model_list, archived.model_list, strict=True):
+            if copy.path and copy.path.parent.name not in info.model_sha256:
+                raise EdgeInspectError(f"{model.path} changed after it was loaded, or keeps its weights elsewhere")
         comment = f"Recipe {info.number} as it ran. To go back to it, set  as_run: {short_checksum(info.checksum)}"
-        write_section(parse_section(RecipeConfig, values, Path()), path, comment)
+        write_section(archived, path, comment)
 
     def _keep_within_quota(self, running: Path) -> None:
         """Removes the recipes that were used longest ago, and the copies that no other recipe needs."""

@@ -214,7 +214,7 @@ def test_the_line_runs_on_during_a_reload_and_a_second_reload_is_not_dropped(con
 
 def test_a_model_that_can_no_longer_be_gone_back_to_is_freed(config):
     with running(config) as (station, _):
-        first = weakref.ref(station.recipe.detector)
+        first = weakref.ref(station.recipe.tools[0].detector)
         gc.freeze()
         try:
             for number in (2, 3):

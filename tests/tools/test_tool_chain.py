@@ -1,3 +1,4 @@
+import json
 from datetime import datetime, timezone
 
 import pytest
@@ -8,11 +9,14 @@ from edgeinspect.core.findings import Findings, Pose, ValueInfo
 from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.core.verdicts import Decision, PartResult, Verdict
+from edgeinspect.records.query import Query
+from edgeinspect.records.reading import Records
 from edgeinspect.records.rows import StoredPart, recipe_from_text, recipe_text, to_row
 from edgeinspect.station import recipe as recipe_module
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.tools import build_tools
 from edgeinspect.tools.tool import Tool
+from tests.stations import save_parts
 from tests.tiny_models import RED, blob_model, part
 
 DENT = (90, 20, 110, 36)
@@ -138,6 +142,30 @@ def test_two_models_share_one_list_of_classes_and_rules(model, tmp_path):
     assert sorted(view.detections.labels) == ["left_rust", "rust"] and decision.verdict == "scrap"
 
 
+def test_a_recipes_own_models_replace_those_at_the_top():
+    recipes = [{"number": 1}, {"number": 2, "model": "c.onnx"}, {"number": 3, "model": "none"}]
+    config = default_config(models=["a.onnx", "b.onnx"], recipes=recipes)
+    assert [[model.path.stem for model in each.model_list] for each in config.recipes] == [["a", "b"], ["c"], []]
+
+
+def test_two_models_run_are_recorded_and_can_be_gone_back_to(model, tmp_path, cli):
+    outlining = blob_model(tmp_path / "map.onnx", ("stain",), head="map")
+    settings = "backend: onnxruntime\nrecords: {folder: records}\n"
+    (tmp_path / "edgeinspect.yaml").write_text(f"{settings}models: [{model}, {outlining}]")
+    save_parts(tmp_path / "parts", "gb")
+    good, bad = map(json.loads, cli("run", "parts", "--json").stdout.splitlines())
+    assert (good["verdict"], bad["verdict"]) == ("accept", "scrap")
+    assert 0 < good["views"][0]["score"] < 0.01 and bad["views"][0]["score"] > 0.99
+    found = bad["views"][0]["detections"]
+    assert [(each["label"], "outline" in each) for each in found] == [("stain", True), ("dent", False)]
+    with Records(tmp_path / "records") as records:
+        stored = {each.row.part: each.to_json()["views"][0] for each in records.find(Query())}
+    assert stored[2]["detections"] == found and stored[1]["score"] == good["views"][0]["score"]
+    outlining.unlink()
+    (tmp_path / "edgeinspect.yaml").write_text(f"{settings}as_run: '{bad['recipe']['checksum'][:8]}'")
+    assert Recipe(load_config(tmp_path / "edgeinspect.yaml").recipe()).info.checksum == bad["recipe"]["checksum"]
+
+
 def test_two_models_may_not_share_a_class_name(model):
     with pytest.raises(SettingError, match="two models have the class 'dent'"):
         Recipe(default_config(models=[model, model], backend="onnxruntime").recipe())
@@ -147,6 +175,7 @@ def test_two_models_may_not_share_a_class_name(model):
     ("keys", "message"),
     [
         ({"model": "a.onnx", "models": ["b.onnx"]}, "either `model` or `models`"),
+        ({"model": "none", "models": ["b.onnx"]}, "either `model` or `models`"),
         ({"model": ["a.onnx", "b.onnx"]}, "under `models`"),
         ({"model": "none", "rules": [{"name": "any"}]}, "has no model"),
     ],

@@ -103,8 +103,10 @@ class Report:
             return
         recipe = self._config.recipe()
         # The recipe's regions and rules are for its own camera's frames, which these are not.
-        bare = RecipeConfig.model_validate(recipe.model_dump(include={"model", "backend", "threads", "tile"}))
-        yield json.dumps(bench(bare, _WORKLOAD, self._config.energy).to_json(_WORKLOAD), indent=1)
+        for model in recipe.model_list:
+            backend, tile = model.backend or recipe.backend, recipe.tile if model.tile is None else model.tile
+            bare = RecipeConfig(model=model.path, backend=backend, threads=recipe.threads, tile=tile)
+            yield json.dumps(bench(bare, _WORKLOAD, self._config.energy).to_json(_WORKLOAD), indent=1)
 
 
 def _versions() -> Iterator[str]:

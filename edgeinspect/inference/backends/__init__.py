@@ -97,7 +97,7 @@ def usable_cores() -> int:
 
 
 def processor_name() -> str:
-    """With its 8-bit dot-product instructions, on which an INT8 engine's results depend."""
+    """Names the processor and its 8-bit dot-product instructions, on which an INT8 engine's results depend."""
     cpuinfo = Path("/proc/cpuinfo")
     lines = (line.partition(":") for line in (cpuinfo.read_text().splitlines() if cpuinfo.exists() else []))
     fields = {key.strip(): value.strip() for key, _, value in lines}

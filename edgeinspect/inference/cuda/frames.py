@@ -50,7 +50,7 @@ class FrameStore:
             return self._unstaged(entry) if entry else self._bring(pixels)
 
     def release(self, frame: GpuFrame) -> None:
-        """For when the GPU has finished with a frame that was taken."""
+        """Frees a frame's memory once the GPU has finished with it."""
         if frame.copy:
             self._free.append(frame.copy)
 
