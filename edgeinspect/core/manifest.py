@@ -74,7 +74,7 @@ class Manifest(_Record):
     thresholds_chosen_on: str = ""
     """SHA-256 of the pictures that chose `min_scores`."""
     iou: Fraction = DEFAULT_IOU
-    outline_depth: float = Field(0, ge=0)
+    outline_depth: float = Field(default=0, ge=0)
     """For a map: a detection's region extends down to its threshold's logit minus this."""
     trained_on: str = ""
     trained_pictures: str = ""

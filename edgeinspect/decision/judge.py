@@ -152,8 +152,9 @@ class Judge:
             sides = scale.sides_mm(found.xyxy).tolist() if scale else [(0.0, 0.0)] * len(found)
             outlines = found.each_outline
             sizes = [outline_sizes(scale.points_mm(each)) if scale and each is not None else None for each in outlines]
-            rows = zip(found.labels, found.scores.tolist(), found.xyxy.tolist(), sides, outlines, sizes, strict=True)
-            defects += [Defect(index, view.camera, *row, view.pose) for row in rows]
+            poses = [view.pose] * len(found)
+            columns = found.labels, found.scores.tolist(), found.xyxy.tolist(), sides, outlines, sizes, poses
+            defects += [Defect(index, view.camera, *row) for row in zip(*columns, strict=True)]
         return defects
 
     def _severity(self, rule: Rule) -> int:

@@ -74,7 +74,7 @@ def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[HeadSpec], thresho
     levels = [
         _READERS[head.layout](outputs[head.output].astype(np.float32, copy=False), head, thresholds) for head in heads
     ]
-    best = float(max(0, *(score for _, score in levels)))
+    best = max(0.0, *(float(score) for _, score in levels))
     found = [cells for cells, _ in levels if cells is not None]
     if not found:
         return Detections.empty(thresholds.classes, best)

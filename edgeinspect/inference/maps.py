@@ -11,7 +11,7 @@ from edgeinspect.inference.decode import Thresholds, logit, sigmoid
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.nms import MAX_DETECTIONS
 
-_MOST_POINTS = 100
+_FEW_POINTS = 100
 _FINE_SIDE = 600
 """A region is enlarged 3 to 9 times, to about this many pixels."""
 _ROUNDING = 1e-3
@@ -90,7 +90,7 @@ class _Mosaic:
         inside = self._grid >= floor
         count, self._numbers, self._boxes, _ = cv2.connectedComponentsWithStats(inside.view(np.uint8))
         peaks = np.full(count, -np.inf, np.float32)
-        np.maximum.at(peaks, self._numbers[inside], self._grid[inside])
+        np.maximum.at(peaks, self._numbers[inside].astype(np.intp), self._grid[inside])
         self.peaks = sigmoid(peaks[1:])
         """The best score of each region. Regions are numbered from 1."""
 
@@ -123,7 +123,7 @@ class _Mosaic:
         starts = (self._offsets - corner) * zoom
         ends = starts + np.array(self._maps[0].shape[::-1]) * zoom
         firsts, lasts = (np.clip(edge.round(), 0, size).astype(int) for edge in (starts, ends))
-        for tile in np.flatnonzero((lasts > firsts).all(axis=1)):
+        for tile in np.flatnonzero((lasts > firsts).all(axis=1)).tolist():
             (left, top), (right, bottom) = firsts[tile].tolist(), lasts[tile].tolist()
             x, y = (firsts[tile] + 0.5 - starts[tile]) / zoom - 0.5
             to_map, part = np.array([[1 / zoom, 0, x], [0, 1 / zoom, y]]), np.s_[top:bottom, left:right]
@@ -155,10 +155,12 @@ def _links(cells: np.ndarray) -> np.ndarray:
 
 
 def _simplified(edge: np.ndarray) -> np.ndarray:
-    tolerance = 1.0
-    while len(points := cv2.approxPolyDP(edge, tolerance, closed=True)) > _MOST_POINTS:
-        tolerance *= 1.5
-    # Simplifying can flatten a thin shape.
-    if cv2.contourArea(points) < 0.7 * cv2.contourArea(edge):
-        points = cv2.convexHull(edge)
+    """Drops points until few are left, but not so far that a thin shape would lose a tenth of its area."""
+    points, least_area = edge, 0.9 * cv2.contourArea(edge)
+    for tolerance in (1, 1.5, 2, 3, 5, 8):
+        if cv2.contourArea(fewer := cv2.approxPolyDP(edge, tolerance, closed=True)) < least_area:
+            break
+        points = fewer
+        if len(points) <= _FEW_POINTS:
+            break
     return points[:, 0]

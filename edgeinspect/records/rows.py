@@ -186,7 +186,7 @@ def _with_tuples(value: Any) -> Any:
 
 def _view_json(view: View) -> dict[str, Any]:
     found, stats = view.detections, view.stats
-    stored = {
+    stored: dict[str, Any] = {
         "camera": view.camera,
         "size": view.size,
         "pixel_format": view.picture and view.picture.pixel_format.name,

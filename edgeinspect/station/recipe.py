@@ -212,7 +212,7 @@ class Recipe:
             earlier_tools = [tool for tool in self.tools[:position] if tool not in self._models]
             for path in files:
                 frame = self.from_its_camera(read_frame(path, self.config.files.pixel_format))
-                size = frame.picture and frame.picture.size
+                size = frame.picture.size if frame.picture else None
                 view = View(frame.source, self._nothing, frame.fault, frame.camera, size, picture=frame.picture)
                 if (view := self._through(earlier_tools, [view])[0]).fault:
                     raise ModelError(f"The known-good {path} cannot be used: {view.fault}. Replace or remove it.")

@@ -139,6 +139,15 @@ def test_a_bent_scratch_is_measured_along_its_course():
     np.testing.assert_allclose(sizes, [20 * math.pi, 2, 40 * math.pi], rtol=0.05)
 
 
+@pytest.mark.parametrize("radius", [100, 400])
+def test_a_thin_curved_region_keeps_its_length(radius):
+    x, y = np.meshgrid(*[(np.arange(120) + 0.5) * 8 - 480] * 2)
+    logits = np.minimum(6 - np.abs(np.hypot(x, y) - radius), y).astype(np.float32)
+    (outline,) = find_regions(placements((960, 960), (960, 960)), [logits[None]], 8, HALF).outlines
+    length, _, area = outline_sizes(outline)
+    assert length == pytest.approx(math.pi * radius, rel=0.1) and area == pytest.approx(12 * math.pi * radius, rel=0.2)
+
+
 def test_a_model_that_learnt_from_boxes_gives_no_outline(tmp_path):
     found = Detector(blob_model(tmp_path / "m.onnx", head="map", outlines=False), backend="onnxruntime").detect(
         scratched()
