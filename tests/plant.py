@@ -1,5 +1,6 @@
 """A station on Basler's emulator, and a belt that brings it parts and mishaps."""
 
+import json
 import random
 import time
 
@@ -28,7 +29,7 @@ camera: {{emulator_images: emulator, {camera}}}
 part: {{deadline_ms: {deadline_ms}, frame_timeout_ms: 20000}}
 line:
   simulation: true
-  {transport}: {{port: {port}}}
+  {transport}: {settings}
 recipes:
   - number: 1
     camera: {{gain_db: 0}}
@@ -38,7 +39,7 @@ recipes:
 """
 
 
-def write_config(folder, transport="modbus", camera="trigger: software", deadline_ms=60_000):
+def write_config(folder, transport="modbus", camera="trigger: software", deadline_ms=60_000, settings=None):
     blob_model(folder / "model.onnx", ("dent", "rust"), fault="nan_on_white")
     cv2.imwrite(str(folder / "in-view.bmp"), PICTURES["good"])
     # The emulator keeps a single file in memory, but reads a folder's files anew.
@@ -46,7 +47,8 @@ def write_config(folder, transport="modbus", camera="trigger: software", deadlin
     for name in ("1.bmp", "2.bmp"):
         (folder / "emulator" / name).symlink_to(folder / "in-view.bmp")
     path = folder / "edgeinspect.yaml"
-    path.write_text(CONFIG.format(transport=transport, port=free_port(), camera=camera, deadline_ms=deadline_ms))
+    settings = json.dumps(settings or {"port": free_port()})
+    path.write_text(CONFIG.format(transport=transport, settings=settings, camera=camera, deadline_ms=deadline_ms))
     return load_config(path)
 
 

@@ -143,6 +143,8 @@ def test_the_page_and_the_metrics(plain):
         ("modbus", "plc-sim --config line.yaml", "{modbus: {address: 127.0.0.1}}"),
         ("modbus", "run --config line.yaml", "{simulation: true, modbus: {address: 127.0.0.1}}"),
         ("opcua", "run --config line.yaml", "{simulation: true, opcua: {address: 127.0.0.1}}"),
+        ("s7", "run --config line.yaml", "{simulation: true, s7: {address: 127.0.0.1, db: 1}}"),
+        ("logix", "plc-sim --config line.yaml", "{logix: {address: 127.0.0.1}}"),
         ("mqtt", "run --config line.yaml", "{simulation: true, mqtt: {host: 127.0.0.1}}"),
         ("gpio", "run --config line.yaml", "{simulation: true, gpio: {accept: GPIO22, heartbeat: GPIO25}}"),
     ],

@@ -52,6 +52,8 @@ class ModbusConfig(ServerConfig):
     port: Port = 502
     allowed_peers: OneOrMore[IPvAnyNetwork] = ()
     word_order: Literal["high_first", "low_first"] = "high_first"
+    text_order: Literal["high_first", "low_first"] = "high_first"
+    """Which byte of a register holds the first of its two characters."""
 
     @model_validator(mode="after")
     def _secure_off_loopback(self) -> "ModbusConfig":
@@ -60,6 +62,59 @@ class ModbusConfig(ServerConfig):
                 "address", f"Modbus has no login, so on {self.address} it needs allowed_peers: the PLC's address"
             )
         return self
+
+
+class PolledConfig(PlcConfig):
+    """A link on which the station connects to the PLC, and polls its memory."""
+
+    poll_ms: Annotated[float, Field(ge=1, le=50)] = 5
+
+    @property
+    def place(self) -> str:
+        """Where in the PLC the handshake lies, for messages."""
+        raise NotImplementedError
+
+    @field_validator("address")
+    @classmethod
+    def _one_ipv4_device(cls, address: Any) -> Any:
+        if address.version != 4 or address.is_unspecified or address.is_multicast:
+            raise ValueError("give the PLC's own IPv4 address")
+        return address
+
+
+class LogixConfig(PolledConfig):
+    port: Port = 44818
+    slot: Annotated[int, Field(ge=0, le=16)] = 0
+    tag: str = "EdgeInspect"
+    """The two tags are named this, with `_Controls` and `_Signals` added."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.tag}_Controls and {self.tag}_Signals"
+
+    @field_validator("tag")
+    @classmethod
+    def _tag_name(cls, tag: str) -> str:
+        if not re.fullmatch(r"(Program:\w{1,40}\.)?[A-Za-z_]\w{0,30}", tag, re.ASCII):
+            raise ValueError("give the start of the tags' names, such as Camera1 or Program:Main.Camera1")
+        return tag
+
+
+class S7Config(PolledConfig):
+    port: Port = 102
+    rack: Annotated[int, Field(ge=0, le=7)] = 0
+    slot: Annotated[int, Field(ge=0, le=31)] = 1
+    db: Annotated[int, Field(ge=1, le=65535)]
+    """The number of the data block. It has no default, since the station writes there."""
+
+    @property
+    def place(self) -> str:
+        return f"DB{self.db}"
+
+    @field_validator("db", mode="before")
+    @classmethod
+    def _as_siemens_writes_it(cls, db: Any) -> Any:
+        return re.sub(r"(?i)^%?DB ?", "", db) if isinstance(db, str) else db
 
 
 class Credentials(Section):
@@ -147,6 +202,8 @@ class LineConfig(Section):
     handshake: HandshakeConfig = Field(default_factory=HandshakeConfig)
     modbus: ModbusConfig | None = None
     opcua: OpcUaConfig | None = None
+    logix: LogixConfig | None = None
+    s7: S7Config | None = None
     mqtt: MqttConfig | None = None
     gpio: GpioConfig | None = None
     camera_output: CameraOutputConfig | None = None

@@ -120,6 +120,10 @@ line:
   #   username: plc
   #   password: $password
 
+  ## The station polls these PLCs. The PLC runs the function block from deploy/plc.
+  # logix: {address: 192.0.2.1, slot: 0, tag: EdgeInspect}
+  # s7: {address: 192.0.2.1, slot: 1, db: 10}
+
   # mqtt:
   #   host: broker.example
   #   ca_file: plant-ca.pem

@@ -37,6 +37,7 @@ class StandInStation:
         self.judge = None
         """Set it to a function of the PLC's part number, and each trigger is answered at once."""
         self.triggers = []
+        self.texts = []
         self.parts = 0
         self.coils = []
         self.encoder_count = None
@@ -64,8 +65,9 @@ class StandInStation:
     def status(self):
         return self._status
 
-    def trigger(self, plc_part=None, *, refusal=None, waited_s=0):
+    def trigger(self, plc_part=None, *, refusal=None, waited_s=0, serial=None, expected_text=None):
         self.triggers.append(plc_part)
+        self.texts.append((serial, expected_text))
         taken = self._status.ready and refusal is None
         for listener in self.listeners:
             listener.on_exposed(plc_part)

@@ -6,7 +6,7 @@ import subprocess
 from cryptography import x509
 
 from edgeinspect.config.line import OpcUaConfig
-from edgeinspect.line.plc.opcua_nodes import node_id, variant
+from edgeinspect.line.plc.opcua_nodes import node_id, variant_type
 from edgeinspect.line.plc.opcua_security import load_certificate
 from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS
 from tests.manual import DOCS, code_blocks
@@ -19,10 +19,8 @@ def test_the_register_map_and_the_nodes():
     places = {}
     for block in (CONTROLS, SIGNALS):
         places |= {name: f"{block.address}.{bit}" for bit, name in enumerate(block.bits)}
-        places |= {name: str(block.address + place.start) for name, place in block.numbers.items()}
-    assert rows == [
-        (place, node_id(name).Identifier, variant(name, 0).VariantType.name) for name, place in places.items()
-    ]
+        places |= {name: str(block.address + place.start) for name, place in block.places.items()}
+    assert rows == [(place, node_id(name).Identifier, variant_type(name).name) for name, place in places.items()]
 
 
 def test_the_certificate_command(tmp_path):

@@ -10,10 +10,12 @@ from dataclasses import replace
 import pytest
 
 from edgeinspect.config.wires import CameraOutputConfig
+from edgeinspect.line.plc.link import PlcLink
 from edgeinspect.line.plc.modbus_client import ModbusClient
-from edgeinspect.line.plc.opcua_client import OpcUaClient
 from edgeinspect.line.plc.signals import Controls
 from edgeinspect.line.plc.simulator import Plan, SimulatedPlc
+from edgeinspect.line.plc.transports import build_transport
+from tests.line.plc.plc_servers import TornWrites, open_memory, plc_server
 from tests.plant import DEADLINE_MS, MISHAPS, Belt, write_config
 from tests.stations import running, unplug, wait_until
 
@@ -29,12 +31,40 @@ from tests.stations import running, unplug, wait_until
 )
 def test_each_trigger_gets_its_own_result_whatever_goes_wrong(tmp_path, monkeypatch, transport, parts, mishap_every):
     with running(write_config(tmp_path, transport, deadline_ms=DEADLINE_MS)) as (station, _):
-        line = station.config.line
-        belt = Belt(station, tmp_path, mishap_every, monkeypatch)
-        plan = Plan(parts, recipes=(2, 1), change_every=2 * mishap_every + 3, drop_every=43, reset_faults=True)
-        plc = SimulatedPlc(ModbusClient(line.modbus) if line.modbus else OpcUaClient(line.opcua), plan, belt.place)
-        outcomes = list(plc.run())
-        counts = station.status().counts
+        check_the_plant(station, tmp_path, monkeypatch, parts, mishap_every)
+
+
+@pytest.mark.parametrize(
+    ("transport", "parts", "mishap_every"),
+    [
+        ("s7", 100, 19),
+        ("logix", 40, 7),
+        pytest.param("s7", 10_000, 61, marks=[pytest.mark.slow, pytest.mark.timeout(1800)]),
+        pytest.param("logix", 10_000, 61, marks=[pytest.mark.slow, pytest.mark.timeout(7200)]),
+    ],
+)
+def test_the_same_through_a_plcs_memory_with_torn_writes(tmp_path, monkeypatch, transport, parts, mishap_every):
+    with plc_server(transport) as server:
+        tears = TornWrites(type(open_memory(transport, server)), monkeypatch, cut_every=min(parts // 4, 200))
+        # cpppo takes up to 30 ms of CPU for one request, and a trigger's wait counts against its deadline.
+        deadline_ms, poll_ms = (DEADLINE_MS, 2) if transport == "s7" else (2 * DEADLINE_MS, 20)
+        config = write_config(tmp_path, transport, deadline_ms=deadline_ms, settings=server | {"poll_ms": poll_ms})
+        with running(config) as (station, _):
+            check_the_plant(station, tmp_path, monkeypatch, parts, mishap_every, stall_s=deadline_ms * 1.3 / 1000)
+    print(tears.torn, tears.cuts, tears.seen_by)
+    assert tears.cuts and tears.seen_by["Controls"] and tears.seen_by["Signals"]
+
+
+def check_the_plant(station, folder, monkeypatch, parts, mishap_every, **belt_options):
+    line = station.config.line
+    belt = Belt(station, folder, mishap_every, monkeypatch, **belt_options)
+    plan = Plan(
+        parts, recipes=(2, 1), change_every=2 * mishap_every + 3, drop_every=43 if parts > 86 else 13, reset_faults=True
+    )
+    ((section, settings),) = line.plcs.items()
+    plc = SimulatedPlc(build_transport(section, settings, PlcLink(line.handshake)).plc_side(), plan, belt.place)
+    outcomes = list(plc.run())
+    counts = station.status().counts
 
     verdicts = {outcome.part: outcome.verdict for outcome in outcomes}
     print(

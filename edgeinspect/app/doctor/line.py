@@ -60,8 +60,8 @@ def _check_plc(transport: Transport, *, in_use: bool) -> Iterator[Finding]:
     except ConfigError as problem:
         yield error(str(problem))
     except EdgeInspectError as problem:
-        # The service may open a low port where its user may not, and a station waits for a PLC that is switched off.
-        yield (warning if isinstance(problem.__cause__, PermissionError | ConnectionError) else error)(str(problem))
+        # The service may open a low port where its user, by hand, may not.
+        yield (warning if isinstance(problem.__cause__, PermissionError) else error)(str(problem))
 
 
 def _check_broker(config: MqttConfig) -> Finding:

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from edgeinspect.config.line import HandshakeConfig
 from edgeinspect.core.status import StationStatus
-from edgeinspect.core.verdicts import PartResult, RecipeInfo, Verdict
+from edgeinspect.core.verdicts import PartResult
+from edgeinspect.line.plc.results import invalidated, plc_result, short_checksum
 from edgeinspect.line.plc.signals import (
     FAULT_NUMBERS,
     OTHER_FAULT,
     UINT16,
     UINT32,
-    VERDICT_CODES,
     Controls,
     Result,
     Signals,
     Status,
-    width,
+    kind,
 )
 
 READY_RESULTS = 16
@@ -33,6 +33,8 @@ OLD_TRIGGER = "its Trigger was set before the station could receive it, so the p
 class StartPart:
     part_number: int
     refusal: str | None = None
+    serial: str | None = None
+    expected_text: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,12 +114,12 @@ class Handshake:
 
     def clear_bits(self) -> None:
         """Clears the control bits that another peer has left set."""
-        self.write(self.controls._replace(**{name: False for name in Controls._fields if width(name) == 1}))
+        self.write(self.controls._replace(**{name: False for name in Controls._fields if kind(name) == "bit"}))
 
     def invalidate(self, part_number: int) -> None:
         """Makes the results under this number uninspected, since the PLC may take them for another part's."""
         self._results = deque(
-            _invalidated(result) if result.result_part_number == part_number else result for result in self._results
+            invalidated(result) if result.result_part_number == part_number else result for result in self._results
         )
         for part in self._awaiting_verdict:
             part.invalid |= part.part_number == part_number
@@ -149,7 +151,7 @@ class Handshake:
             self._results.clear()
         if len(self._results) >= MAX_RESULTS:
             return False
-        self._results.append(_invalidated(_encoded(result)) if invalid else _encoded(result))
+        self._results.append(invalidated(plc_result(result)) if invalid else plc_result(result))
         return True
 
     def signals(self) -> Signals:
@@ -173,7 +175,7 @@ class Handshake:
             simulated=station.simulated,
             heartbeat=station.heartbeat % UINT16,
             recipe=station.recipe.number,
-            checksum=_checksum(station.recipe),
+            checksum=short_checksum(station.recipe),
             results_waiting=len(self._results),
             fault_number=min(faults, default=0),
         )
@@ -196,7 +198,7 @@ class Handshake:
             StartPart(lost, "the PLC counted this part, but its trigger never came")
             for lost in self._lost_before(part_number)
         ]
-        parts.append(StartPart(part_number, refusal))
+        parts.append(StartPart(part_number, refusal, _text(self.controls.serial), _text(self.controls.expected_text)))
         self.invalidate(part_number)
         self._last_part = part_number
         self._awaiting_exposure += [part.part_number for part in parts]
@@ -212,21 +214,6 @@ class Handshake:
         return [(self._last_part + 1 + step) % UINT32 for step in range(lost if lost <= MAX_LOST_TRIGGERS else 0)]
 
 
-def _encoded(result: PartResult) -> Result:
-    routes = result.recipe.routes
-    return Result(
-        result_part_number=result.plc_part or 0,
-        verdict=VERDICT_CODES[result.verdict],
-        route=routes.index(result.route) + 1 if result.route in routes else 0,
-        result_recipe=result.recipe.number,
-        result_checksum=_checksum(result.recipe),
-        result_station_part=result.part % UINT32,
-    )
-
-
-def _invalidated(result: Result) -> Result:
-    return result._replace(verdict=VERDICT_CODES[Verdict.UNINSPECTED], route=0)
-
-
-def _checksum(recipe: RecipeInfo) -> int:
-    return int(recipe.checksum[:8], 16)
+def _text(data: bytes) -> str | None:
+    """A text ends at its first zero byte. Bytes that are not UTF-8 are kept as escapes, so no two texts merge."""
+    return data.partition(b"\0")[0].decode(errors="backslashreplace") or None

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -23,7 +24,8 @@ from edgeinspect.line.plc.handshake import (
     StartPart,
 )
 from edgeinspect.line.plc.peers import Drive, Peer, Peers
-from edgeinspect.line.plc.signals import Controls, Signals
+from edgeinspect.line.plc.results import values_left_out
+from edgeinspect.line.plc.signals import MAX_NUMBERS, MAX_TEXTS, Controls, Signals
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,7 @@ class PlcLink(Listener):
         self._handshake = Handshake(config)
         self._timeout_s = config.timeout_s
         self._reported_lost = False
+        self._recipe: RecipeInfo | None = None
         self._watchers: list[Callable[[], None]] = []
         # The station calls in while it holds its own locks, so `_state` is never held while calling the station.
         self._state = threading.Lock()
@@ -71,17 +74,20 @@ class PlcLink(Listener):
         with self._state:
             self._peers.disconnected(peer)
 
-    def write(self, changes: Mapping[str, Any], peer: Peer = ONLY_PEER, *, waited_s: float = 0) -> bool:
+    def write(
+        self, changes: Mapping[str, Any], peer: Peer = ONLY_PEER, *, waited_s: float = 0, old_trigger: bool = False
+    ) -> bool:
         """Sets some of the Controls at one instant. Returns False if it is refused, because another peer drives.
 
         `changes` holds all that was written, changed or not. `waited_s` is how long ago it may have arrived.
+        `old_trigger` means that nobody knows how long ago.
         """
         with self._one_write:
             with self._changing() as handshake:
                 result_valid = handshake.signals().status.result_valid
                 access = self._peers.admit(peer, changes, handshake.controls, result_valid=result_valid)
                 if isinstance(access, Drive):
-                    commands = self._drive(changes, access)
+                    commands = self._drive(changes, replace(access, old_trigger=True) if old_trigger else access)
                 else:
                     commands = [ResetFaults()] if access.reset_faults else []
             answers = [self._execute(command, waited_s) for command in commands]
@@ -104,6 +110,11 @@ class PlcLink(Listener):
             handshake.station_changed(status)
             self._peers.beat(status.heartbeat)
             lost = self._peers.lost
+        if status.recipe is not self._recipe:
+            self._recipe = status.recipe
+            if names := values_left_out(status.recipe):
+                message = "The PLC gets the first %d numbers and %d texts of a recipe, so it does not get: %s."
+                log.warning(message, MAX_NUMBERS, MAX_TEXTS, ", ".join(names))
         if lost != self._reported_lost:
             self._reported_lost = lost
             if lost:
@@ -133,8 +144,10 @@ class PlcLink(Listener):
 
     def _execute(self, command: Command, waited_s: float) -> bool:
         match command:
-            case StartPart(part_number, refusal):
-                return self._station.trigger(part_number, refusal=refusal, waited_s=waited_s)
+            case StartPart(part_number, refusal, serial, expected_text):
+                return self._station.trigger(
+                    part_number, refusal=refusal, waited_s=waited_s, serial=serial, expected_text=expected_text
+                )
             case ChangeRecipe(number, request):
                 answer = self._station.request_recipe(number, required=True)
                 answer.add_done_callback(partial(self._recipe_answered, request))

@@ -8,7 +8,7 @@ from pymodbus.client import ModbusTcpClient
 from pymodbus.exceptions import ModbusException
 
 from edgeinspect.config.line import ModbusConfig
-from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS
+from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS, Order
 from edgeinspect.line.plc.signals import Controls, Signals
 from edgeinspect.line.plc.simulator import REPLY_TIMEOUT_S
 
@@ -18,15 +18,15 @@ class ModbusClient:
         logging.getLogger("pymodbus").setLevel(logging.CRITICAL)
         config = config.for_local_client()
         self.name = f"modbus://{config.endpoint}"
-        self._low_first = config.word_order == "low_first"
+        self._order = Order(config.word_order == "low_first", config.text_order == "low_first")
         self._client = ModbusTcpClient(str(config.address), port=config.port, timeout=timeout_s, retries=0)
 
     def read(self) -> Signals:
         reply = self._ask(lambda: self._client.read_holding_registers(SIGNALS.address, count=SIGNALS.count))
-        return Signals.of(SIGNALS.decode(reply.registers, self._low_first))
+        return Signals.of(SIGNALS.decode(reply.registers, self._order))
 
     def write(self, controls: Controls) -> None:
-        registers = CONTROLS.encode(controls._asdict(), self._low_first)
+        registers = CONTROLS.encode(controls._asdict(), self._order)
         self._ask(lambda: self._client.write_registers(CONTROLS.address, registers))
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ from edgeinspect.config.line import ModbusConfig
 from edgeinspect.line.plc.connections import Connections
 from edgeinspect.line.plc.link import PlcLink
 from edgeinspect.line.plc.modbus_client import ModbusClient
-from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS
+from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS, Order
 from edgeinspect.line.plc.server_thread import ServerThread
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class ModbusServer(ServerThread):
         super().__init__("modbus", config, Connections("Modbus", link))
         self._config = config
         self._link = link
-        self._low_first = config.word_order == "low_first"
+        self._order = Order(config.word_order == "low_first", config.text_order == "low_first")
 
     def plc_side(self) -> ModbusClient:
         return ModbusClient(self._config)
@@ -61,12 +61,12 @@ class ModbusServer(ServerThread):
     ) -> ExcCodes | None:
         """pymodbus calls this once it has checked the addresses, just before it reads or writes `registers`."""
         controls, signals = self._link.read()
-        control_words = CONTROLS.encode(controls._asdict(), self._low_first)
+        control_words = CONTROLS.encode(controls._asdict(), self._order)
         if values:
             return self._write(control_words, function, address, values)
         if function in SINGLE_WRITES:
             return None  # pymodbus reads back for its reply, which must echo the request even if a watcher sent it.
-        signal_words = SIGNALS.encode(signals.status._asdict() | signals.result._asdict(), self._low_first)
+        signal_words = SIGNALS.encode(signals.by_name(), self._order)
         registers[: CONTROLS.count] = control_words
         registers[SIGNALS.address : SIGNALS.address + SIGNALS.count] = signal_words
         return None
@@ -78,11 +78,11 @@ class ModbusServer(ServerThread):
                 return ExcCodes.ILLEGAL_ADDRESS
             changes = dict(zip(CONTROLS.bits[address:], map(bool, values), strict=False))
         else:
-            before = CONTROLS.decode(words, self._low_first)
+            before = CONTROLS.decode(words, self._order)
             words[address : address + len(values)] = values
             if words[0] >> len(CONTROLS.bits):
                 return ExcCodes.ILLEGAL_VALUE
-            after = CONTROLS.decode(words, self._low_first)
+            after = CONTROLS.decode(words, self._order)
             changes = {name: after[name] for name in CONTROLS.signals_in(address, len(values))}
             if function == MASK_WRITE:
                 # The bits that a mask leaves alone say nothing of the PLC's own levels.

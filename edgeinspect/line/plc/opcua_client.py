@@ -11,7 +11,7 @@ from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
 from asyncua.sync import Client
 
 from edgeinspect.config.line import OpcUaConfig
-from edgeinspect.line.plc.opcua_nodes import NAMESPACE, node_id, variant
+from edgeinspect.line.plc.opcua_nodes import NAMESPACE, from_node, node_id, variant
 from edgeinspect.line.plc.signals import SIGNAL_NAMES, Controls, Signals
 from edgeinspect.line.plc.simulator import REPLY_TIMEOUT_S
 
@@ -25,7 +25,8 @@ class OpcUaClient:
 
     def read(self) -> Signals:
         with self._connected() as client:
-            return Signals.of(dict(zip(SIGNAL_NAMES, client.read_values(self._signals), strict=True)))
+            values = zip(SIGNAL_NAMES, client.read_values(self._signals), strict=True)
+            return Signals.of({name: from_node(name, value) for name, value in values})
 
     def write(self, controls: Controls) -> None:
         with self._connected() as client:

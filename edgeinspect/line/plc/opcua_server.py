@@ -16,11 +16,12 @@ from edgeinspect.core.status import StationStatus
 from edgeinspect.line.plc.connections import Connections
 from edgeinspect.line.plc.link import PlcLink
 from edgeinspect.line.plc.opcua_client import OpcUaClient
-from edgeinspect.line.plc.opcua_nodes import NAMESPACE, node_id, node_name, variant
+from edgeinspect.line.plc.opcua_nodes import NAMESPACE, from_node, node_id, node_name, variant, variant_type
 from edgeinspect.line.plc.opcua_security import SecureServer, load_certificate
 from edgeinspect.line.plc.server_thread import ServerThread
-from edgeinspect.line.plc.signals import Controls
+from edgeinspect.line.plc.signals import TEXT_BYTES, Controls
 
+RESULT_ARRAY_LENGTH = 6
 CONTROL_NODES = {node_id(name): name for name in Controls._fields}
 
 
@@ -69,7 +70,7 @@ class OpcUaServer(ServerThread):
         controls, (status, result) = self._link.read()
         # A subscriber is told of each node separately, so the result goes before Result valid, and also as one array.
         values = controls._asdict() | result._asdict() | status._asdict()
-        return values | {"result": list(result), "fault_text": self._fault_text}
+        return values | {"result": list(result[:RESULT_ARRAY_LENGTH]), "fault_text": self._fault_text}
 
     async def _add_nodes(self) -> None:
         namespace = await self._server.register_namespace(NAMESPACE)
@@ -79,7 +80,7 @@ class OpcUaServer(ServerThread):
             browse_name = ua.QualifiedName(node_name(name), namespace)
             node = await station.add_variable(node_id(name), browse_name, _variant(name, value))
             await node.set_writable(name in Controls._fields)
-            if isinstance(value, list):
+            if isinstance(value, list | tuple):
                 await node.write_value_rank(ua.ValueRank.OneDimension)
                 length = ua.DataValue(ua.Variant([len(value)], ua.VariantType.UInt32))
                 await node.write_attribute(ua.AttributeIds.ArrayDimensions, length)
@@ -114,24 +115,30 @@ class OpcUaServer(ServerThread):
         """Takes all of a write or none. A trigger with a refused part number would reuse the last part's number."""
         if not event.is_external:
             return
-        for write in event.request_params.NodesToWrite:
-            name = CONTROL_NODES.get(write.NodeId)
-            if name is None or write.AttributeId != ua.AttributeIds.Value or write.IndexRange:
-                raise ServiceError(ua.StatusCodes.BadNotWritable)
-            value, status = write.Value.Value, write.Value.StatusCode
-            right_type = value is not None and value.VariantType == variant(name, 0).VariantType
-            if not right_type or not isinstance(value.Value, int) or not (status is None or status.is_good()):
-                raise ServiceError(ua.StatusCodes.BadTypeMismatch)
-        changes = {CONTROL_NODES[write.NodeId]: write.Value.Value.Value for write in event.request_params.NodesToWrite}
+        changes = dict(map(_control_written, event.request_params.NodesToWrite))
         if not self._connections.write(changes):
             raise ServiceError(ua.StatusCodes.BadResourceUnavailable)
 
     def _after_write(self, event: ServerItemCallback, _: Any) -> None:
         """asyncua has stored the written values, which the handshake ignores if they come from a watcher."""
         if event.is_external:
-            for write in event.request_params.NodesToWrite:
-                self._shown[CONTROL_NODES[write.NodeId]] = write.Value.Value.Value
+            self._shown.update(map(_control_written, event.request_params.NodesToWrite))
             self._wake()
+
+
+def _control_written(write: ua.WriteValue) -> tuple[str, Any]:
+    """Returns the name and the new value of a control, or raises the error that refuses the whole request."""
+    name = CONTROL_NODES.get(write.NodeId)
+    if name is None or write.AttributeId != ua.AttributeIds.Value or write.IndexRange:
+        raise ServiceError(ua.StatusCodes.BadNotWritable)
+    written, status = write.Value.Value, write.Value.StatusCode
+    right_type = written is not None and written.VariantType == variant_type(name) and not written.is_array
+    if written is None or not right_type or not (status is None or status.is_good()):
+        raise ServiceError(ua.StatusCodes.BadTypeMismatch)
+    value = from_node(name, written.Value)
+    if isinstance(value, bytes) and len(value) > TEXT_BYTES:
+        raise ServiceError(ua.StatusCodes.BadOutOfRange)
+    return name, value
 
 
 def _variant(name: str, value: Any) -> ua.Variant:

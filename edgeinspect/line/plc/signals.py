@@ -27,6 +27,13 @@ OTHER_FAULT = 255
 UINT16 = 1 << 16
 UINT32 = 1 << 32
 
+# With these, the status and a whole result fit in the 125 registers of one Modbus request.
+MAX_NUMBERS = 16
+MAX_TEXTS = 2
+TEXT_BYTES = 64
+
+Kind = Literal["bit", "uint16", "uint32", "decimal", "decimals", "text", "texts"]
+
 
 class Controls(NamedTuple):
     """The PLC writes these. The bits act on their rising edge, so a repeated write does nothing twice."""
@@ -40,6 +47,9 @@ class Controls(NamedTuple):
     recipe_number: int = 0
     encoder_count: int = 0
     coil_number: int = 0
+    serial: bytes = b""
+    """The texts stay bytes until a trigger, since the PLC may write them one register at a time."""
+    expected_text: bytes = b""
 
 
 class Result(NamedTuple):
@@ -51,6 +61,14 @@ class Result(NamedTuple):
     result_recipe: int = 0
     result_checksum: int = 0
     result_station_part: int = 0
+    defect_class: int = 0
+    defect_view: int = 0
+    defect_x: float | None = 0.0
+    defect_y: float | None = 0.0
+    defect_length: float | None = 0.0
+    defect_width: float | None = 0.0
+    values: tuple[float | None, ...] = (0.0,) * MAX_NUMBERS
+    texts: tuple[str, ...] = ("",) * MAX_TEXTS
 
 
 class Status(NamedTuple):
@@ -82,21 +100,31 @@ class Signals(NamedTuple):
     def of(cls, values: Mapping[str, Any]) -> "Signals":
         return cls(Status(*map(values.__getitem__, Status._fields)), Result(*map(values.__getitem__, Result._fields)))
 
+    def by_name(self) -> dict[str, Any]:
+        return self.status._asdict() | self.result._asdict()
+
 
 SIGNAL_NAMES = Status._fields + Result._fields
 
-_WIDE = {
-    "part_number",
-    "encoder_count",
-    "coil_number",
-    "checksum",
-    "result_part_number",
-    "result_checksum",
-    "result_station_part",
+_KINDS: dict[str, Kind] = {
+    **{name: "bit" for block in (Controls(), Status()) for name, value in block._asdict().items() if value is False},
+    "part_number": "uint32",
+    "encoder_count": "uint32",
+    "coil_number": "uint32",
+    "serial": "text",
+    "expected_text": "text",
+    "checksum": "uint32",
+    "result_part_number": "uint32",
+    "result_checksum": "uint32",
+    "result_station_part": "uint32",
+    "defect_x": "decimal",
+    "defect_y": "decimal",
+    "defect_length": "decimal",
+    "defect_width": "decimal",
+    "values": "decimals",
+    "texts": "texts",
 }
-_BITS = {name for block in (Controls(), Status()) for name, value in block._asdict().items() if value is False}
 
 
-def width(signal: str) -> Literal[1, 16, 32]:
-    """Returns the size of a signal in bits."""
-    return 1 if signal in _BITS else 32 if signal in _WIDE else 16
+def kind(signal: str) -> Kind:
+    return _KINDS.get(signal, "uint16")

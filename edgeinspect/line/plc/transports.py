@@ -13,6 +13,8 @@ from edgeinspect.line.plc.simulator import Connection
 TRANSPORTS = {
     "modbus": "edgeinspect.line.plc.modbus_server:ModbusServer",
     "opcua": "edgeinspect.line.plc.opcua_server:OpcUaServer",
+    "logix": "edgeinspect.line.plc.logix:LogixTransport",
+    "s7": "edgeinspect.line.plc.s7:S7Transport",
 }
 
 

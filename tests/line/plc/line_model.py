@@ -1,7 +1,7 @@
 """A line on which a PLC, a second master and the station each crash, restart, stall and reconnect at any step.
 
 The handshake, the choice of its driver, the saved state and the age limit of a trigger are the product's own. The
-camera, the disk and the network are models. To test another kind of link, subclass `Line` with another `link_kind`.
+camera, the disk and the network are models. polled_line_model.py subclasses `Line` with another `link_kind`.
 """
 
 import itertools
@@ -95,7 +95,7 @@ class ModelStation:
         shown = {"heartbeat": self.heartbeat, "faults": self.health.faults, "restarted": self.saved.restarted}
         return replace(STATUS, state=state, recipe=self.recipe, **shown)
 
-    def trigger(self, plc_part=None, *, refusal=None, waited_s=0):
+    def trigger(self, plc_part=None, *, refusal=None, waited_s=0, **texts):
         taken = self.status().ready and not (refusal or line_guard.late_trigger(waited_s, DEADLINE_MS))
         verdict = "scrap" if is_bad(self.line.in_view, self.recipe.number) else "accept"
         judged = result(verdict if taken else "uninspected", plc_part=plc_part, recipe=self.recipe)
@@ -223,13 +223,16 @@ class Line(RuleBasedStateMachine):
     )
     plc = None
 
+    def new_station(self):
+        return ModelStation(self)
+
     @initialize(places=st.sampled_from(PLACES), first_number=st.sampled_from([1, 0]), always_reads=st.booleans())
     def start(self, places, first_number, always_reads):
         """Unless it `always_reads`, the PLC takes results only while it awaits one or Ready is low."""
         self.always_reads = always_reads
         self.now_s, self.in_view, self.disk, self.ports = 0, "good", Disk(), itertools.count()
         self.first_number, self.shares_address = first_number, places[0] == places[1]
-        self.station = ModelStation(self)
+        self.station = self.new_station()
         self.plc, self.second = Plc(self, *places[0]), Master(self, *places[1])
         self.run(2)
 
@@ -332,7 +335,7 @@ class Line(RuleBasedStateMachine):
     def the_station_starts(self):
         if not self.station:
             self.time_passes(4)
-            self.station = ModelStation(self)
+            self.station = self.new_station()
 
     def teardown(self):
         """Good parts flow again, though the second master goes on polling."""

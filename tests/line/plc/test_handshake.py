@@ -16,6 +16,7 @@ from edgeinspect.line.plc.handshake import (
     SetEncoder,
     StartPart,
 )
+from edgeinspect.line.plc.register_map import SIGNALS
 from edgeinspect.line.plc.signals import VERDICT_CODES, Result, Signals
 from tests.line.stand_in import STATUS, result
 
@@ -139,7 +140,7 @@ TestAnyPlcAndStation.settings = settings(max_examples=40, stateful_step_count=50
 
 def test_a_fresh_device_shows_zero_and_zero_is_no_verdict():
     assert Handshake(HandshakeConfig()).signals() == Signals()
-    assert not any(Signals().status + Signals().result)
+    assert not any(SIGNALS.encode(Signals().by_name()))
     assert 0 not in VERDICT_CODES.values()
 
 

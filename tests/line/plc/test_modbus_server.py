@@ -109,10 +109,10 @@ def test_an_overrun_is_a_latched_fault_until_the_plc_resets_it(station):
         pytest.param(struct.pack(">BHH", 5, 17, 0xFF00), id="writes one bit of a number"),
         pytest.param(struct.pack(">BHHBB", 15, 0, 8, 1, 0x41), id="sets a spare coil"),
         pytest.param(struct.pack(">BHH", 6, 0, 0x0101), id="sets a bit that has no meaning"),
-        pytest.param(struct.pack(">BHHB9H", 16, 0, 9, 18, *[1] * 9), id="runs past the controls"),
+        pytest.param(struct.pack(">BHHB73H", 16, 0, 73, 146, *[1] * 73), id="runs past the controls"),
         pytest.param(struct.pack(">BHHB1H", 16, 0, 3, 2, 1), id="has fewer values than it says"),
-        pytest.param(struct.pack(">BHHHHBH", 23, 116, 1, 0, 1, 2, 1), id="writes well but reads out of range"),
-        pytest.param(struct.pack(">BHH", 3, 110, 20), id="reads out of range"),
+        pytest.param(struct.pack(">BHHHHBH", 23, 224, 1, 0, 1, 2, 1), id="writes well but reads out of range"),
+        pytest.param(struct.pack(">BHH", 3, 210, 20), id="reads out of range"),
         pytest.param(struct.pack(">BHH", 99, 0, 1), id="has an unknown function"),
     ],
 )
