@@ -24,6 +24,7 @@ class TearingMemory:
 
     def write(self, plc_array, words, before):
         line = self.line
+        line.whole_signals.add(tuple(words[2:]))
         if line.tears():
             half_done = line.mixed(before, words)
             line.station_memory.write(plc_array, half_done, before)
@@ -47,6 +48,10 @@ class PolledLink(ServedLink):
 
 
 class PolledStation(ModelStation):
+    def trigger(self, plc_part=None, **keys):
+        assert plc_part in self.line.plc.triggered, "the station acted on half a write"
+        return super().trigger(plc_part, **keys)
+
     def work(self):
         if not self.stalled:
             self.link.poll()
@@ -62,7 +67,7 @@ class FunctionBlockPlc:
         self.line, self.memory = line, line.plc_memory
         self.product, self.changes_over, self.let_through = 1, False, 0
         self.block, self.signals_changed = FunctionBlock(lambda: line.now_s), True
-        self.in_memory = [0] * CONTROL_ARRAY.size
+        self.in_memory, self.triggered = [0] * CONTROL_ARRAY.size, set()
         self.cold_start()
 
     def cold_start(self):
@@ -90,6 +95,7 @@ class FunctionBlockPlc:
         inputs = {"RecipeRequest": bool(self.asked), "RecipeNumber": self.asked or 0, "GatePart": at_gate}
         block(FirstScan=self.first_scan, Trigger=trigger, PartNumber=self.next_number - 1, **inputs)
         self.first_scan = False
+        assert not block.Fresh or tuple(block.Rx[2:]) in self.line.whole_signals, "the PLC acted on half a write"
         if block.LetThrough:
             assert not is_bad(*self.belt[at_gate]), "a bad part was let through"
             self.let_through += 1
@@ -106,6 +112,7 @@ class FunctionBlockPlc:
 
     def _write_controls(self, words):
         before, self.in_memory, station = self.in_memory, words, self.line.station
+        self.triggered = {each[6] for each in (before, words) if each[4] & 1}
         if words != before and station and not station.stalled and self.line.tears():
             half_done = self.line.mixed(before, words)
             self.memory.write(CONTROL_ARRAY, half_done, before)
@@ -134,6 +141,7 @@ class PolledLine(Line):
     def start(self, first_number, seed):
         self.now_s, self.in_view, self.disk, self.chance = 0, "good", Disk(), random.Random(seed)
         self.first_number, self.shares_address, self.steps = first_number, False, 0
+        self.whole_signals = set()
         self.station_memory, self.plc_memory = self.open_memories()
         for each in ARRAYS:
             self.plc_memory.write(each, [0] * each.size, self.plc_memory.read(each))

@@ -104,16 +104,19 @@ def test_the_accept_that_a_dead_station_left_in_memory_opens_no_gate():
     assert cell.block.Ready and not cell.block.LetThrough and cell.station.triggers == []
 
 
-def test_an_old_accept_does_not_answer_a_new_part_with_the_same_number():
+@pytest.mark.parametrize("checks_the_echo", [True, False])
+def test_an_old_accept_does_not_answer_a_new_part_with_the_same_number(checks_the_echo, monkeypatch):
+    if not checks_the_echo:
+        monkeypatch.setattr(FunctionBlock, "source", SOURCE.replace(" AND (Rx[2] = Tx[2])", ""))
     cell = Cell()
     cell.station.give("accept", plc_part=5)
     cell.poll()
     cell.block(Trigger=False, Signals=[0] * SIGNAL_ARRAY.size)
     cell.trigger(5)
     cell.block(Signals=cell.memory.arrays["Signals"])
-    assert not cell.block.LetThrough
+    assert bool(cell.block.LetThrough) != checks_the_echo
     cell.run(8)
-    assert cell.block.GateVerdict == 4
+    assert cell.block.GateVerdict == (4 if checks_the_echo else 1)
 
 
 def test_a_trigger_that_stood_in_memory_before_the_station_started_gets_no_picture():

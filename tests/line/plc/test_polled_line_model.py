@@ -23,7 +23,6 @@ def block_without(safeguard):
 
 WITHOUT_ITS_SAFEGUARD = {
     "the PLC takes half-written signals": block_without("(HashA = Signals[0]) AND (HashB = Signals[1]) AND "),
-    "the PLC takes signals that answer older controls": block_without(" AND (Rx[2] = Tx[2])"),
     "a trigger in memory never grows old": (
         PlcLink,
         "write",
@@ -66,10 +65,9 @@ def test_the_same_through_a_server_that_others_wrote(section, lines, steps):
         explore(OnServer, lines, steps, phases=[Phase.generate])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("fault", WITHOUT_ITS_SAFEGUARD)
 def test_the_model_finds_each_fault_when_its_safeguard_is_taken_out(fault, monkeypatch):
     monkeypatch.setattr(*WITHOUT_ITS_SAFEGUARD[fault])
     monkeypatch.setattr(PolledLine, "teardown", lambda self: self.plc and self.run(8))
-    with pytest.raises(AssertionError, match="a bad part was let through"):
+    with pytest.raises(AssertionError, match=r"a bad part was let through|acted on half a write"):
         explore(PolledLine, 300, phases=[Phase.generate], report_multiple_bugs=False)
