@@ -1,4 +1,4 @@
-"""How many spoilt pictures are accepted, how many sound ones are doubted, and what the check costs.
+"""Measures how many spoilt pictures are accepted, how many good ones are flagged, and what the check costs.
 
 The two shipped models of real parts run on their val pictures. For the first-day jobs, appearance is learnt from
 `teach/good` and tried on `test/good`. They have no detector here, so every picture that it knows counts as accepted.
@@ -28,7 +28,7 @@ from edgeinspect.station.recipe import Recipe
 JOBS = ("bottle", "casting", "commutator", "screw", "wood")
 JOB_INPUT = (336, 336)
 Judge = Callable[[np.ndarray], tuple[bool, bool]]
-"""Whether a picture is doubted, and whether it is accepted."""
+"""A judge returns whether a picture is flagged as unfamiliar, and whether it is accepted."""
 
 
 def read(folder: Path, pattern: str = "*") -> list[np.ndarray]:

@@ -1,4 +1,4 @@
-"""On an NVIDIA GPU: frame to verdict with a TensorRT plan, against the bare engine and against Ultralytics.
+"""Times frame to verdict with a TensorRT plan on an NVIDIA GPU, against the bare engine and against Ultralytics.
 
     edgeinspect build ../shared/peer-models/neu-small.onnx -o engines/neu-small.plan
     python -m benchmarks.gpu engines/neu-small.plan

@@ -53,9 +53,9 @@ def command(
 
 
 def _report(path: Path, config: Path | None, as_json: bool) -> bool:
-    from edgeinspect.app.doctor.report import Report
+    from edgeinspect.app.doctor.report import DoctorReport
 
-    with closing(Report(path, config)) as report:
+    with closing(DoctorReport(path, config)) as report:
         sound = _examine(config, as_json, report.write)
         console.print("Running a short benchmark.", style="dim")
         report.finish()

@@ -33,7 +33,7 @@ class FailSafeConfig(Section):
 
 
 class StationSettings(Section):
-    """The keys that are not part of a recipe."""
+    """These keys are not part of a recipe."""
 
     version: int = FORMAT_VERSION
     station: str = Field(default_factory=socket.gethostname)
@@ -69,7 +69,7 @@ class Config:
         return self.file.path if self.file else None
 
     def recipe(self, number: int | None = None) -> RecipeConfig:
-        """The recipe with this number, or the one that the station starts with."""
+        """Returns the recipe with this number, or the one that the station starts with."""
         wanted = self.start_recipe if number is None else number
         for recipe in self.recipes:
             if recipe.number == wanted:
@@ -91,13 +91,13 @@ class Config:
 
 
 def load_config(path: Path | None = None) -> Config:
-    """The named file, else the first of the usual places that exists, else the defaults."""
+    """Loads the named file, else the first of the usual places that exists, else the defaults."""
     path = path or next((place for place in USUAL_PLACES if place.exists()), None)
     return default_config() if path is None else _parse(load_yaml(path))
 
 
 def default_config(**values: Any) -> Config:
-    """A config from keys given in code, with no file."""
+    """Makes a config from keys given in code, with no file."""
     return _parse(YamlFile(Path(), values, {}, frozenset()), from_file=False)
 
 
@@ -127,7 +127,7 @@ def _check_top_keys(values: dict[str, Any], known: list[str]) -> None:
 
 
 def _parse_recipes(shared: dict[str, Any], file: YamlFile, records: RecordsConfig | None) -> tuple[RecipeConfig, ...]:
-    """Each entry of `recipes` is laid over the keys at the top of the file."""
+    """Parses the recipes. Each entry of `recipes` overrides the keys at the top of the file."""
     entries = shared.pop("recipes", BLANK)
     if entries is BLANK or not entries:
         entries = [{}]
@@ -148,12 +148,12 @@ def _parse_recipes(shared: dict[str, Any], file: YamlFile, records: RecordsConfi
                 raise SettingError(("number",), f"two recipes have the number {recipe.number}")
         except SettingError as error:
             raise located(file, error, _starts(index, file)) from None
-    _check_nothing_lingers(list(recipes.values()), file)
+    _check_camera_settings_match(list(recipes.values()), file)
     return tuple(recipes.values())
 
 
-def _check_nothing_lingers(recipes: list[RecipeConfig], file: YamlFile) -> None:
-    """A camera keeps what one recipe sets, so the next would depend on which ran before it."""
+def _check_camera_settings_match(recipes: list[RecipeConfig], file: YamlFile) -> None:
+    """Refuses a camera setting that only some recipes give. The camera would keep it for whichever runs next."""
     cameras = [(index, camera) for index, recipe in enumerate(recipes) for camera in recipe.cameras]
     for index, camera in cameras:
         set_elsewhere = {key for _, other in cameras if other.device == camera.device for key in other.kept_settings}
@@ -166,7 +166,7 @@ def _check_nothing_lingers(recipes: list[RecipeConfig], file: YamlFile) -> None:
 
 
 def _camera_in_full(keys: dict[str, Any]) -> dict[str, Any]:
-    """`camera` may be just the device's name."""
+    """Expands a `camera` that is just the device's name."""
     return keys | {"camera": {"device": keys["camera"]}} if isinstance(keys.get("camera"), str) else keys
 
 

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from edgeinspect.app.doctor.examination import examine
-from edgeinspect.app.doctor.report import Report
+from edgeinspect.app.doctor.report import DoctorReport
 from edgeinspect.building.build import build_engine
 from edgeinspect.cli.doctor import command as doctor
 from edgeinspect.core.errors import ConfigError
@@ -155,7 +155,7 @@ def test_the_report_tells_all_but_the_secrets(config, cli, tmp_path):
 def test_a_report_hides_a_broken_configs_password_and_spares_a_running_station(config, tmp_path):
     path = config("line: {mqtt: {username: a, password: *hunter2}}")
     (tmp_path / "run/edgeinspect").mkdir(parents=True)
-    with closing(Report(tmp_path / "report.txt", path, root=tmp_path)) as report:
+    with closing(DoctorReport(tmp_path / "report.txt", path, root=tmp_path)) as report:
         report.write(found(path, "config", "error"))
         report.finish()
     text = (tmp_path / "report.txt").read_text()
@@ -166,7 +166,7 @@ def test_a_report_hides_a_broken_configs_password_and_spares_a_running_station(c
 def test_a_report_replaces_only_an_earlier_report(config, tmp_path):
     path = config(SOUND)
     for _ in range(2):
-        Report(tmp_path / "report.txt", path).close()
+        DoctorReport(tmp_path / "report.txt", path).close()
     with pytest.raises(ConfigError, match="not a report"):
         doctor(path, report=path)
     assert path.read_text() == SOUND

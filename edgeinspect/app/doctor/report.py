@@ -39,7 +39,7 @@ _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s]*(?=@)")
 _PASSWORD_IN_YAML = re.compile(r"""\bpas+w(?:or)?d["']? *[:=]\s*(?:"([^"\n]+)"|'([^'\n]+)'|[*&!]?([^\s,}]+))""", re.I)
 
 
-class Report:
+class DoctorReport:
     """Each line is written at once, so that a driver that crashes the process leaves all that came before it."""
 
     def __init__(self, path: Path, config_path: Path | None, root: Path = Path("/")) -> None:
