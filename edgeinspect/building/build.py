@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from edgeinspect.building.engine_builder import Candidate, EngineBuilder
-from edgeinspect.building.guard import AccuracyGuard, PatternGuard, PictureGuard
+from edgeinspect.building.guard import AccuracyGuard, PatternGuard, PictureGuard, ScoreGuard
 from edgeinspect.building.pictures import choose_pictures
 from edgeinspect.building.search import EngineSearch, Trial
 from edgeinspect.core.errors import ConfigError, DataError, ModelError, did_you_mean
@@ -69,8 +69,12 @@ def build_engine(
         reference.self_test()
         progress("Running the model as it is")
         chosen = choose_pictures(dataset, reference) if dataset else None
-        picture_guard = PictureGuard(reference, chosen) if chosen else None
-        guard: AccuracyGuard = picture_guard if picture_guard and picture_guard.can_judge else PatternGuard(reference)
+        picture_guard = PictureGuard(reference, chosen) if chosen and not reference.gives_map else None
+        guard: AccuracyGuard
+        if chosen and reference.gives_map:
+            guard = ScoreGuard(reference, chosen)
+        else:
+            guard = picture_guard if picture_guard and picture_guard.can_judge else PatternGuard(reference)
     if picture_guard and not picture_guard.can_judge:
         candidates = _without_eight_bits(candidates, file, data)
     folder.mkdir(parents=True, exist_ok=True)

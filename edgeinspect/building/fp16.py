@@ -14,13 +14,13 @@ FP16_MAX = float(np.finfo(np.float16).max)
 def to_fp16(model: ModelProto) -> ModelProto:
     """Converts a simplified or a quantised model to FP16. Its input and outputs keep their types.
 
-    What follows the last convolutions stays FP32: that is where other people's models decode boxes, and above
-    512 an FP16 number moves in steps of half a pixel.
+    What follows the last convolutions or transformer blocks stays FP32: that is where other people's models decode
+    boxes, and above 512 an FP16 number moves in steps of half a pixel.
     """
     quantised = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
     model = onnx.shape_inference.infer_shapes(with_opset(model, FP16_SCALES_OPSET) if quantised else model)
     graph = Graph(model)
-    body = graph.upstream(node.output[0] for node in graph.nodes if node.op_type == "Conv")
+    body = graph.upstream(node.output[0] for node in graph.nodes if node.op_type in ("Conv", "LayerNormalization"))
     nodes: list[NodeProto] = []
     fp16_names: dict[str, str] = {}
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from edgeinspect.building.pictures import BuildPictures
 from edgeinspect.core.detections import Detections
+from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.metrics import same_class_ious
 from edgeinspect.evaluation.runs import run_detector
 from edgeinspect.inference.decode import Layout
@@ -24,6 +25,8 @@ MIN_AGREEMENT = 0.95
 MIN_AGREEMENT_WITH_LABELS = 0.85
 """mAP does not change when all scores drop together, but the verdicts at fixed thresholds do."""
 SCORE_TOLERANCE = 0.1
+MAX_SCORE_SHIFT = 0.015
+"""Rounding makes every picture look a little more unusual, and near the threshold that rejects good parts."""
 MAX_DEVIATION = 0.1
 MIN_USEFUL_MAP50 = 0.05
 """Below this mAP50, an engine could lose every detection and still pass."""
@@ -76,6 +79,28 @@ class PictureGuard:
         return Judgement(failure, map50, agreement)
 
 
+class ScoreGuard:
+    """Checks a model that gives a defect map by each picture's score, since that decides its verdict."""
+
+    def __init__(self, model: Detector, chosen: BuildPictures) -> None:
+        self._pictures = chosen.pictures
+        self._reference = picture_scores(model, self._pictures)
+        self.basis = f"agreement with the model's scores on {len(self._pictures)} pictures not used for calibration"
+
+    def judge(self, engine: Detector) -> Judgement:
+        changes = picture_scores(engine, self._pictures) - self._reference
+        agreement, shift = float((np.abs(changes) <= SCORE_TOLERANCE).mean()), float(changes.mean())
+        if agreement < MIN_AGREEMENT:
+            return Judgement(f"agrees on only {agreement:.0%} of the scores", agreement=agreement)
+        return Judgement(
+            f"shifts the scores by {shift:+.3f}" if abs(shift) > MAX_SCORE_SHIFT else None, None, agreement
+        )
+
+
+def picture_scores(detector: Detector, pictures: Sequence[Picture]) -> np.ndarray:
+    return np.array([found.score for found in detector.detect_many(pictures)], float)
+
+
 def score_gaps(found: Sequence[Detections], others: Sequence[Detections]) -> np.ndarray:
     """Returns each detection's score difference from the closest matching box in `others`, or 1 if none matches."""
     gaps = [
@@ -115,7 +140,7 @@ def _channels(model: Path, backend: str) -> list[np.ndarray]:
 
 def _as_rows(output: np.ndarray, layout: Layout) -> np.ndarray:
     """Returns one row for each kind of value. Scores become logarithms, since on a pattern all may be near zero."""
-    if layout in (Layout.ANCHORS, Layout.DISTANCES):
+    if layout.is_logits:
         return output.reshape(len(output), -1)
     rows = output if layout is Layout.CLASS_ROWS else output.T
     scores = np.log(np.abs(rows[4:]) + 1e-5)

@@ -39,7 +39,8 @@ class BuildPictures:
 
 
 def choose_pictures(dataset: Dataset, detector: Detector) -> BuildPictures:
-    dataset = dataset.for_classes(detector.classes)
+    # A map's guard compares scores alone, so it needs neither boxes nor the model's class names.
+    dataset = dataset.with_unboxed() if detector.gives_map else dataset.for_classes(detector.classes)
     calibrating, judging = _split(dataset)
     input_pixels = detector.input_size[0] * detector.input_size[1]
     limit = int(np.clip(CALIBRATION_PIXELS / input_pixels, MIN_PICTURES, MAX_FOR_CALIBRATION))
@@ -75,7 +76,7 @@ def _shuffled(images: Sequence[LabelledImage]) -> list[LabelledImage]:
 
 def _bad_and_good_in_turn(images: Sequence[LabelledImage]) -> list[LabelledImage]:
     """Alternates bad and good parts. Defects give a network its largest values, and may be rare in the data."""
-    bad, good = ([image for image in images if bool(len(image.xyxy)) == has_boxes] for has_boxes in (True, False))
+    bad, good = ([image for image in images if image.bad == is_bad] for is_bad in (True, False))
     return [image for pair in zip_longest(bad, good) for image in pair if image]
 
 

@@ -12,6 +12,7 @@ from edgeinspect.building.int8 import quantisable_layers
 from edgeinspect.building.pictures import as_picture
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import InferenceError
+from edgeinspect.inference.description import manifest_of
 from edgeinspect.inference.detector import Detector
 
 MAX_BLOCKS = 32
@@ -42,7 +43,7 @@ def most_sensitive_first(
     reference = detect(builder.model.path)
     compared = [found[found.scores >= _COMPARED_SCORE] for found in reference]
     weights = np.concatenate([found.scores for found in compared])
-    errors = []
+    manifest, errors = manifest_of(builder.model), []
     for number, block in enumerate(blocks, 1):
         progress(f"Looking for sensitive layers: {number} of {len(blocks)}")
         onnx.save(builder.quantised(style, set(layers) - set(block)), probe)
@@ -50,6 +51,11 @@ def most_sensitive_first(
             found = detect(probe)
         except InferenceError:
             errors.append(np.inf)
+            continue
+        if manifest and manifest.head == "map":
+            errors.append(
+                sum(abs((one.score or 0) - (other.score or 0)) for one, other in zip(found, reference, strict=True))
+            )
             continue
         extra = score_gaps([boxes[boxes.scores >= _COMPARED_SCORE] for boxes in found], reference)
         errors.append(np.minimum(score_gaps(compared, found), weights).sum() + np.minimum(extra, _COMPARED_SCORE).sum())

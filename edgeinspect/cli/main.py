@@ -15,6 +15,7 @@ from edgeinspect.core.errors import EdgeInspectError
 COMMANDS = (
     "demo",
     "run",
+    "teach",
     "bench",
     "build",
     "train",

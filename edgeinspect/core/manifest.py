@@ -87,6 +87,8 @@ class Manifest(_Record):
     """Trained on rendered parts: it never drives line outputs from a real camera."""
     int8_ranges: dict[str, tuple[float, float]] = {}
     """From quantisation-aware training: by its kernel's name, the range that a convolution was trained to read."""
+    int8_convolutions: bool = True
+    """False where they lose too much as INT8, so that only the matrix products are quantised."""
     picture_samples: tuple[PictureSample, ...] = ()
     pattern_samples: tuple[PatternSample, ...] = ()
 

@@ -61,6 +61,7 @@ class Detector:
         self.path, self.sha256, self.record = file.path, file.sha256, file.record
         self.backend, self.precision = runner.backend, file.precision
         self.classes, self.manifest = description.classes, description.manifest
+        self.gives_map = description.gives_map
         self.input_size = (runner.input_shape[3], runner.input_shape[2])
         """(width, height)"""
         self.input_channels = runner.input_shape[1]

@@ -21,7 +21,7 @@ PEAK_QUANTILE = 0.99
 class TensorStatistics:
     ranges: dict[str, Range]
     channel_means: dict[str, np.ndarray]
-    """These are the means of each convolution's input channels."""
+    """These are the means of each layer's input channels."""
 
 
 def calibrate(
@@ -35,7 +35,7 @@ def calibrate(
     graph = Graph(probed)
     layers = quantisable_layers(probed)
     if not layers:
-        raise ModelError("The model has no convolution that can be INT8.")
+        raise ModelError("The model has no layer that can be INT8.")
     group_of = place(graph, layers, between_all=True).group_of
     names = list(group_of)
     averaged = {graph.producer[layer].input[0] for layer in layers}
@@ -49,7 +49,7 @@ def calibrate(
         extremes.append([(value.min(), value.max()) for value in values])
         for name, value in zip(names, values, strict=True):
             if name in averaged:
-                means[name].append(value.mean(axis=(0, 2, 3)))
+                means[name].append(value.mean(axis=(0, *range(2, value.ndim))))
     lows = np.quantile(np.array(extremes)[..., 0], 1 - PEAK_QUANTILE, axis=0)
     highs = np.quantile(np.array(extremes)[..., 1], PEAK_QUANTILE, axis=0)
     ranges = {

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from onnx import ModelProto, NodeProto, TensorProto
 
 from edgeinspect.building.graphs import Graph
+from edgeinspect.core.manifest import MANIFEST_KEY, Manifest
 
 # These only move values about. Quantising ahead of them lets the convolution before write 8-bit values directly.
 DATA_MOVEMENT = frozenset({"Concat", "MaxPool", "Resize", "Split", "Slice", "DepthToSpace", "SpaceToDepth"})
+LAYERS = frozenset({"Conv", "Gemm"})
 ARITHMETIC = frozenset({"Add", "Mul", "Sigmoid", "LeakyRelu"})
 
 
@@ -27,20 +29,28 @@ class QuantisedTensors:
 
 
 def quantisable_layers(model: ModelProto) -> list[str]:
-    """Returns the convolutions that are worth running in INT8, in the graph's order.
+    """Returns the convolutions and matrix products that are worth running in INT8, in the graph's order.
 
     Attention gates work on one row, column or point, and box decoding has one output channel: both cost next to
     nothing and need their precision.
     """
     graph = Graph(model)
+    manifests = [Manifest.model_validate_json(each.value) for each in model.metadata_props if each.key == MANIFEST_KEY]
+    with_convolutions = all(manifest.int8_convolutions for manifest in manifests)
+
+    def is_worth_it(node: NodeProto) -> bool:
+        weights, data = graph.constants[node.input[1]].dims, graph.shape(node.input[0])
+        if node.op_type == "Conv":
+            return with_convolutions and len(weights) == 4 and weights[0] > 1 and 1 not in data[2:]
+        is_plain = all(each.f == 1 if each.name in ("alpha", "beta") else not each.i for each in node.attribute)
+        return is_plain and min(weights) > 1 and 1 not in data
+
     return [
         node.output[0]
         for node in graph.nodes
-        if node.op_type == "Conv"
+        if node.op_type in LAYERS
         and all(graph.element_type(name) == TensorProto.FLOAT and name in graph.constants for name in node.input[1:])
-        and len(graph.constants[node.input[1]].dims) == 4
-        and graph.constants[node.input[1]].dims[0] > 1
-        and 1 not in graph.shape(node.input[0])[2:]
+        and is_worth_it(node)
     ]
 
 

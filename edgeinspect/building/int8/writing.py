@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from onnx import ModelProto, NodeProto, TensorProto
-from onnx.helper import make_node
+from onnx.helper import make_attribute, make_node
 
 from edgeinspect.building.graphs import Graph, pixel_tensors
 from edgeinspect.building.int8.calibration import TensorStatistics
-from edgeinspect.building.int8.placement import DATA_MOVEMENT, place, quantisable_layers
+from edgeinspect.building.int8.placement import DATA_MOVEMENT, LAYERS, place, quantisable_layers
 
 SMALLEST_SCALE = 1e-6
 """The smallest scale is still above zero as an FP16 number."""
@@ -42,7 +42,7 @@ STYLES = {
 def to_int8(
     model: ModelProto, statistics: TensorStatistics, style: Style, keep_float: Collection[str] = ()
 ) -> ModelProto:
-    """Returns a copy of a simplified model whose convolutions are INT8, except the layers in `keep_float`."""
+    """Returns a copy of a simplified model whose layers are INT8, except those in `keep_float`."""
     layers = set(quantisable_layers(model)) - set(keep_float)
     model = deepcopy(model)
     _Writer(Graph(model), statistics, style, layers).write()
@@ -78,7 +78,7 @@ class _Writer:
         self.graph.rewrite(self.nodes)
 
     def _reads_rounded(self, node: NodeProto) -> bool:
-        if node.op_type == "Conv":
+        if node.op_type in LAYERS:
             return node.output[0] in self.layers
         return node.op_type not in DATA_MOVEMENT or not self.placement.moved.isdisjoint(node.output)
 
@@ -106,27 +106,34 @@ class _Writer:
             self.nodes.append(make_node("DequantizeLinear", [integers, *grid], [self.rounded[name]]))
         return self.rounded[name]
 
-    def _quantise_weights(self, conv: NodeProto) -> None:
-        name = conv.output[0]
-        weights = self.graph.array(conv.input[1])
+    def _quantise_weights(self, layer: NodeProto) -> None:
+        name = layer.output[0]
+        weights = self.graph.array(layer.input[1])
+        stored_shape = weights.shape
+        if layer.op_type == "Gemm":  # With its weights transposed, it is a convolution of one cell.
+            weights, stored_shape = weights.T[..., None, None], stored_shape[::-1]
+            del layer.attribute[:]
+            layer.attribute.append(make_attribute("transB", 1))
         scales = np.maximum(np.abs(weights).max(axis=(1, 2, 3)) / largest_weight(self.style), SMALLEST_SCALE)
-        bias = self.graph.array(conv.input[2]) if len(conv.input) > 2 else np.zeros(len(weights), np.float32)
-        input_scale = self._scale_and_zero(conv.input[0])[0]
+        bias = self.graph.array(layer.input[2]) if len(layer.input) > 2 else np.zeros(len(weights), np.float32)
+        input_scale = self._scale_and_zero(layer.input[0])[0]
         # A dead channel's weights are so small that its bias would overflow the 32-bit sum.
         scales = np.maximum(scales, np.abs(bias) / input_scale / 2**30).astype(np.float32)
         integers = np.rint(weights / scales[:, None, None, None])
         rounded = integers * scales[:, None, None, None]
-        bias = bias - self._mean_response(rounded - weights, conv.input[0])
+        bias = bias - self._mean_response(rounded - weights, layer.input[0])
         if self.style.on_cpu:
-            weights_name = self._dequantised(f"{name}/weights", integers.astype(np.int8), scales)
+            weights_name = self._dequantised(f"{name}/weights", integers.astype(np.int8).reshape(stored_shape), scales)
         else:
-            weights_name = self._dequantised(f"{name}/weights", rounded.astype(np.float32), scales)
+            weights_name = self._dequantised(
+                f"{name}/weights", rounded.astype(np.float32).reshape(stored_shape), scales
+            )
         if self.style.between_all:
             bias_scales = scales * input_scale
             bias_name = self._dequantised(f"{name}/bias", np.rint(bias / bias_scales).astype(np.int32), bias_scales)
         else:
             bias_name = self.graph.add_constant(f"{name}/bias", bias.astype(np.float32))
-        conv.input[1:] = [weights_name, bias_name]
+        layer.input[1:] = [weights_name, bias_name]
 
     def _mean_response(self, weights: np.ndarray, input_name: str) -> np.ndarray:
         """Returns what these weights add to each output on average. Bias correction subtracts it."""

@@ -1,0 +1,83 @@
+"""The pretrained features of each cell of a picture. Teaching and the finished model share this part of the graph."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeinspect.inference.backends import usable_cores
+from edgeinspect.inference.backends.onnxruntime import onnxruntime
+from edgeinspect.teaching.backbones import weights
+from edgeinspect.teaching.dinov2 import add_dinov2
+from edgeinspect.teaching.graph import INPUT, Graph
+from edgeinspect.teaching.mobilenet import add_mobilenet
+
+STRIDE = 16
+SMALL, LARGE = "mobilenet_v3", "dinov2_small"
+DEEPEST_WIDTH = 112
+"""The small backbone's last features are those of its deepest block."""
+_SMALL_WIDTH = 40 + 80 + DEEPEST_WIDTH
+# Earlier blocks miss faint, wide defects, and later ones miss fine ones.
+_LARGE_BLOCKS = (7, 8)
+_MOST_WORKERS = 4
+"""Each holds a picture's activations, and a small board has little memory."""
+
+
+@dataclass(frozen=True)
+class InputPlan:
+    channels: int
+    grid: tuple[int, int]
+    """Cells down and across."""
+    tiles: tuple[int, int] = (1, 1)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """(width, height)"""
+        return self.grid[1] * STRIDE, self.grid[0] * STRIDE
+
+    @property
+    def cells(self) -> int:
+        return self.grid[0] * self.grid[1]
+
+
+def add_features(graph: Graph, backbone: str, plan: InputPlan) -> list[str]:
+    """Returns the backbone's feature tensors, each (1, cells, width)."""
+    if backbone == LARGE:
+        return add_dinov2(graph, weights(LARGE), STRIDE, plan.tiles, _LARGE_BLOCKS)
+    blocks = add_mobilenet(graph, weights(SMALL))
+    fine = graph.add("AveragePool", blocks["2.2"], kernel_shape=[2, 2], strides=[2, 2])
+    return [graph.as_rows(graph.add("Concat", fine, blocks["3.3"], blocks["4.1"], axis=1), _SMALL_WIDTH)]
+
+
+class Extractor:
+    """Runs one backbone on many pictures, a picture on each core."""
+
+    def __init__(self, backbone: str, plan: InputPlan) -> None:
+        graph = Graph(plan.channels, plan.size)
+        outputs = {f"features_{number}": name for number, name in enumerate(add_features(graph, backbone, plan))}
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        model = graph.model(outputs).SerializeToString()
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+    def __call__(self, pictures: Sequence[np.ndarray], done: Callable[[], None] = lambda: None) -> list[np.ndarray]:
+        """Returns float16 (pictures, cells, width) for each tensor. `done` is called after each picture."""
+        stores = [np.empty((len(pictures), *output.shape[1:]), np.float16) for output in self._session.get_outputs()]
+
+        def extract(number: int) -> None:
+            for store, features in zip(stores, self._session.run(None, {INPUT: pictures[number][None]}), strict=True):
+                store[number] = features[0]
+
+        in_parallel(extract, len(pictures), done)
+        return stores
+
+
+def in_parallel(work: Callable[[int], None], count: int, done: Callable[[], None]) -> None:
+    """Calls `work` with each number under `count`. If `done` raises, as it does to cancel, the rest is dropped."""
+    workers = ThreadPoolExecutor(min(usable_cores(), _MOST_WORKERS))
+    try:
+        for _ in workers.map(work, range(count)):
+            done()
+    finally:
+        workers.shutdown(cancel_futures=True)

@@ -1,0 +1,77 @@
+"""Reads the pictures as the model will be shown them, and makes the changed copies that it also learns from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.evaluation.datasets import LabelledImage, defect_pixels
+from edgeinspect.inference.letterbox import letterbox
+from edgeinspect.system.images import read_picture
+from edgeinspect.teaching.features import STRIDE, InputPlan, in_parallel
+
+FLIPS = {
+    1: "left to right",
+    2: "up and down",
+    3: "half turn",
+    4: "diagonal",
+    5: "quarter turn left",
+    6: "quarter turn right",
+    7: "other diagonal",
+}
+"""By their bits: 1 reverses the columns, 2 the rows, and 4 then swaps the two."""
+_MOST_GAIN, _MOST_SHIFT = 0.12, STRIDE // 2
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Gives each file's picture, and where its defects are."""
+
+    def picture(self, image: LabelledImage) -> Picture:
+        return read_picture(image.path)
+
+    def defects(self, image: LabelledImage) -> np.ndarray:
+        """Returns uint8 (height, width), 255 on the defects that masks or boxes mark."""
+        return defect_pixels(image).astype(np.uint8) * 255
+
+
+def read_inputs(
+    images: Sequence[LabelledImage], reader: Reader, plan: InputPlan, done: Callable[[], None] = lambda: None
+) -> np.ndarray:
+    """Returns uint8 (pictures, channels, height, width), from the letterbox that the line uses."""
+    inputs = np.empty((len(images), plan.channels, *plan.size[::-1]), np.uint8)
+
+    def read(number: int) -> None:
+        inputs[number] = letterbox(reader.picture(images[number]), plan.size, plan.channels)[0]
+
+    in_parallel(read, len(images), done)
+    return inputs
+
+
+def defect_cells(image: LabelledImage, reader: Reader, plan: InputPlan) -> np.ndarray:
+    """Returns, for each cell, whether the picture's defect may be there. Without labels it may be anywhere."""
+    planes, placement = letterbox(Picture(reader.defects(image), PIXEL_FORMATS["Mono8"]), plan.size, 1)
+    marked = (planes[0] * placement.visible).reshape(plan.grid[0], STRIDE, plan.grid[1], STRIDE).any(axis=(1, 3))
+    return marked.ravel() if marked.any() else np.ones(plan.cells, bool)
+
+
+def flipped(planes: np.ndarray, flip: int) -> np.ndarray:
+    planes = planes[:, :: -1 if flip & 2 else 1, :: -1 if flip & 1 else 1]
+    return np.ascontiguousarray(planes.swapaxes(1, 2) if flip & 4 else planes)
+
+
+def changed_copies(inputs: np.ndarray, count: int, flips: Sequence[int]) -> list[np.ndarray]:
+    """Returns `count` copies of the inputs in turn, each a little aside, lighter or darker, and perhaps flipped."""
+    random = np.random.default_rng(0)
+    choices, copies = (0, *flips), []
+    for number in range(count):
+        lap, source = divmod(number, len(inputs))
+        planes = flipped(inputs[source], choices[(1 + lap + source) % len(choices)])
+        shift = np.column_stack([np.eye(2), random.integers(-_MOST_SHIFT, _MOST_SHIFT + 1, 2)])
+        gain = 1 + random.uniform(-_MOST_GAIN, _MOST_GAIN)
+        moved = (cv2.warpAffine(plane, shift, plane.shape[::-1], borderMode=cv2.BORDER_REFLECT) for plane in planes)
+        copies.append(np.array([cv2.convertScaleAbs(plane, alpha=gain) for plane in moved]))
+    return copies

@@ -1,0 +1,41 @@
+"""Writes the backbones, the scorer and the threshold as one ONNX model."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import onnx
+
+from edgeinspect.core.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
+from edgeinspect.teaching.features import STRIDE, InputPlan, add_features
+from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.scorer import Scorer
+
+THRESHOLD = 0.5
+"""Every taught model's scores are scaled so that this is its threshold."""
+SPREADS_A_LOGIT = 4.0
+_OUTPUT = "defects"
+
+
+def taught_model(
+    scorer: Scorer, plan: InputPlan, backbones: Sequence[str], threshold: float, classes: Sequence[str], data: str
+) -> tuple[onnx.ModelProto, Manifest]:
+    """`threshold` is in the scorer's spreads, and `data` describes the pictures."""
+    graph = Graph(plan.channels, plan.size)
+    cells = scorer.add_to(graph, [tensor for backbone in backbones for tensor in add_features(graph, backbone, plan)])
+    model = graph.model({_OUTPUT: graph.add("Mul", graph.add("Sub", cells, threshold), 1 / SPREADS_A_LOGIT)})
+    return model, Manifest(
+        architecture="taught on " + " and ".join(backbones),
+        classes=tuple(classes),
+        input=ModelInput(width=plan.size[0], height=plan.size[1], channels=plan.channels),
+        head="map",
+        levels=(Level(output=_OUTPUT, stride=STRIDE),),
+        min_scores=dict.fromkeys(classes, THRESHOLD),
+        outline_depth=max(threshold / 2, 0) / SPREADS_A_LOGIT,
+        trained_on=data,
+        int8_convolutions=False,
+    )
+
+
+def save_model(model: onnx.ModelProto, manifest: Manifest, path: Path) -> None:
+    onnx.helper.set_model_props(model, {MANIFEST_KEY: manifest.model_dump_json()})
+    path.write_bytes(model.SerializeToString())

@@ -1,0 +1,197 @@
+"""Joins the memories, the arrangement and the known defects into one score for each cell.
+
+Scores are in spreads: 0 is a typical good picture's score, and 1 is how much good pictures' scores vary.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeinspect.teaching.arrangement import Arrangement, fit_arrangement
+from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.known_defects import Bags, choose_cells, class_directions, fit_direction
+from edgeinspect.teaching.memory import Memory, fit_memory
+from edgeinspect.teaching.threshold import centre_and_spread
+
+FOLDS = 5
+_TOP_CELLS = 4
+"""A picture's score is the mean of this many of its highest cells."""
+_USUAL_SPREAD, _USUAL_SPREAD_PICTURES = 0.08, 4
+"""As a share of the score. It counts as this many pictures, since a few say little about their spread."""
+_UNKNOWN_DEFECT_HANDICAP = 2.0
+"""A cell that is this much more unusual counts, however unlike the known defects it is."""
+_WHOLE_HANDICAP = 2.5
+_LEAST_CLASS_COSINE = 0.2
+_HALO_SHARE = 0.4
+_OUTSIDE_MASK = -1e4
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The features of good or of bad pictures."""
+
+    features: list[np.ndarray]
+    """(pictures, cells, width) for each tensor, the small backbone's first. Changed copies follow the originals."""
+    folds: np.ndarray
+    """Each picture's fold, which its copies and the other shots of its part share."""
+    originals: int
+
+
+@dataclass(frozen=True)
+class Scale:
+    centre: float
+    spread: float
+
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return (scores - self.centre) / self.spread
+
+    def add_to(self, graph: Graph, scores: str) -> str:
+        return graph.add("Mul", graph.add("Sub", scores, self.centre), 1 / self.spread)
+
+    def less(self, spreads: float) -> "Scale":
+        return Scale(self.centre + spreads * self.spread, self.spread)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    memories: list[Memory]
+    memory_scales: list[Scale]
+    sum_scale: Scale
+    arrangement: Arrangement
+    place_scale: Scale
+    whole_scale: Scale
+    direction: np.ndarray | None
+    """Over the whitened features of the first and last memories. None without bad pictures."""
+    defect_scale: Scale
+    classes: np.ndarray | None
+    """A direction for each named class."""
+
+    def add_to(self, graph: Graph, features: Sequence[str]) -> str:
+        """Returns (1, classes, rows, columns), whose highest value is the picture's score."""
+        pairs = zip(self.memories, features, strict=True)
+        distances, whitened = zip(*(memory.add_to(graph, tensor) for memory, tensor in pairs), strict=True)
+        total, *others = (scale.add_to(graph, each) for scale, each in zip(self.memory_scales, distances, strict=True))
+        for other in others:
+            total = graph.add("Add", total, other)
+        places, whole = self.arrangement.add_to(graph, features[0])
+        cells = graph.add("Max", self.sum_scale.add_to(graph, total), self.place_scale.add_to(graph, places))
+        whole = self.whole_scale.add_to(graph, whole)
+        if self.direction is not None:
+            joined = graph.add("Concat", *_ends(whitened), axis=-1)
+            raised = graph.add("Add", cells, graph.add("MatMul", joined, self.direction[:, None]))
+            lowered = graph.add("Sub", cells, _UNKNOWN_DEFECT_HANDICAP)
+            cells = graph.add("Max", self.defect_scale.add_to(graph, raised), lowered)
+        top = graph.add("ReduceMean", graph.highest(graph.add("Reshape", cells, [1, 1, -1]), _TOP_CELLS), axes=[-1])
+        # The whole picture's score has no place of its own, so it lifts the most unusual cells.
+        lift = graph.add("Relu", graph.add("Sub", whole, top))
+        # A maximum can pass over a NaN, and a broken network would then seem to see a good part.
+        lift = graph.add("Add", lift, graph.add("Mul", graph.add("ReduceMean", total, axes=[1]), 1e-6))
+        planes = _without_halos(graph, graph.as_planes(cells, self.arrangement.grid))
+        planes = graph.add("Add", graph.add("Min", planes, top), lift)
+        return planes if self.classes is None else graph.add("Sub", planes, self._class_gaps(graph, joined))
+
+    def _class_gaps(self, graph: Graph, whitened: str) -> str:
+        """Zero for the class that each cell is most like, and large for the others. The last class is the unknown."""
+        assert self.classes is not None
+        length = graph.add("Sqrt", graph.squared_length(graph.add("Mul", whitened, _LEAST_CLASS_COSINE)))
+        likeness = graph.add("Concat", graph.add("MatMul", whitened, self.classes), length, axis=-1)
+        planes = graph.as_planes(likeness, self.arrangement.grid)
+        planes = graph.add("AveragePool", planes, kernel_shape=[3, 3], pads=[1] * 4)
+        gaps = graph.add("Sub", graph.add("ReduceMax", planes, axes=[1]), planes)
+        return graph.add("Mul", gaps, 20.0)
+
+
+def fit_scorer(
+    good: Examples,
+    bad: Examples,
+    grid: tuple[int, int],
+    memory_size: int,
+    masks: np.ndarray | None = None,
+    class_members: Sequence[np.ndarray] = (),
+) -> tuple[Scorer, np.ndarray]:
+    """Returns the scorer, and the good and then the bad pictures' scores from scorers that did not learn from them.
+
+    `masks` is (bad pictures, cells), true where a defect may be. `class_members` marks each class's bad pictures.
+    """
+    count = good.originals
+    memories, memory_scales, total = [], [], np.zeros((count + bad.originals, grid[0] * grid[1]), np.float32)
+    for of_good, of_bad in zip(good.features, bad.features, strict=True):
+        memory, held_out = fit_memory(of_good, good.folds[: len(of_good)], count, memory_size)
+        memories.append(memory)
+        memory_scales.append(_distance_scale(picture_scores(held_out)))
+        total += memory_scales[-1](np.concatenate([held_out, memory.distances(of_bad)]))
+    sum_scale = _scale(picture_scores(total[:count]), usual_spread=0.8 * len(memories))
+    arrangement, *held_out_distances = fit_arrangement(good.features[0], good.folds, count, grid)
+    places, whole = map(np.concatenate, zip(held_out_distances, arrangement.distances(bad.features[0]), strict=True))
+    # Where parts lie anyhow, a place's score is mostly noise, so it must stand out further before it counts.
+    handicap = float(np.interp(arrangement.fixed_share, (0.5, 0.75), (4.0, 1.0)))
+    place_scale = _distance_scale(picture_scores(places[:count])).less(handicap)
+    whole_scale = _distance_scale(whole[:count]).less(_WHOLE_HANDICAP)
+    cells = np.maximum(sum_scale(total), place_scale(places))
+    direction, classes, defect_scale = None, None, Scale(0, 1)
+    if bad.originals:
+        direction, classes, raises = _learn_defects(memories, good, bad, cells, masks, class_members)
+        defect_scale = _scale(picture_scores((cells + raises)[:count]), usual_spread=1.5)
+        cells = np.maximum(defect_scale(cells + raises), cells - _UNKNOWN_DEFECT_HANDICAP)
+    scorer = Scorer(
+        memories, memory_scales, sum_scale, arrangement, place_scale, whole_scale, direction, defect_scale, classes
+    )
+    return scorer, np.maximum(picture_scores(cells), whole_scale(whole))
+
+
+def _learn_defects(
+    memories: Sequence[Memory],
+    good: Examples,
+    bad: Examples,
+    cells: np.ndarray,
+    masks: np.ndarray | None,
+    class_members: Sequence[np.ndarray],
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    """Returns the direction, the classes, and what a direction fitted without each picture adds to its cells."""
+    pictures = [(examples, number) for examples in (good, bad) for number in range(examples.originals)]
+
+    def whitened(picture: int, chosen: np.ndarray | slice) -> np.ndarray:
+        examples, number = pictures[picture]
+        pairs = _ends(list(zip(memories, examples.features, strict=True)))
+        return np.concatenate([memory.whitened(features[number, chosen]) for memory, features in pairs], axis=1)
+
+    scores = cells.copy()
+    if masks is not None:
+        scores[good.originals :][~masks] = _OUTSIDE_MASK
+    chosen = choose_cells(scores)
+    is_bad = np.arange(len(pictures)) >= good.originals
+    features = np.array([whitened(picture, numbers) for picture, numbers in enumerate(chosen)])
+    bags = Bags(features, np.take_along_axis(scores, chosen, axis=1), is_bad)
+    folds = np.concatenate([good.folds[: good.originals], bad.folds])
+    directions = np.array([fit_direction(bags[folds != fold]) for fold in range(FOLDS)])
+    raises = np.array([whitened(picture, slice(None)) @ directions[fold] for picture, fold in enumerate(folds)])
+    direction = directions.mean(axis=0)
+    return direction, class_directions(bags[is_bad], direction, list(class_members)) if class_members else None, raises
+
+
+def _without_halos(graph: Graph, planes: str) -> str:
+    """Lowers the cells that are high only because a far higher one is near, so that outlines fit their defects."""
+    near = graph.add("MaxPool", planes, kernel_shape=[5, 5], pads=[2] * 4)
+    short = graph.add("Relu", graph.add("Sub", graph.add("Mul", near, _HALO_SHARE), planes))
+    return graph.add("Sub", planes, graph.add("Min", graph.add("Mul", short, 4.0), graph.add("Relu", planes)))
+
+
+def _ends(items: Sequence) -> list:
+    """The first and the last: one tensor of each backbone."""
+    return [items[0], *items[1:][-1:]]
+
+
+def picture_scores(cells: np.ndarray) -> np.ndarray:
+    """Takes (pictures, cells)."""
+    return np.sort(cells, axis=1)[:, -_TOP_CELLS:].mean(axis=1)
+
+
+def _distance_scale(distances: np.ndarray) -> Scale:
+    return _scale(distances, _USUAL_SPREAD * float(np.median(distances)))
+
+
+def _scale(scores: np.ndarray, usual_spread: float) -> Scale:
+    centre, spread = centre_and_spread(scores)
+    variance = np.average([spread**2, usual_spread**2], weights=[len(scores), _USUAL_SPREAD_PICTURES])
+    return Scale(centre, float(np.sqrt(variance)) + 1e-6)

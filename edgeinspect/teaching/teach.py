@@ -1,0 +1,166 @@
+"""From folders of pictures to one ONNX model, with its threshold, its self-test and what to expect of it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from edgeinspect.core.errors import ConfigError, DataError
+from edgeinspect.evaluation.datasets import Dataset, LabelledImage, part_groups
+from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT
+from edgeinspect.inference.decode import sigmoid
+from edgeinspect.inference.detector import Detector
+from edgeinspect.inference.learn_appearance import store_appearance
+from edgeinspect.inference.samples import record_samples
+from edgeinspect.system.atomic_files import replacing
+from edgeinspect.teaching.features import LARGE, SMALL, Extractor, InputPlan
+from edgeinspect.teaching.inputs import FLIPS, Reader, changed_copies, defect_cells, read_inputs
+from edgeinspect.teaching.model import SPREADS_A_LOGIT, save_model, taught_model
+from edgeinspect.teaching.planning import evenly, harmless_flips, plan_input
+from edgeinspect.teaching.report import Report
+from edgeinspect.teaching.scorer import FOLDS, Examples, fit_scorer
+from edgeinspect.teaching.threshold import choose_threshold, expectation
+
+LEAST_GOOD = 5
+MOST_GOOD, MOST_BAD = 200, 60
+"""More are not learnt from, which bounds time and memory. A large input takes fewer still."""
+_MOST_GOOD_CELLS, _LEAST_OF_MANY = MOST_GOOD * 576, 40
+_PASSES = {SMALL: 150, LARGE: 40}
+"""Changed copies make the good pictures up to this many."""
+_MEMORY_SIZE = 1024
+_LEAST_SPREAD = 1.0
+_BLOT_PROBES = 4
+
+_Progress = Callable[[float], None]
+
+
+def teach(
+    dataset: Dataset,
+    output: Path,
+    *,
+    fast: bool = False,
+    reader: Reader | None = None,
+    progress: _Progress = lambda share: None,
+) -> Report:
+    """Writes the model, or leaves `output` as it was. `progress` takes the share done, and may raise to cancel."""
+    reader = reader or Reader()
+    dataset = dataset.with_unboxed()
+    all_good, all_bad = _good_and_bad(dataset, output)
+    with replacing(output) as scratch:
+        scratch.touch()
+        plan = plan_input(all_good, all_bad, reader, fast)
+        good = evenly(all_good, min(max(_MOST_GOOD_CELLS // plan.cells, _LEAST_OF_MANY), MOST_GOOD))
+        bad = evenly(all_bad, min(max(len(good) // 2, 20), MOST_BAD))
+        good_parts, bad_parts = _part_numbers(good), _part_numbers(bad)
+        # With too few parts to fill the folds, shots of one part have to stand for several.
+        good_folds = (good_parts if good_parts.max() >= LEAST_GOOD - 1 else np.arange(len(good))) % FOLDS
+        backbones = [SMALL] if fast else [SMALL, LARGE]
+        inputs = read_inputs(good + bad, reader, plan)
+        of_good, of_bad, flips = _examples(inputs, good_folds, bad_parts % FOLDS, plan, backbones, progress)
+
+        members = _class_members(dataset, bad)
+        masks = np.array([defect_cells(image, reader, plan) for image in bad]) if dataset.labelled else None
+        scorer, scores = fit_scorer(of_good, of_bad, plan.grid, _MEMORY_SIZE, masks, list(members.values()))
+        del of_good, of_bad
+        good_scores, bad_scores = np.split(scores, [len(good)])
+        threshold = choose_threshold(good_scores, bad_scores, _LEAST_SPREAD)
+
+        by_part = _one_a_part(good_scores, good_parts), _one_a_part(bad_scores, bad_parts)
+        progress(0.9)
+        classes = (*members, UNNAMED_DEFECT)
+        model, manifest = taught_model(scorer, plan, backbones, threshold, classes, dataset.description)
+        save_model(model, manifest, scratch)
+        report = Report(
+            model=output,
+            plan=plan,
+            flips=tuple(FLIPS[flip] for flip in flips),
+            classes=classes,
+            given=(len(all_good), len(all_bad)),
+            good=_scores_by_path(good, good_scores - threshold),
+            bad=_scores_by_path(bad, bad_scores - threshold),
+            good_parts=int(good_parts.max()) + 1,
+            expected=expectation(*by_part, _LEAST_SPREAD),
+            finds_blots=_finds_blots(scratch, inputs[: len(good)]),
+            fast=fast,
+        )
+        if report.problem:
+            save_model(model, manifest.model_copy(update={"unusable": report.problem}), scratch)
+        store_appearance(scratch, map(reader.picture, good))
+        record_samples(scratch)
+        progress(1)
+    return report
+
+
+def _good_and_bad(dataset: Dataset, output: Path) -> tuple[list[LabelledImage], list[LabelledImage]]:
+    if output.suffix.lower() != ".onnx":
+        raise ConfigError(f"A taught model is an ONNX file. Name one, such as -o {output / 'model.onnx'}")
+    good = [image for image in dataset.images if not image.bad]
+    if len(good) < LEAST_GOOD:
+        raise DataError(
+            f"Teaching needs {LEAST_GOOD} good pictures or more, and {len(good)} can be read. Take about 50."
+        )
+    return good, [image for image in dataset.images if image.bad]
+
+
+def _part_numbers(images: Sequence[LabelledImage]) -> np.ndarray:
+    number_of = {image: number for number, group in enumerate(part_groups(images)) for image in group}
+    return np.array([number_of[image] for image in images], int)
+
+
+def _one_a_part(scores: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    return scores[np.unique(parts, return_index=True)[1]]
+
+
+def _examples(
+    inputs: np.ndarray,
+    good_folds: np.ndarray,
+    bad_folds: np.ndarray,
+    plan: InputPlan,
+    backbones: Sequence[str],
+    progress: _Progress,
+) -> tuple[Examples, Examples, list[int]]:
+    """Returns the features of the good pictures and their copies, those of the bad ones, and the flips used."""
+    count = len(good_folds)
+    extractors = {backbone: Extractor(backbone, plan) for backbone in backbones}
+    flips = harmless_flips(inputs[:count], good_folds, extractors[SMALL], plan)
+    budget = min(1.0, _MOST_GOOD_CELLS / plan.cells / _PASSES[SMALL])
+    passes = {backbone: max(count, round(_PASSES[backbone] * budget)) for backbone in backbones}
+    good = [*inputs[:count], *changed_copies(inputs[:count], passes[SMALL] - count, flips)]
+    of_good, of_bad = [], []
+    for backbone, extract in extractors.items():
+        pictures = [*inputs[count:], *good[: passes[backbone]]]
+        first, last = (0.15, 0.75) if backbone == LARGE else (0.05, 0.15 if len(backbones) > 1 else 0.75)
+        shares = iter(np.linspace(first, last, len(pictures)).tolist())
+        for features in extract(pictures, lambda shares=shares: progress(next(shares))):
+            of_bad.append(features[: len(bad_folds)])
+            of_good.append(features[len(bad_folds) :])
+    return (
+        Examples(of_good, np.resize(good_folds, len(good)), count),
+        Examples(of_bad, bad_folds, len(bad_folds)),
+        flips,
+    )
+
+
+def _class_members(dataset: Dataset, bad: Sequence[LabelledImage]) -> dict[str, np.ndarray]:
+    """Marks, for each named class, the bad pictures that show it and nothing else."""
+    shown = [dataset.class_ids_of(image) for image in bad]
+    members = {name: np.array([ids == [number] for ids in shown]) for number, name in enumerate(dataset.classes)}
+    return {name: marks for name, marks in members.items() if marks.any() and name != UNNAMED_DEFECT}
+
+
+def _scores_by_path(images: Sequence[LabelledImage], over_threshold: np.ndarray) -> dict[Path, float]:
+    return dict(zip((image.path for image in images), sigmoid(over_threshold / SPREADS_A_LOGIT).tolist(), strict=True))
+
+
+def _finds_blots(model: Path, inputs: np.ndarray) -> bool:
+    """Whether the written model finds most of some plain blots on good pictures. They choose nothing."""
+    found = 0
+    with Detector(model, backend="onnxruntime") as detector:
+        for planes in evenly(list(inputs), _BLOT_PROBES):
+            pixels = cv2.merge(list(planes))
+            centre = pixels.shape[1] // 2, pixels.shape[0] // 2
+            for radius, grey in ((30, 0), (20, 255), (10, 0)):
+                cv2.circle(pixels, centre, radius, (grey,) * 3, -1)
+            found += bool(len(detector.detect(pixels, "RGB8" if len(planes) == 3 else "Mono8")))
+    return found > _BLOT_PROBES / 2
