@@ -21,6 +21,7 @@ BENCHMARKS = (
     "tiles",
     "scaling",
     "commands",
+    "cameras",
     "full_rate",
     "line",
     "recording",

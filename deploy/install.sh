@@ -34,6 +34,8 @@ if [ -e /etc/nv_tegra_release ]; then
     ! grep -q '^# R36 ' /etc/nv_tegra_release || cuda_bindings='cuda-bindings==12.*'
 elif [ "$(uname -m)" = aarch64 ]; then
     extras=$extras,openvino,ncnn
+    # A Raspberry Pi's Picamera2 comes from apt too.
+    [ ! -d /usr/lib/python3/dist-packages/picamera2 ] || venv_options=--system-site-packages
 else
     extras=$extras,openvino
 fi

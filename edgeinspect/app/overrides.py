@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from edgeinspect.config.camera_logins import set_passwords_aside
 from edgeinspect.config.loading import Config, load_config
 from edgeinspect.config.parsing import parse_section
 from edgeinspect.config.recipe import RecipeConfig
@@ -48,6 +49,6 @@ def _cameras_with(configured: Sequence[dict[str, Any]], device: str) -> Sequence
     if len(configured) < 2:
         return [{**(configured[0] if configured else {}), "device": device}]
     devices = [camera.get("device", "basler0") for camera in configured]
-    if device not in devices:
+    if (device := set_passwords_aside(device)) not in devices:
         raise ConfigError(f"The config has no settings for {device}. Its cameras are {', '.join(devices)}.")
     return configured

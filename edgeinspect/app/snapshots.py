@@ -8,7 +8,7 @@ from edgeinspect.config.camera import CameraConfig
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import CameraError, ConfigError, ImageError
 from edgeinspect.core.frames import Frame, Picture
-from edgeinspect.sources.camera import open_camera
+from edgeinspect.sources.camera import Camera, open_camera
 from edgeinspect.sources.files import check_paths, list_files, read_frame
 
 _TIMEOUT_S = 60
@@ -28,12 +28,15 @@ def take_pictures(recipe: RecipeConfig, paths: Sequence[Path], count: int) -> It
         yield frame.camera, frame.picture
 
 
-def _grab(config: CameraConfig, count: int) -> Iterator[Frame]:
+def open_for_setup(config: CameraConfig) -> Camera:
     try:
-        camera = open_camera(config)
+        return open_camera(config)
     except CameraError as error:
         raise CameraError(f"{error} If a station is running, stop it first.") from error
-    with closing(camera):
+
+
+def _grab(config: CameraConfig, count: int) -> Iterator[Frame]:
+    with closing(open_for_setup(config)) as camera:
         camera.start()
         for _ in range(count):
             yield camera.capture(_TIMEOUT_S)

@@ -22,10 +22,11 @@ def command(
     records: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: records, beside the config.")] = None,
 ) -> None:
     """Write a commented config with every section."""
+    from edgeinspect.config.camera_logins import with_passwords
     from edgeinspect.config.loading import default_config
 
     path = path / "edgeinspect.yaml" if path.is_dir() else path
-    device = default_config(camera=camera or "basler0").recipe().cameras[0].device
+    device = with_passwords(default_config(camera=camera or "basler0").recipe().cameras[0].device)
     if model and not model.is_file():
         raise ConfigError(f"There is no model {model}. Name an ONNX file or an engine.")
     text = Template(files("edgeinspect.config").joinpath("template.yaml").read_text(encoding="utf-8")).substitute(

@@ -9,6 +9,7 @@ from typing import Any
 
 import typer
 
+from edgeinspect.config.camera_logins import hide_passwords
 from edgeinspect.core.errors import EdgeInspectError
 
 # Each is a module of this package with a function, or a Typer group, named `command`.
@@ -31,6 +32,8 @@ COMMANDS = (
     "records",
     "reference",
     "calibrate",
+    "cameras",
+    "capture",
     "plc-sim",
     "doctor",
     "init",
@@ -83,7 +86,7 @@ def main() -> None:
     try:
         build_app(chosen or COMMANDS)(prog_name="edgeinspect")
     except (EdgeInspectError, OSError) as error:
-        print(f"error: {_in_words(error)}", file=sys.stderr)
+        print(f"error: {hide_passwords(_in_words(error))}", file=sys.stderr)
         sys.exit(2)
 
 

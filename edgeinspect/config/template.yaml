@@ -30,7 +30,7 @@ $model
 ## ---- The camera ----
 
 camera:
-  ## basler0 is the first camera, basler:SERIAL a given one. For several, write `cameras:` and a list.
+  ## `edgeinspect cameras` lists the names. For several, write `cameras:` and a list.
   device: $camera
 
   ## A setting that is left out stays as the feature file, or else the camera, has it.

@@ -3,7 +3,7 @@
 import logging
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from time import perf_counter
@@ -138,17 +138,17 @@ def is_emulated(config: CameraConfig) -> bool:
     return _camera_class(family_of(config.device)).emulates(config)
 
 
-def list_cameras() -> list[FoundCamera]:
+def list_cameras(note: Callable[[str], object] = _log.debug) -> list[FoundCamera]:
     """Lists the cameras of each family whose library is installed. This may broadcast on the network.
 
-    While Basler's emulator is on, it stands for all cameras, and no real one is looked for.
+    `note` is told why a family was left out. While Basler's emulator is on, no real camera is looked for.
     """
     found = []
     for family in FAMILIES[:1] if is_emulated(CameraConfig(device="basler0")) else FAMILIES:
         try:
             found += _camera_class(family).discover()
         except EdgeInspectError as error:
-            _log.debug("Cameras such as %s are not listed: %s", family.examples, error)
+            note(f"Not looked for: {family.examples}. {error}")
     return found
 
 

@@ -39,7 +39,7 @@ class Library:
         try:
             self._library, self._locked_library = ctypes.CDLL(file), ctypes.PyDLL(file)
         except OSError as error:
-            raise CameraError(f"This camera needs {file}. Run: sudo apt install {packages}") from error
+            raise CameraError(f"The library {file} is missing. Run: sudo apt install {packages}") from error
         self._prefix, self._quick, self._functions = prefix, quick, {**_GLIB_FUNCTIONS, **functions}
 
     def __getattr__(self, name: str) -> Callable[..., Any]:

@@ -258,5 +258,7 @@ def _as_raw_picture(samples: np.ndarray, pixel_format: PixelFormat) -> Picture:
         if samples.max() >= 2**pixel_format.bits:
             raise ImageError(f"it holds values up to {samples.max()}, too large for {pixel_format.name}")
         samples = samples.astype(np.uint16, copy=False)
+    if pixel_format.channels == 2 and samples.ndim == 2 and samples.shape[1] % 2 == 0:
+        samples = samples.reshape(len(samples), -1, 2)  # YUYV is saved as rows of bytes.
     pixel_format.size_of(samples)
     return Picture(samples, pixel_format)

@@ -12,8 +12,7 @@ import pytest
 
 from edgeinspect.config.camera import CameraConfig
 from edgeinspect.core.errors import CameraError
-from edgeinspect.sources.basler.camera import BaslerCamera
-from edgeinspect.sources.camera import is_emulated, open_camera
+from edgeinspect.sources.camera import is_emulated, list_cameras, open_camera
 from tests.stations import wait_until
 
 TIMEOUT_S = 20
@@ -152,6 +151,6 @@ class TestBaslerEmulator(CameraContract):
 
 
 def test_a_listed_camera_opens_by_its_listed_name():
-    found = BaslerCamera.discover()[0]
+    found = list_cameras()[0]
     with closing(open_camera(CameraConfig(device=found.device))) as camera:
         assert camera.device == found.device

@@ -22,8 +22,8 @@ def _picamera2() -> Any:
         return import_module("picamera2").Picamera2
     except (ImportError, ValueError) as error:  # ValueError is a system package that was built for another numpy.
         raise CameraError(
-            f"Picamera2 does not load: {error}. Run `sudo apt install python3-picamera2`, and make the virtual "
-            "environment with --system-site-packages."
+            f"Picamera2 does not load: {error}. On a Raspberry Pi, run `sudo apt install python3-picamera2`, and make "
+            "the virtual environment with --system-site-packages."
         ) from error
 
 
