@@ -1,16 +1,24 @@
-"""Measures a camera's scale and tilt from a picture of a printed chessboard."""
+"""Measures a camera's scale, tilt and lens distortion from a picture of a printed chessboard."""
+
+import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from edgeinspect.config.scale import Calibration
+from edgeinspect.config.scale import Calibration, LensCalibration
 from edgeinspect.core.errors import ImageError
 from edgeinspect.core.frames import Picture
+from edgeinspect.decision.geometry import Lens, Scale
 
 SQUARES = (11, 8)
 _CORNERS = (SQUARES[0] - 1, SQUARES[1] - 1)
 _SEARCH_SIDE = 1600
 _WORST_ERROR_IN_SQUARES = 0.1
+_LENS_TERMS = (1, 3, 4)
+"""How many of k1, the centre's two coordinates and k2 are fitted, in turn."""
+_WORTHWHILE = 0.8
+"""More terms are used only if they cut the error to this share. Others would fit noise, and be wrong off the target."""
 
 
 def target_svg(square_mm: float) -> str:
@@ -28,12 +36,59 @@ def target_svg(square_mm: float) -> str:
 
 def calibrate(picture: Picture, square_mm: float) -> Calibration:
     corners = _find_corners(cv2.cvtColor(picture.to_bgr(), cv2.COLOR_BGR2GRAY))
-    true_mm = np.mgrid[: _CORNERS[0], : _CORNERS[1]].T.reshape(-1, 1, 2) * float(square_mm)
-    homography = cv2.findHomography(corners, true_mm)[0]
-    error_mm = float(np.linalg.norm(cv2.perspectiveTransform(corners, homography) - true_mm, axis=2).max())
+    true_mm = np.mgrid[: _CORNERS[0], : _CORNERS[1]].T.reshape(-1, 2) * float(square_mm)
+    best = _fit(corners, true_mm, picture.size, 0)
+    for terms in _LENS_TERMS:
+        fit = _fit(corners, true_mm, picture.size, terms)
+        if fit.is_plausible and np.linalg.norm(fit.errors_mm) < _WORTHWHILE * np.linalg.norm(best.errors_mm):
+            best = fit
+    error_mm, lens = float(best.errors_mm.max()), best.scale.lens
     if error_mm > _WORST_ERROR_IN_SQUARES * square_mm:
         raise ImageError(f"The target's corners are up to {error_mm:.1f} mm off a flat grid. Lay it flat.")
-    return Calibration(frame_size=picture.size, pixels_to_mm=homography.tolist(), worst_error_mm=round(error_mm, 3))
+    return Calibration(
+        frame_size=picture.size,
+        lens=lens and LensCalibration(**vars(lens) | {"centre": (lens.centre.real, lens.centre.imag)}),
+        pixels_to_mm=best.scale.pixels_to_mm.tolist(),
+        worst_error_mm=round(error_mm, 3),
+    )
+
+
+class _Fit(NamedTuple):
+    scale: Scale
+    errors_mm: np.ndarray
+
+    @property
+    def is_plausible(self) -> bool:
+        """The lens is centred near the frame's middle, and folds no part of the frame back on itself."""
+        lens, (width, height) = self.scale.lens, self.scale.frame_size or (0, 0)
+        if lens is None:
+            return True
+        radii = np.linspace(0, 1.2, 100)
+        centred = abs(lens.centre - complex(width, height) / 2) < 0.2 * lens.radius
+        return centred and bool((np.diff(radii * lens.stretch(radii)) > 0).all())
+
+
+def _fit(corners: np.ndarray, true_mm: np.ndarray, size: tuple[int, int], lens_terms: int) -> _Fit:
+    """Least squares over the homography and the lens together, by Gauss-Newton steps."""
+    middle, radius = complex(*size) / 2, math.hypot(*size) / 2
+    # The unknowns correct a first homography in coordinates of about 1, so that one step size suits them all.
+    to_unit = np.array([[1, 0, -middle.real], [0, 1, -middle.imag], [0, 0, radius]]) / radius
+    from_unit = cv2.findHomography(corners, true_mm)[0] @ np.linalg.inv(to_unit)
+
+    def scale_of(unknowns: np.ndarray) -> Scale:
+        k1, x, y, k2 = np.pad(unknowns[8:], (0, 4 - lens_terms)).tolist()
+        lens = Lens(middle + complex(x, y) * radius, radius, k1, k2) if lens_terms else None
+        return Scale(from_unit @ (np.eye(3) + np.append(unknowns[:8], 0).reshape(3, 3)) @ to_unit, size, lens)
+
+    def errors(unknowns: np.ndarray) -> np.ndarray:
+        return (scale_of(unknowns).points_mm(corners) - true_mm).ravel()
+
+    unknowns, nudge = np.zeros(8 + lens_terms), 1e-6
+    for _ in range(12):
+        now = errors(unknowns)
+        slopes = np.array([errors(unknowns + change) - now for change in nudge * np.eye(len(unknowns))]).T / nudge
+        unknowns -= np.linalg.lstsq(slopes, now, rcond=1e-7)[0]
+    return _Fit(scale_of(unknowns), np.hypot(*errors(unknowns).reshape(-1, 2).T))
 
 
 def _find_corners(grey: np.ndarray) -> np.ndarray:
@@ -46,4 +101,4 @@ def _find_corners(grey: np.ndarray) -> np.ndarray:
             "Print the one from `edgeinspect calibrate --target target.svg`, and get all of it in view and in focus."
         )
     # OpenCV puts whole coordinates at pixels' centres, and boxes have them at pixels' corners.
-    return (corners.reshape(-1, 1, 2).astype(float) + 0.5) / shrink
+    return (corners.reshape(-1, 2).astype(float) + 0.5) / shrink

@@ -40,9 +40,10 @@ def command(
     calibration = calibrate(next(take_pictures(settings, [picture] if picture else [], 1))[1], square_mm)
     write_section(calibration, output, "Made by `edgeinspect calibrate`. It holds until the camera or its lens moves.")
     width, height = calibration.frame_size
-    across, down = Scale(np.array(calibration.pixels_to_mm)).sides_mm(np.array([[0, 0, width, height]]))[0]
+    across, down = Scale.calibrated(calibration).sides_mm(np.array([[0, 0, width, height]]))[0]
     console.print(
         f"The frame is {across:.1f} x {down:.1f} mm ({across / width:.4f} mm a pixel); "
-        f"the worst corner is {calibration.worst_error_mm:g} mm off.\n"
+        f"the worst corner is {calibration.worst_error_mm:g} mm off. "
+        f"{'Lens distortion is corrected' if calibration.lens else 'No lens distortion showed'}.\n"
         f"Add to the config:  scale: {{calibration: {output}}}"
     )

@@ -8,6 +8,8 @@ from pydantic import Field, field_validator, model_validator
 
 from edgeinspect.config.acceptance import AcceptanceConfig
 from edgeinspect.config.camera import CameraConfig, PixelFormatName
+from edgeinspect.config.codes import CodeConfig
+from edgeinspect.config.measures import MeasureConfig, ValueConfig
 from edgeinspect.config.picture import PictureConfig, PresenceConfig
 from edgeinspect.config.regions import RegionConfig, TileConfig
 from edgeinspect.config.rules import JudgingSettings
@@ -93,6 +95,8 @@ class RecipeConfig(JudgingSettings):
     region: RegionConfig | None = None
     tile: TileConfig | bool | None = None
     """Default: as the model was trained."""
+    measures: tuple[MeasureConfig, ...] = ()
+    codes: tuple[CodeConfig, ...] = ()
     cameras: tuple[CameraConfig, ...] = ()
     part: PartConfig = Field(default_factory=PartConfig)
     files: FilesConfig = Field(default_factory=FilesConfig)
@@ -109,6 +113,15 @@ class RecipeConfig(JudgingSettings):
     def model_list(self) -> tuple[ModelConfig, ...]:
         """The models that run, whichever key names them."""
         return (ModelConfig.model_construct(path=self.model),) if self.models is None else self.models
+
+    @property
+    def route_names(self) -> tuple[str, ...]:
+        own = (value.route for value in (*self.measures, *self.codes) if value.route)
+        return self.routes or tuple(dict.fromkeys((*super().route_names, *own)))
+
+    def vouches_for_every_view(self, value: ValueConfig) -> bool:
+        """Whether a check that fails on an empty nest leaves no view to a model that might pass one."""
+        return value.camera is None or len(self.cameras) == 1 or not self.model_list
 
     def region_of(self, camera_name: str | None) -> RegionConfig | None:
         return next((camera.region for camera in self.cameras if camera.label == camera_name), None) or self.region
@@ -160,6 +173,22 @@ class RecipeConfig(JudgingSettings):
             raise mistake_at("strip", _NEEDS_SCALE)
         if self.strip and (self.pictures_a_part > 1 or self.part.presence):
             raise mistake_at("strip", "a strip has one camera and one view, and is always present")
+        return self
+
+    @model_validator(mode="after")
+    def _values_can_be_had(self) -> "RecipeConfig":
+        names: set[str] = set()
+        cameras = [camera.label for camera in self.cameras]
+        for section in ("measures", "codes"):
+            for index, value in enumerate(getattr(self, section)):
+                problem = value.problem_among(names, self.zones, cameras, self.routes)
+                if value.route and not self.routes and len(self.route_names) > 1:
+                    problem = "route", "with several routes, list them in `routes`, mildest first"
+                if isinstance(value, MeasureConfig) and value.unit == "mm" and not self._has_scale(value.camera):
+                    problem = "kind", _NEEDS_SCALE
+                if problem:
+                    raise mistake_at((section, index, problem[0]), problem[1])
+                names.add(value.name)
         return self
 
     def _has_scale(self, camera_name: str | None) -> bool:

@@ -21,11 +21,22 @@ class ScaleConfig(Section):
         return self
 
 
+class LensCalibration(Section):
+    """A pixel at r radii from the centre would be 1 + k1 r^2 + k2 r^4 times as far from it through a perfect lens."""
+
+    centre: tuple[float, float]
+    radius: Positive
+    k1: float
+    k2: float = 0
+
+
 class Calibration(Section):
     """`edgeinspect calibrate` writes this file."""
 
     version: Literal[1] = 1
     frame_size: tuple[PositiveInt, PositiveInt]
+    lens: LensCalibration | None = None
+    """Left out if no distortion showed."""
     pixels_to_mm: tuple[_Row, _Row, _Row]
-    """This homography maps pixels onto the target's plane."""
+    """This homography maps pixels, once they are corrected for the lens, onto the target's plane."""
     worst_error_mm: float

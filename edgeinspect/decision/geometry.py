@@ -3,10 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
 
+from edgeinspect.config.scale import Calibration
 from edgeinspect.core.boxes import overlaps
 from edgeinspect.core.findings import Point
 
@@ -16,19 +18,71 @@ _RASTER_SIDE = 512
 
 
 @dataclass(frozen=True)
+class Lens:
+    """Radial distortion, as `LensCalibration` describes it. Points are (n, 2) arrays of floats."""
+
+    centre: complex
+    radius: float
+    k1: float
+    k2: float = 0.0
+
+    def stretch(self, radii: np.ndarray) -> np.ndarray:
+        squared = radii * radii
+        return 1 + squared * (self.k1 + self.k2 * squared)
+
+    def corrected(self, points: np.ndarray) -> np.ndarray:
+        offsets = points.view(complex) - self.centre
+        return (offsets * self.stretch(np.abs(offsets) / self.radius) + self.centre).view(float)
+
+    def distorted(self, points: np.ndarray) -> np.ndarray:
+        offsets = points.view(complex) - self.centre
+        return (offsets / np.interp(np.abs(offsets), *self._stretch_by_distance) + self.centre).view(float)
+
+    @cached_property
+    def _stretch_by_distance(self) -> tuple[np.ndarray, np.ndarray]:
+        radii = np.linspace(0, 1.25, 256)
+        return np.maximum.accumulate(radii * self.stretch(radii)) * self.radius, self.stretch(radii)
+
+
+@dataclass(frozen=True)
 class Scale:
     pixels_to_mm: np.ndarray
     """A 3x3 homography from the frame onto the part's plane."""
     frame_size: tuple[int, int] | None = None
     """A calibration holds only for frames of the size that it was made with."""
+    lens: Lens | None = None
+    """Its distortion is corrected before the homography."""
 
     @classmethod
     def uniform(cls, mm_per_pixel: Sequence[float]) -> "Scale":
         return cls(np.diag([mm_per_pixel[0], mm_per_pixel[-1], 1.0]))
 
+    @classmethod
+    def calibrated(cls, calibration: Calibration) -> "Scale":
+        given = calibration.lens
+        lens = Lens(complex(*given.centre), given.radius, given.k1, given.k2) if given else None
+        return cls(np.array(calibration.pixels_to_mm), calibration.frame_size, lens)
+
+    @cached_property
+    def mm_per_pixel(self) -> float:
+        """One figure for the middle of the frame. It serves for limits, and not for measuring."""
+        x, y = np.divide(self.frame_size or (0, 0), 2)
+        return math.sqrt(self.sides_mm(np.array([[x, y, x + 1, y + 1]])).prod())
+
+    @cached_property
+    def _mm_to_pixels(self) -> np.ndarray:
+        return np.linalg.inv(self.pixels_to_mm)
+
     def points_mm(self, points: np.ndarray) -> np.ndarray:
         """Where (n, 2) points of the frame lie on the part's plane."""
-        return cv2.perspectiveTransform(np.asarray(points, float)[None], self.pixels_to_mm)[0]
+        points = np.ascontiguousarray(points, float)
+        corrected = self.lens.corrected(points) if self.lens else points
+        return cv2.perspectiveTransform(corrected[None], self.pixels_to_mm)[0]
+
+    def points_px(self, points_mm: np.ndarray) -> np.ndarray:
+        """Where (n, 2) points of the part's plane lie in the frame."""
+        points = cv2.perspectiveTransform(np.asarray(points_mm, float)[None], self._mm_to_pixels)[0]
+        return self.lens.distorted(points) if self.lens else points
 
     def sides_mm(self, xyxy: np.ndarray) -> np.ndarray:
         """(n, 2) widths and heights of boxes, measured through their middles."""

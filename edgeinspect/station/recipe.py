@@ -11,8 +11,6 @@ from functools import partial
 from pathlib import Path
 from time import perf_counter
 
-import numpy as np
-
 from edgeinspect.config.parsing import read_section
 from edgeinspect.config.picture import ANY_CAMERA, PictureReference
 from edgeinspect.config.recipe import RecipeConfig
@@ -303,5 +301,4 @@ def _hash(path: Path) -> str:
 def _load_scale(config: ScaleConfig) -> Scale:
     if config.calibration is None:
         return Scale.uniform(config.mm_per_pixel or ())
-    calibration = read_section(Calibration, config.calibration)
-    return Scale(np.array(calibration.pixels_to_mm), calibration.frame_size)
+    return Scale.calibrated(read_section(Calibration, config.calibration))

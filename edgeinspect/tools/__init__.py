@@ -7,6 +7,8 @@ from edgeinspect.tools.tool import Tool, ToolSetup
 
 TOOLS = {
     "model_list": "detect",
+    "measures": "measure",
+    "codes": "code",
 }
 """In running order: the attribute of the recipe's config that asks for a tool, and the tool's module.
 

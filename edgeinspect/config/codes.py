@@ -1,0 +1,33 @@
+"""The codes that a recipe reads."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from edgeinspect.config.measures import ValueConfig
+from edgeinspect.config.section import OneOrMore
+
+UsualFormat = Literal["DataMatrix", "QRCode", "Code128", "Code39", "Code93", "EAN13", "EAN8", "UPCA", "UPCE", "ITF"]
+CodeFormat = Literal[UsualFormat, "Aztec", "PDF417", "MicroQRCode", "DataBar", "Codabar"]
+
+
+class CodeConfig(ValueConfig):
+    """Without a zone, the whole picture is searched."""
+
+    formats: Annotated[OneOrMore[CodeFormat], Field(min_length=1)] | None = None
+    """Default: the usual ones."""
+    required: bool = True
+    pattern: str | None = None
+    """A regular expression that the whole text must match."""
+    match_plc: bool = False
+    """The text must be the one that the PLC gave with the part's trigger."""
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"this is no regular expression: {error}") from error
+        return pattern

@@ -1,0 +1,130 @@
+"""Reads DataMatrix, QR and bar codes with zxing-cpp, and checks their text."""
+
+import cmath
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
+import cv2
+import numpy as np
+import zxingcpp
+
+from edgeinspect.config.codes import CodeConfig, UsualFormat
+from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.core.errors import ImageError
+from edgeinspect.core.findings import Findings, ValueInfo
+from edgeinspect.core.verdicts import Decision, Verdict, View
+from edgeinspect.tools.tool import Tool, ToolSetup
+from edgeinspect.tools.zones import Window, Zone, as_mark
+
+_LONGEST_IN_A_REASON = 80
+_LARGEST_TO_ZOOM = 400
+"""A zone's longest side, in pixels. A larger one is not tried at twice its size, which would take too long."""
+
+
+def build(setup: ToolSetup) -> list["CodeTool"]:
+    return [CodeTool(code, setup.config) for code in setup.config.codes]
+
+
+class CodeTool(Tool):
+    """One code. It need only show in one of a part's views, but those that show it must agree."""
+
+    name = "code"
+
+    def __init__(self, code: CodeConfig, recipe: RecipeConfig) -> None:
+        self._code = code
+        self._zone = None if code.zone is None else Zone(code.zone, recipe.zones[code.zone])
+        self._formats = zxingcpp.barcode_formats_from_str(",".join(code.formats or get_args(UsualFormat)))
+        self.values = (ValueInfo(code.name, is_text=True),)
+        self.knows_the_part = code.required and (recipe.pictures_a_part == 1 or not recipe.model_list)
+
+    def inspect(self, views: Sequence[View]) -> list[Findings]:
+        return [self._findings(view) if self._code.applies_to(view.camera) else Findings() for view in views]
+
+    def judge(self, views: Sequence[View]) -> Iterator[Decision]:
+        code, texts = self._code, self._texts(views)
+        if len(texts) > 1:
+            yield Decision(Verdict.UNINSPECTED, f"{code.name}: the views show different codes, {_quoted(*texts)}")
+        elif not texts and code.required:
+            yield Decision(Verdict.UNINSPECTED, f"{code.name}: no code was read")
+        elif texts and code.pattern is not None and not re.fullmatch(code.pattern, texts[0]):
+            yield self._reject(f"{_quoted(*texts)} does not match {code.pattern}")
+
+    def compare(self, views: Sequence[View], expected_text: str) -> Iterator[Decision]:
+        texts = self._texts(views)
+        if not self._code.match_plc or len(texts) != 1:
+            return
+        if not expected_text:
+            yield Decision(Verdict.UNINSPECTED, f"{self._code.name}: the PLC gave no text to match")
+        elif texts[0] != expected_text:
+            yield self._reject(f"{_quoted(*texts)} was read, and the PLC expects {_quoted(expected_text)}")
+
+    def _reject(self, reason: str) -> Decision:
+        return Decision(Verdict(self._code.verdict), f"{self._code.name}: {reason}", self._code.route)
+
+    def _texts(self, views: Sequence[View]) -> list[str]:
+        return sorted({text for view in views if isinstance(text := view.values.get(self._code.name), str)})
+
+    def _findings(self, view: View) -> Findings:
+        name, (width, height) = self._code.name, view.seen.size
+        zone = self._zone or Zone("", [(0, 0), (width, 0), (width, height), (0, height)])
+        try:
+            window = zone.window(view.seen, view.pose if self._zone else None, margin=2)
+        except ImageError as error:
+            return Findings(values={name: None}, fault=f"{name}: {error}", keep_going=True)
+        found = self._read(window)
+        if len(found) == 1:
+            ((text, corners),) = found.items()
+            return Findings(values={name: text}, marks={name: as_mark([*corners, corners[0]])})
+        several = found and self._code.required
+        fault = f"{name}: the zone holds different codes, {_quoted(*sorted(found))}" if several else None
+        outline = as_mark([*window.corners, window.corners[0]])
+        return Findings(values={name: None}, marks={name: outline}, fault=fault, keep_going=True)
+
+    def _read(self, window: Window) -> dict[str, list[complex]]:
+        """Each text whose code has its middle in the zone, with the code's corners in the frame."""
+        zone = np.array([(corner.real, corner.imag) for corner in window.corners], np.float32)
+        for pixels, step, origin in _attempts(window):
+            found = {}
+            for code in zxingcpp.read_barcodes(pixels, self._formats):
+                at = code.position
+                points = at.top_left, at.top_right, at.bottom_right, at.bottom_left
+                corners = [origin + step * complex(point.x, point.y) for point in points]
+                middle = sum(corners) / 4
+                if code.text and cv2.pointPolygonTest(zone, (middle.real, middle.imag), measureDist=False) >= 0:
+                    found[code.text] = corners
+            if found:
+                return found
+        return {}
+
+
+def _attempts(window: Window) -> Iterator[tuple[np.ndarray, complex, complex]]:
+    """Pictures of the zone, the likeliest first. A picture's point p lies at `origin + step * p` in the frame."""
+    grey = window.grey()
+    low, high, *_ = cv2.minMaxLoc(grey)
+    gain = 255 / max(high - low, 1)
+    grey = cv2.convertScaleAbs(grey, alpha=gain, beta=-low * gain)
+    upright = _turned(grey, window, window.turn)
+    yield upright
+    yield cv2.GaussianBlur(upright[0], (0, 0), 1.2), *upright[1:]  # For noise, and for codes made of dots.
+    if max(upright[0].shape) <= _LARGEST_TO_ZOOM:
+        yield _turned(grey, window, window.turn / 2)
+    for degrees in (30, 60):  # Bars are only read along rows and columns.
+        yield _turned(grey, window, window.turn * cmath.rect(1, math.radians(degrees)))
+
+
+def _turned(grey: np.ndarray, window: Window, step: complex) -> tuple[np.ndarray, complex, complex]:
+    corners = np.array(window.corners) / step
+    left, top = corners.real.min(), corners.imag.min()
+    size = math.ceil(corners.real.max() - left), math.ceil(corners.imag.max() - top)
+    origin = complex(left, top) * step
+    first = origin - window.origin + (step - 1) * (0.5 + 0.5j)
+    matrix = np.array([[step.real, -step.imag, first.real], [step.imag, step.real, first.imag]])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(grey, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE), step, origin
+
+
+def _quoted(*texts: str) -> str:
+    shortened = (text if len(text) <= _LONGEST_IN_A_REASON else f"{text[:_LONGEST_IN_A_REASON]}..." for text in texts)
+    return " and ".join(f"'{text}'" for text in shortened)

@@ -1,0 +1,114 @@
+"""Finds edges to a fraction of a pixel, along rows of samples that cross them."""
+
+from functools import cache
+from typing import Literal, NamedTuple
+
+import cv2
+import numpy as np
+
+from edgeinspect.core.errors import ImageError
+from edgeinspect.core.verdicts import View
+from edgeinspect.decision.geometry import Scale
+from edgeinspect.tools.zones import Zone, as_xy
+
+SMOOTHING = 1.5
+"""The standard deviation of the slope's filter, in samples."""
+REACH = 4
+"""Samples at each end of a row that only feed that filter."""
+
+_STEPS = np.arange(-REACH, REACH + 1)
+_SLOPE = _STEPS * np.exp(-(_STEPS**2) / (2 * SMOOTHING**2))
+_SLOPE = (_SLOPE / (_SLOPE @ _STEPS)).astype(np.float32)[None]
+_NEIGHBOURS = np.ones((1, 3), np.uint8)
+_STRONG = 0.4
+"""An edge counts beside a row's strongest one if it has this share of its slope."""
+
+Which = Literal["first", "last", "strongest"]
+
+
+class NotFoundError(ImageError):
+    """The zone does not show what is to be measured."""
+
+
+class Peaks(NamedTuple):
+    """Each row's edge."""
+
+    places: np.ndarray
+    """In samples from the row's start."""
+    slopes: np.ndarray
+    """(3, rows): the steepest slope, between its two neighbours."""
+
+
+class Sampler:
+    """Reads one zone of one view. The plane is the scale's, in millimetres. Points are complex numbers."""
+
+    def __init__(self, zone: Zone, view: View, scale: Scale, margin: int) -> None:
+        self.window = zone.window(view.seen, view.pose, margin)
+        self.scale = scale
+        self._grey = self.window.grey()
+        # OpenCV puts whole coordinates at pixels' centres, and zones have them at pixels' corners.
+        self._origin = self.window.origin + (0.5 + 0.5j)
+
+    def in_config(self, points: np.ndarray) -> np.ndarray:
+        """The grey levels at complex64 points that are given like zones, and so follow the part."""
+        return self._at(points * self.window.turn + (self.window.shift - self._origin))
+
+    def along(self, middles: np.ndarray, directions: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """The grey levels in a row through each of these points of the frame."""
+        starts = (middles - self._origin).astype(np.complex64)
+        return self._at(directions.astype(np.complex64)[:, None] * steps + starts[:, None])
+
+    def middle_of_edges(self) -> complex:
+        """The mean place of the zone's strong edges, given like a zone."""
+        smooth = cv2.GaussianBlur(self._grey.astype(np.float32), (0, 0), SMOOTHING)
+        slopes = cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)) * (self.window.mask() > 0)
+        ys, xs = np.nonzero(slopes >= _STRONG * slopes.max())
+        return (complex(xs.mean(), ys.mean()) + self._origin - self.window.shift) / self.window.turn
+
+    def to_frame(self, points: np.ndarray) -> np.ndarray:
+        return points * self.window.turn + self.window.shift
+
+    def to_plane(self, points: np.ndarray) -> np.ndarray:
+        return self.scale.points_mm(as_xy(points)).view(complex)[:, 0]
+
+    def from_plane(self, points: np.ndarray) -> np.ndarray:
+        return self.scale.points_px(as_xy(points)).view(complex)[:, 0]
+
+    def _at(self, points: np.ndarray) -> np.ndarray:
+        return cv2.remap(self._grey, as_xy(points), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def slopes_of(rows: np.ndarray) -> np.ndarray:
+    """The smoothed change in grey level from sample to sample."""
+    return cv2.filter2D(rows, cv2.CV_32F, _SLOPE, borderType=cv2.BORDER_REPLICATE)
+
+
+def strong_peaks(slopes: np.ndarray) -> np.ndarray:
+    """Marks where each row has an edge that is not much weaker than its strongest."""
+    return slopes >= np.maximum(cv2.dilate(slopes, _NEIGHBOURS), _STRONG * slopes.max(axis=1, keepdims=True))
+
+
+def columns_of(slopes: np.ndarray, which: Which, strong: np.ndarray | None = None) -> np.ndarray:
+    """The sample nearest to one edge of each row."""
+    if which == "strongest":
+        return slopes.argmax(axis=1)
+    strong = strong_peaks(slopes) if strong is None else strong
+    return strong.argmax(axis=1) if which == "first" else slopes.shape[1] - 1 - strong[:, ::-1].argmax(axis=1)
+
+
+def peaks_at(slopes: np.ndarray, columns: np.ndarray) -> Peaks:
+    """Places each edge between samples, at the top of a parabola through three slopes."""
+    three = slopes.take(_neighbours(*slopes.shape) + columns, mode="clip")
+    before, middle, after = three
+    rise, fall = middle - before, middle - after
+    return Peaks(columns + (np.abs(rise) + 1e-6) / (np.abs(rise) + np.abs(fall) + 2e-6) - 0.5, three)
+
+
+@cache
+def _neighbours(rows: int, columns: int) -> np.ndarray:
+    return np.arange(rows) * columns + np.array([[-1], [0], [1]])
+
+
+def middle_of(values: np.ndarray) -> float:
+    """The upper median, which is several times quicker to get than `np.median`."""
+    return float(np.sort(values)[len(values) // 2])

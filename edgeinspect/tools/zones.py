@@ -1,0 +1,99 @@
+"""Cuts a zone's pixels out of a raw frame, and converts only those.
+
+Points are complex numbers here, x + yj, so that moving a whole grid of them with the part takes two operations.
+"""
+
+import cmath
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+
+from edgeinspect.core.errors import ImageError
+from edgeinspect.core.findings import Point, Pose
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import unpack
+
+_OVERHANG = 1.0
+"""Pixels by which a zone may reach beyond the picture, so that one drawn up to the border survives a pose's jitter."""
+_ALIGNMENT = 4
+"""A window that starts at a multiple of this keeps the Bayer pattern, and starts on a whole byte of packed samples."""
+
+# OpenCV names a mosaic after its second row.
+_TO_GREY = {
+    "RGGB": cv2.COLOR_BayerBG2GRAY,
+    "BGGR": cv2.COLOR_BayerRG2GRAY,
+    "GRBG": cv2.COLOR_BayerGB2GRAY,
+    "GBRG": cv2.COLOR_BayerGR2GRAY,
+    "RGB": cv2.COLOR_RGB2GRAY,
+    "BGR": cv2.COLOR_BGR2GRAY,
+    "RGBA": cv2.COLOR_RGBA2GRAY,
+    "BGRA": cv2.COLOR_BGRA2GRAY,
+}
+
+
+class Window(NamedTuple):
+    """The upright piece of a frame around a zone."""
+
+    raw: Picture
+    origin: complex
+    """Its top left corner in the frame."""
+    turn: complex
+    shift: complex
+    """A point of the config lies at `point * turn + shift` in the frame."""
+    corners: list[complex]
+    """The zone's corners in the frame."""
+
+    @property
+    def white(self) -> int:
+        return 2**self.raw.pixel_format.bits - 1
+
+    def grey(self) -> np.ndarray:
+        """The window's brightness, from 0 to `white`. A mono frame is not copied."""
+        pixel_format = self.raw.pixel_format
+        samples = unpack(self.raw.pixels, pixel_format)
+        return samples if pixel_format.colours == "Y" else cv2.cvtColor(samples, _TO_GREY[pixel_format.colours])
+
+    def mask(self) -> np.ndarray:
+        """255 for each pixel of the window whose middle lies in the zone, and 0 for the others."""
+        corners = as_xy(np.array(self.corners) - self.origin) - 0.5
+        blank = np.zeros(self.raw.size[::-1], np.uint8)
+        return cv2.fillPoly(blank, [(corners * 16).round().astype(np.int32)], (255,), shift=4)
+
+
+class Zone:
+    def __init__(self, name: str, polygon: Sequence[Point]) -> None:
+        self.name = name
+        self.corners = [complex(*corner) for corner in polygon]
+
+    def window(self, picture: Picture, pose: Pose | None, margin: int = 0) -> Window:
+        """Follows the pose, and takes up to `margin` more pixels all round. Raises if the zone has left the picture."""
+        turn, shift = 1 + 0j, 0j
+        if pose:
+            turn = cmath.rect(1, math.radians(pose.angle_deg))
+            shift = complex(pose.x, pose.y) - turn * complex(pose.master_x, pose.master_y)
+        corners = [corner * turn + shift for corner in self.corners]
+        xs, ys = [corner.real for corner in corners], [corner.imag for corner in corners]
+        (width, height), pixel_format = picture.size, picture.pixel_format
+        if min(*xs, *ys, width - max(xs), height - max(ys)) < -_OVERHANG:
+            raise ImageError(f"the zone '{self.name}' reaches outside this {width}x{height} picture")
+        (left, right), (top, bottom) = _span(xs, margin, width), _span(ys, margin, height)
+        bits = pixel_format.stored_bits * pixel_format.channels if pixel_format.packing else 8
+        raw = Picture(picture.pixels[top:bottom, left * bits // 8 : right * bits // 8], pixel_format)
+        return Window(raw, complex(left, top), turn, shift, corners)
+
+
+def as_xy(points: np.ndarray) -> np.ndarray:
+    """The same memory with a last axis of (x, y)."""
+    return points[..., None].view(points.real.dtype)
+
+
+def as_mark(points: Any) -> tuple[Point, ...]:
+    return tuple(map(tuple, as_xy(np.asarray(points)).tolist()))
+
+
+def _span(places: Sequence[float], margin: int, side: int) -> tuple[int, int]:
+    start = max(0, min(int(min(places)) - margin, side - _ALIGNMENT)) // _ALIGNMENT * _ALIGNMENT
+    return start, min(side, math.ceil((max(places) + margin) / _ALIGNMENT) * _ALIGNMENT)

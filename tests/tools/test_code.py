@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+
+from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.findings import Pose
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_encoding import from_bgr
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.verdicts import Verdict, View
+from tests.gauged_parts import judged, label, mono, recipe_with
+
+SIZE = (480, 480)
+
+
+def reading(zone=(90, 90, 390, 390), **keys):
+    return recipe_with(zones={"label": list(zone)}, codes=[{"name": "serial", "zone": "label", **keys}])
+
+
+def printed(text="SN-000017", name="DataMatrix", module=4, **keys):
+    return label((text, name, module, (240, 240)), size=SIZE, **keys)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "module"),
+    [
+        ("DataMatrix", "SN-000017", 4),
+        ("QRCode", "Größe 漢字 <b>", 3),
+        ("Code128", "SN-0017", 2),
+        ("Code39", "AB12", 2),
+        ("EAN13", "4006381333931", 2),
+    ],
+)
+@pytest.mark.parametrize("degrees", [0, 17, 45, 90, 200, 305])
+def test_the_usual_codes_are_read_at_any_angle(name, text, module, degrees):
+    view, decision = judged(reading(), printed(text, name, module, degrees=degrees, noise=4))
+    assert (view.values, decision.verdict) == ({"serial": text}, Verdict.ACCEPT)
+
+
+@pytest.mark.parametrize("name", ["Mono12", "Mono12p", "BayerRG8", "BayerGB10p", "RGB8"])
+def test_a_light_code_on_dark_is_read_in_every_pixel_format(name):
+    pixel_format = PIXEL_FORMATS[name]
+    picture = Picture(from_bgr(np.dstack([255 - printed()] * 3), pixel_format), pixel_format)
+    assert judged(reading((151, 153, 333, 331)), picture)[0].values == {"serial": "SN-000017"}
+
+
+def test_the_zone_follows_the_part_and_takes_no_code_from_beside_it():
+    codes = ("mine", "DataMatrix", 4, (300, 240)), ("other", "DataMatrix", 4, (300, 310))
+    picture, pose = label(*codes, size=SIZE, degrees=45), Pose(240, 240, 45, 240, 240)
+    view = View("made", None, size=SIZE, picture=mono(picture), pose=pose)
+    tool = reading((255, 195, 345, 280)).tools[0]
+    (found,) = tool.inspect([view])
+    assert found.values == {"serial": "mine"}
+    assert np.mean(found.marks["serial"][:4], axis=0) == pytest.approx(pose.to_frame([(300, 240)])[0], abs=2)
+    (aside,) = tool.inspect([View("made", None, size=SIZE, picture=mono(picture), pose=pose._replace(x=460))])
+    assert "reaches outside" in aside.fault
+
+
+def test_a_required_code_that_is_not_read_never_accepts():
+    torn = printed()
+    torn[235:280] = 200
+    view, decision = judged(reading(), torn)
+    assert (view.values, decision.verdict) == ({"serial": None}, Verdict.UNINSPECTED)
+    assert judged(reading(formats="QRCode"), printed())[1].reason == "serial: no code was read"
+    assert judged(reading(required=False), torn)[1].verdict is Verdict.ACCEPT
+    assert not reading(required=False).info.knows_its_parts
+
+
+@pytest.mark.parametrize("names", [("DataMatrix", "DataMatrix"), ("QRCode", "DataMatrix"), ("Code128", "Code128")])
+@pytest.mark.parametrize("places", [((240, 160), (240, 320)), ((240, 240), (200, 340)), ((165, 150), (315, 330))])
+def test_two_different_codes_in_a_zone_are_not_a_read(names, places):
+    def pair(*texts):
+        modules = [2 if name == "Code128" else 3 for name in names]
+        return label(*zip(texts, names, modules, places, strict=True), size=SIZE)
+
+    view, decision = judged(reading(), pair("A1", "B2"))
+    assert (view.values, decision.verdict) == ({"serial": None}, Verdict.UNINSPECTED)
+    assert decision.reason == "serial: the zone holds different codes, 'A1' and 'B2'"
+    assert judged(reading(), pair("A1", "A1"))[0].values == {"serial": "A1"}
+
+
+def test_one_view_is_enough_and_views_must_agree():
+    blank = printed()
+    blank[180:300, 180:300] = 40
+    assert judged(reading(), blank, printed())[1].verdict is Verdict.ACCEPT
+    assert judged(reading(), printed("A"), printed("B"))[1].verdict is Verdict.UNINSPECTED
+
+
+def test_the_whole_text_must_match_the_pattern():
+    recipe = reading(pattern=r"SN-\d{6}")
+    assert judged(recipe, printed())[1].verdict is Verdict.ACCEPT
+    assert judged(recipe, printed("SN-0000177"))[1].reason == r"serial: 'SN-0000177' does not match SN-\d{6}"
+    with pytest.raises(ConfigError, match="no regular expression"):
+        reading(pattern="(")
+
+
+@pytest.mark.parametrize(
+    ("expected", "verdict"), [("SN-000017", Verdict.ACCEPT), ("SN-00001", Verdict.SCRAP), ("", Verdict.UNINSPECTED)]
+)
+def test_the_text_must_be_the_plcs(expected, verdict):
+    assert judged(reading(match_plc=True), printed(), expected_text=expected)[1].verdict is verdict
+    assert judged(reading(), printed(), expected_text=expected)[1].verdict is Verdict.ACCEPT
+
+
+def test_without_a_zone_the_whole_picture_is_searched():
+    assert judged(recipe_with(codes=[{"name": "lot"}]), printed("L7", "QRCode"))[0].values == {"lot": "L7"}
