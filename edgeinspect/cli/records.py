@@ -38,7 +38,8 @@ def command(
     folder: Annotated[Path | None, typer.Option(help="The records' folder. Default: the config's.")] = None,
     verdict: Annotated[list[str] | None, typer.Option(help="accept, rework, scrap, uninspected or rejects.")] = None,
     label: Annotated[str | None, typer.Option("--class", help="A class of defect that was found.")] = None,
-    text: Annotated[str | None, typer.Option(help="Within the reason, route, classes or source.")] = None,
+    text: Annotated[str | None, typer.Option(help="Within the reason, route, classes, source or codes.")] = None,
+    serial: Annotated[str | None, typer.Option(help="The whole of a code, or of the PLC's serial.")] = None,
     since: Annotated[str | None, typer.Option(help="2027-01-31, '2027-01-31 14:30', or an age such as 8h.")] = None,
     until: Annotated[str | None, typer.Option(help="As --since. A date includes its whole day.")] = None,
     plc_part: Annotated[int | None, typer.Option(min=0, max=_LARGEST, help="The PLC's number of the part.")] = None,
@@ -69,6 +70,7 @@ def command(
         verdicts=parse_verdicts(",".join(verdict or ())),
         label=label,
         text=text,
+        serial=serial,
         since=parse_time(since),
         until=parse_time(until, end=True),
         recipe=recipe,
@@ -125,7 +127,7 @@ def _export(records: "Records", query: "Query", limit: int | None, as_csv: bool)
     from edgeinspect.records.export import csv_chunks, json_chunks
 
     parts = reversed(list(records.find(query, newest_first=True, limit=limit))) if limit else records.find(query)
-    for chunk in (csv_chunks if as_csv else json_chunks)(parts):
+    for chunk in csv_chunks(parts, values=records.value_names()) if as_csv else json_chunks(parts):
         sys.stdout.buffer.write(chunk.encode(errors="backslashreplace"))
 
 

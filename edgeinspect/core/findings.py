@@ -24,6 +24,11 @@ class ValueInfo(NamedTuple):
     low: float | None = None
     high: float | None = None
 
+    def in_words(self, value: Value) -> str:
+        if value is None:
+            return "not read" if self.is_text else "not measured"
+        return value if isinstance(value, str) else f"{value:.5g} {self.unit}".rstrip()
+
 
 class Pose(NamedTuple):
     """Where the part lies: the master picture's point (master_x, master_y) is at (x, y) in the frame.

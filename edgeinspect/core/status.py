@@ -64,11 +64,20 @@ class StationControl(Protocol):
 
     def status(self) -> StationStatus: ...
 
-    def trigger(self, plc_part: int | None = None, *, refusal: str | None = None, waited_s: float = 0) -> bool:
+    def trigger(
+        self,
+        plc_part: int | None = None,
+        *,
+        refusal: str | None = None,
+        waited_s: float = 0,
+        serial: str | None = None,
+        expected_text: str | None = None,
+    ) -> bool:
         """Start a part. It always gets a result: `uninspected` if the station was not ready, which returns False.
 
         A caller that itself cannot take the part, say for want of room for a result, gives the `refusal`.
         `waited_s` is how long ago the trigger may have come. That counts against the part's deadline.
+        `serial` is kept with the result. A code with `match_plc` must read `expected_text`.
         """
 
     def request_recipe(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:

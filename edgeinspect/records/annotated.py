@@ -9,7 +9,7 @@ import cv2
 
 from edgeinspect.core.status import StationControl
 from edgeinspect.core.verdicts import PartResult
-from edgeinspect.records.drawing import annotated, draw_label
+from edgeinspect.records.drawing import annotated, draw_label, draw_marks
 from edgeinspect.records.queued import QueuedListener
 from edgeinspect.system.images import REPORT_MARK
 
@@ -33,6 +33,7 @@ class AnnotatedPictures(QueuedListener):
             if view.picture is None:
                 continue
             bgr = annotated(view.picture, view.detections)
+            draw_marks(bgr, view, result.recipe.values)
             draw_label(bgr, f"{result.verdict} {result.route or ''}".strip(), (0, len(bgr)), (255, 255, 255))
             source = re.sub(r"[^\w.-]+", "_", Path(view.source.replace(".", "_", "#" in view.source)).stem)[:50]
             self._free_path(f"{result.part:06}_{result.verdict}_{source}").write_bytes(

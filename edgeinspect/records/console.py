@@ -135,4 +135,6 @@ def _in_words(result: PartResult) -> str:
     if len(result.views) > 1:
         source += f" (+{len(result.views) - 1})"
     reason = f"[{result.route}] {result.reason}" if result.route else result.reason
+    values = result.values
+    reason += "".join(f"  | {info.name} {info.in_words(values[info.name])}" for info in result.recipe.values)
     return printable(f"{result.part:>6}  {result.verdict:<11} {result.latency_ms:7.1f} ms  {source}  {reason}")

@@ -37,6 +37,7 @@ _TABLES = {
         "details": "TEXT NOT NULL",
         "station": "TEXT",
         "from_files": "INTEGER",
+        "serials": "TEXT",
     },
     "events": {
         "id": "INTEGER PRIMARY KEY",
@@ -50,6 +51,7 @@ _INDEXES = {
     "by_time": "parts (time_ms, verdict)",
     "by_plc_part": "parts (plc_part) WHERE plc_part IS NOT NULL",
     "by_coil": "parts (coil) WHERE coil IS NOT NULL",
+    "with_serials": "parts (id, serials) WHERE serials IS NOT NULL",
     "rejects": "parts (id, verdict, labels, reason, route, sources) WHERE verdict != 'accept'",
     "reviewed": "parts (id, review, part) WHERE review IS NOT NULL",
     "unreviewed": "parts (doubt) WHERE pictured AND review IS NULL AND doubt IS NOT NULL",

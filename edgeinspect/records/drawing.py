@@ -1,13 +1,18 @@
 """Draws detections for people to look at."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from edgeinspect.core.detections import Detections
+from edgeinspect.core.findings import ValueInfo
 from edgeinspect.core.frames import Picture
+from edgeinspect.core.verdicts import View
 
 # Okabe and Ito's palette, which colour-blind people can tell apart, as BGR.
 _COLOURS = ((0, 159, 230), (233, 180, 86), (66, 228, 240), (167, 121, 204), (115, 158, 0), (0, 94, 213), (178, 114, 0))
+_MARK_COLOUR = (255, 255, 140)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -39,6 +44,18 @@ def draw_detections(bgr: np.ndarray, detections: Detections, scale: float = 1.0)
             cv2.polylines(bgr, [points], True, class_colour(class_id), thickness, cv2.LINE_AA)
         text = f"{detections.classes[class_id]} {detections.scores[index]:.2f}"
         draw_label(bgr, text, (left, top), class_colour(class_id))
+
+
+def draw_marks(bgr: np.ndarray, view: View, values: Sequence[ValueInfo]) -> None:
+    """Draws in place what the view's tools measured and read, on a picture of the frame's size."""
+    thickness = max(1, round(max(bgr.shape[:2]) / 800))
+    texts = {info.name: f"{info.name} {info.in_words(view.values.get(info.name))}" for info in values}
+    for name, line in view.marks.items():
+        points = np.round(line).astype(np.int32)
+        cv2.polylines(bgr, [points], isClosed=False, color=_MARK_COLOUR, thickness=thickness, lineType=cv2.LINE_AA)
+        if name in texts:
+            text = texts[name].encode("ascii", errors="replace").decode().replace("\0", " ")  # The font has no more.
+            draw_label(bgr, text[:60], tuple(points.min(axis=0).tolist()), _MARK_COLOUR)
 
 
 def annotated(picture: Picture, detections: Detections, longest_side: int | None = None) -> np.ndarray:

@@ -4,10 +4,10 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import timezone, tzinfo
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from edgeinspect.records.rows import StoredPart, from_ms
@@ -15,15 +15,20 @@ from edgeinspect.records.rows import StoredPart, from_ms
 COLUMNS = (
     *("part", "time", "verdict", "route", "reason", "plc_part", "defects", "classes", "best_score", "latency_ms"),
     *("recipe", "recipe_checksum", "model_sha256", "coil", "along_m", "sources", "pictured", "review"),
-    *("station", "origin"),
+    *("station", "origin", "plc_serial"),
+    *("worst_class", "worst_length_mm", "worst_width_mm", "worst_x_px", "worst_y_px"),
 )
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[ "]*[=+\-@])')
 
 
-def csv_chunks(parts: Iterable[StoredPart], zone: tzinfo = timezone.utc) -> Iterator[str]:
-    """Yields the CSV text, starting with the byte order mark that tells a spreadsheet it is UTF-8."""
-    yield "\ufeff" + ",".join(COLUMNS) + "\r\n"
-    rows = (_cells(part, zone) for part in parts)
+def csv_chunks(parts: Iterable[StoredPart], zone: tzinfo = timezone.utc, values: Sequence[str] = ()) -> Iterator[str]:
+    """Yields the CSV text, starting with the byte order mark that tells a spreadsheet it is UTF-8.
+
+    Each of the measures and codes that `values` names gets a column.
+    """
+    header = [*COLUMNS, *(_as_text(f"value:{name}" if name in COLUMNS else name) for name in values)]
+    rows = chain([header], (_cells(part, zone) + _value_cells(part, values) for part in parts))
+    yield "\ufeff"
     while batch := list(islice(rows, 500)):
         text = io.StringIO()
         csv.writer(text).writerows(batch)
@@ -59,7 +64,22 @@ def _cells(part: StoredPart, zone: tzinfo) -> tuple[Any, ...]:
         part.review,
         _as_text(row.station),
         part.origin,
+        _as_text(part.details.get("serial")),
+        *_worst_cells(part.details.get("worst_defect")),
     )
+
+
+def _worst_cells(worst: dict[str, Any] | None) -> tuple[Any, ...]:
+    if worst is None:
+        return (None,) * 5
+    left, top, right, bottom = worst["xyxy"]
+    middle = round((left + right) / 2, 1), round((top + bottom) / 2, 1)
+    return _as_text(worst["label"]), worst["length_mm"], worst["width_mm"], *middle
+
+
+def _value_cells(part: StoredPart, names: Sequence[str]) -> tuple[Any, ...]:
+    values = part.result.values if part.recipe.values else {}
+    return tuple(_as_text(value) if isinstance(value, str) else value for value in map(values.get, names))
 
 
 @lru_cache(maxsize=256)

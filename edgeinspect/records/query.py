@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from edgeinspect.core.errors import ConfigError, did_you_mean
 from edgeinspect.core.verdicts import Verdict
-from edgeinspect.records.rows import Origin, storable, to_ms
+from edgeinspect.records.rows import Origin, searchable, storable, to_ms
 
 REJECTS = (Verdict.REWORK, Verdict.SCRAP, Verdict.UNINSPECTED)
 LARGEST_NUMBER = 2**63 - 1
@@ -26,7 +26,9 @@ class Query:
     verdicts: tuple[Verdict, ...] = ()
     label: str | None = None
     text: str | None = None
-    """This is looked for in the reason, route, classes and source."""
+    """This is looked for in the reason, route, classes, source, serial and codes."""
+    serial: str | None = None
+    """This is the whole of the PLC's serial, or of a code that was read."""
     since: datetime | None = None
     until: datetime | None = None
     recipe: str | None = None
@@ -55,6 +57,7 @@ class Query:
             "number": self.number,
             "label": self.label and f"\n{self.label}\n",
             "text": escaped and f"%{escaped}%",
+            "serial": self.serial and searchable(self.serial),
             "since": self.since and to_ms(self.since),
             "until": self.until and to_ms(self.until),
             "recipe": self.recipe,
@@ -84,8 +87,9 @@ _CONDITIONS = {
     "number": "id IN (SELECT id FROM parts WHERE part = :number OR plc_part = :number)",
     "label": "instr(labels, :label)",
     "text": "("
-    + " OR ".join(f"{column} LIKE :text ESCAPE '\\'" for column in ("reason", "route", "labels", "sources"))
+    + " OR ".join(f"{column} LIKE :text ESCAPE '\\'" for column in ("reason", "route", "labels", "sources", "serials"))
     + ")",
+    "serial": "serials IS NOT NULL AND instr(serials, :serial)",
     "since": "time_ms >= :since",
     "until": "time_ms < :until",
     "recipe": """recipe_id IN (SELECT id FROM recipes WHERE json_extract(info, '$.name') = :recipe

@@ -77,9 +77,11 @@ class Records:
 
     def classes(self) -> list[str]:
         """Returns the classes of every recipe that has judged a part here."""
-        rows = self._database.execute("SELECT info FROM recipes").fetchall()
-        with decoding("a recipe"):
-            return sorted({label for (info,) in rows for label in recipe_from_text(info).classes})
+        return sorted({label for recipe in self._every_recipe() for label in recipe.classes})
+
+    def value_names(self) -> list[str]:
+        """Returns the names of the measures and codes of every recipe that has judged a part here."""
+        return list({value.name: None for recipe in self._every_recipe() for value in recipe.values})
 
     def coils(self, limit: int) -> list[str]:
         """Returns the names of the latest coils, newest first."""
@@ -134,6 +136,11 @@ class Records:
         if any(name and not view.picture for name, view in zip(part.pixel_formats, views, strict=True)):
             raise RecordsError(f"The pictures of part {part.result.part} are not kept.")
         return replace(part.result, views=views)
+
+    def _every_recipe(self) -> list[RecipeInfo]:
+        rows = self._database.execute("SELECT info FROM recipes ORDER BY id").fetchall()
+        with decoding("a recipe"):
+            return [recipe_from_text(info) for (info,) in rows]
 
     def _stream(self, query: Query, newest_first: bool, rows_a_read: int, after: int | None) -> Iterator[StoredPart]:
         condition, values = query.to_sql()

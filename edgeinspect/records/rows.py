@@ -12,7 +12,7 @@ import numpy as np
 
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.findings import Pose, ValueInfo
-from edgeinspect.core.verdicts import PartResult, PictureStats, RecipeInfo, StripPlace, Verdict, View
+from edgeinspect.core.verdicts import PartResult, PictureStats, RecipeInfo, StripPlace, Verdict, View, WorstDefect
 from edgeinspect.records.database import RecordsError
 
 Review = Literal["right", "wrong"]
@@ -52,6 +52,8 @@ class Row(NamedTuple):
     station: str | None = None
     from_files: bool | None = None
     """Like `station`, this is None in rows that the first release wrote."""
+    serials: str | None = None
+    """The PLC's serial and each code that was read, as `searchable` writes them."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,9 @@ class StoredPart:
             plc_part=row.plc_part,
             encoder_count=details.get("encoder_count"),
             fault=details.get("fault"),
+            worst_defect=WorstDefect(**_with_tuples(details["worst_defect"])) if "worst_defect" in details else None,
+            serial=details.get("serial"),
+            expected_text=details.get("expected_text"),
             strip=StripPlace(**_with_tuples(details["strip"])) if "strip" in details else None,
         )
 
@@ -137,6 +142,11 @@ def uncertainty(result: PartResult) -> float | None:
     return best if result.verdict is Verdict.ACCEPT else 1 - best
 
 
+def searchable(text: str) -> str:
+    """Puts a text between two line feeds, so that a search for the whole of it finds no longer one."""
+    return "\n" + storable(text).replace("\n", " ").replace("\0", " ") + "\n"
+
+
 def to_row(result: PartResult, station: str, *, from_files: bool = False) -> Row:
     """Makes a part's row. `pictured` starts as False, and is set once the pictures are on the disk."""
     details: dict[str, Any] = {
@@ -149,6 +159,10 @@ def to_row(result: PartResult, station: str, *, from_files: bool = False) -> Row
         details["fault"] = result.fault
     if result.strip:
         details["strip"] = asdict(result.strip)
+    if result.worst_defect:
+        details["worst_defect"] = asdict(result.worst_defect)
+    details |= {key: text for key in ("serial", "expected_text") if (text := getattr(result, key))}
+    texts = [result.serial, *(value for view in result.views for value in view.values.values())]
     labels = sorted({label for view in result.views for label in view.detections.labels})
     return Row(
         part=result.part,
@@ -166,6 +180,7 @@ def to_row(result: PartResult, station: str, *, from_files: bool = False) -> Row
         details=_compact_json(details),
         station=storable(station),
         from_files=from_files,
+        serials="".join(searchable(text) for text in dict.fromkeys(texts) if isinstance(text, str)) or None,
     )
 
 

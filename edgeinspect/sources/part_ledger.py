@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.frames import LOST_FRAME, Frame
@@ -39,6 +40,13 @@ class PartLayout:
         return sum(self.wanted.values())
 
 
+class LineTexts(NamedTuple):
+    """The PLC may give these with a trigger."""
+
+    serial: str | None = None
+    expected: str = ""
+
+
 @dataclass(eq=False)
 class Part:
     started_at: float
@@ -48,6 +56,7 @@ class Part:
     """It came while the station was not ready."""
     fault: str | None = None
     encoder_count: int | None = None
+    texts: LineTexts = field(default_factory=LineTexts)
     video_time_s: float | None = None
     last_frame_at: float | None = None
     views: list[View] = field(default_factory=list)

@@ -11,7 +11,7 @@ from time import perf_counter, sleep
 
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Fault
-from edgeinspect.sources.part_ledger import Part, PartLayout, PartLedger
+from edgeinspect.sources.part_ledger import LineTexts, Part, PartLayout, PartLedger
 from edgeinspect.station.health import Health
 from edgeinspect.station.line_guard import late_trigger
 from edgeinspect.station.publisher import Publisher
@@ -126,20 +126,20 @@ class Pipeline:
             self._health.wake.set()
         return True
 
-    def trigger(self, plc_part: int | None, refusal: str | None, waited_s: float) -> bool:
+    def trigger(self, plc_part: int | None, refusal: str | None, waited_s: float, texts: LineTexts) -> bool:
         """Opens a part for the line's trigger. Returns False if the part will not be inspected."""
         came_at = perf_counter() - waited_s
         with self._lock:
             waited_s = perf_counter() - came_at
             refusal = refusal or late_trigger(waited_s, self._recipe.config.part.deadline_ms)
-            accepted = self._open_part(plc_part, refusal, waited_s)
+            accepted = self._open_part(plc_part, refusal, waited_s, texts)
             self.missed_triggers += not accepted
         return accepted
 
     def self_trigger(self) -> None:
         """Opens a part on a station that no line triggers."""
         with self._lock:
-            self._open_part(None, None, 0)
+            self._open_part(None, None, 0, LineTexts())
 
     def needs_capture(self, camera: str) -> bool:
         """True if a triggered part waits for this camera to begin taking its pictures."""
@@ -235,13 +235,13 @@ class Pipeline:
         with self._lock:
             return all(part.refused and not part.pending_views for part in self._ledger.open_parts)
 
-    def _open_part(self, plc_part: int | None, refusal: str | None, waited_s: float) -> bool:
+    def _open_part(self, plc_part: int | None, refusal: str | None, waited_s: float, texts: LineTexts) -> bool:
         if self.full:
             return False
         refusal = self._health.refusal or refusal
         # An announcement is not dated back, or it could claim a hardware picture that came before it.
         started_at = perf_counter() - (0 if self._input.layout.hardware_triggered else waited_s)
-        part = Part(started_at, plc_part, True, refusal is not None, refusal, self._encoder_count)
+        part = Part(started_at, plc_part, True, refusal is not None, refusal, self._encoder_count, texts=texts)
         (self._ledger.refuse if refusal else self._ledger.trigger)(part)
         self._triggered.notify_all()
         self._health.wake.set()

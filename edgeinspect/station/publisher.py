@@ -63,7 +63,7 @@ class Publisher:
         started, coil_before = perf_counter(), self._coil
         try:
             place = self._place_on_coil(part, recipe)
-            decision = recipe.decide(part.views, part.fault, place)
+            decision = recipe.decide(part.views, part.fault, place, part.texts.expected)
         except Exception as error:  # Whatever breaks, the part must get its verdict.
             _log.exception("Judging failed")
             place, decision = None, Decision(Verdict.UNINSPECTED, f"judging failed: {error!r}")
@@ -85,6 +85,9 @@ class Publisher:
             strip=place,
             fault=part.fault,
             starts_coil=place is not None and place.along_m == 0 and self._coil is not coil_before,
+            worst_defect=decision.worst_defect,
+            serial=part.texts.serial,
+            expected_text=part.texts.expected or None,
         )
         self.counts[result.verdict] += 1
         if not part.refused:

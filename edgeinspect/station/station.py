@@ -12,6 +12,7 @@ from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Event, Fault, Listener, StationStatus
 from edgeinspect.core.verdicts import RecipeInfo
+from edgeinspect.sources.part_ledger import LineTexts
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
@@ -115,8 +116,17 @@ class Station:
             restarted=self._saved.restarted,
         )
 
-    def trigger(self, plc_part: int | None = None, *, refusal: str | None = None, waited_s: float = 0) -> bool:
-        return self._pipeline.trigger(plc_part, refusal or self.feed.trigger_refusal, waited_s)
+    def trigger(
+        self,
+        plc_part: int | None = None,
+        *,
+        refusal: str | None = None,
+        waited_s: float = 0,
+        serial: str | None = None,
+        expected_text: str | None = None,
+    ) -> bool:
+        texts = LineTexts(serial or None, expected_text or "")
+        return self._pipeline.trigger(plc_part, refusal or self.feed.trigger_refusal, waited_s, texts)
 
     def request_recipe(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
         return self._recipes.change_to(number, required=required)

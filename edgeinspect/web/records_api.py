@@ -37,6 +37,7 @@ class _Search(Input):
     verdict: str = ""
     label: str | None = None
     text: Annotated[str, Field(max_length=200)] | None = None
+    serial: str | None = None
     since: str | None = None
     until: str | None = None
     recipe: str | None = None
@@ -49,6 +50,7 @@ class _Search(Input):
     def query(self) -> Query:
         return Query(
             **self.model_dump(include={"part", "plc_part", "number", "label", "text", "recipe", "coil", "review"}),
+            serial=self.serial,
             origin=None if self.origin == "all" else self.origin,
             verdicts=parse_verdicts(self.verdict),
             since=parse_time(self.since),
@@ -123,7 +125,7 @@ class RecordsApi:
 
         def chunks() -> Iterator[str]:
             with Records(self._folder) as records:
-                yield from csv_chunks(records.find(query), search.time_zone or timezone.utc)
+                yield from csv_chunks(records.find(query), search.time_zone or timezone.utc, records.value_names())
 
         saved_as = {"Content-Disposition": 'attachment; filename="parts.csv"'}
         return StreamingResponse(chunks(), media_type="text/csv", headers=saved_as)

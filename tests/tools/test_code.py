@@ -3,10 +3,9 @@ import pytest
 
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.findings import Pose
-from edgeinspect.core.frames import Picture
-from edgeinspect.core.pixel_encoding import from_bgr
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.core.verdicts import Verdict, View
+from edgeinspect.evaluation.bench_frames import as_sent
 from tests.gauged_parts import judged, label, mono, recipe_with
 
 SIZE = (480, 480)
@@ -38,8 +37,7 @@ def test_the_usual_codes_are_read_at_any_angle(name, text, module, degrees):
 
 @pytest.mark.parametrize("name", ["Mono12", "Mono12p", "BayerRG8", "BayerGB10p", "RGB8"])
 def test_a_light_code_on_dark_is_read_in_every_pixel_format(name):
-    pixel_format = PIXEL_FORMATS[name]
-    picture = Picture(from_bgr(np.dstack([255 - printed()] * 3), pixel_format), pixel_format)
+    picture = as_sent(np.dstack([255 - printed()] * 3), name)
     assert judged(reading((151, 153, 333, 331)), picture)[0].values == {"serial": "SN-000017"}
 
 

@@ -5,10 +5,9 @@ import pytest
 
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.findings import Pose
-from edgeinspect.core.frames import Picture
-from edgeinspect.core.pixel_encoding import from_bgr
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.core.verdicts import Verdict, View
+from edgeinspect.evaluation.bench_frames import as_sent
 from tests.gauged_parts import bar, disc, judged, mono, photograph, recipe_with
 
 MIDDLE = 100 + 100j
@@ -160,8 +159,8 @@ def test_pixels_that_are_not_square_are_allowed_for():
     "name", ["Mono8", "Mono12", "Mono10p", "Mono12Packed", "BayerRG8", "BayerGB12p", "BayerGR16", "RGB8", "BGRa8"]
 )
 def test_every_pixel_format_gives_the_same_values(name):
-    grey, pixel_format = photograph(disc(MIDDLE, 100.3)), PIXEL_FORMATS[name]
-    picture = Picture(from_bgr(np.dstack([grey] * 3), pixel_format), pixel_format)
+    grey = photograph(disc(MIDDLE, 100.3))
+    picture = as_sent(np.dstack([grey] * 3), name)
     zones = {"odd": [23, 17, 181, 183], "inside": [81, 83, 119, 121]}
     assert value(measuring("diameter", zones, zone="odd"), picture) == pytest.approx(100.3, abs=0.05)
     assert value(measuring("brightness", zones, zone="inside"), picture) == pytest.approx(200, abs=0.5)
@@ -169,9 +168,9 @@ def test_every_pixel_format_gives_the_same_values(name):
 
 @pytest.mark.parametrize("name", ["BGR8", "RGB8", "BayerRG8", "BayerGB12p"])
 def test_a_zones_colour(name):
-    bgr, pixel_format = np.dstack([photograph(bar(MIDDLE, 20))] * 3), PIXEL_FORMATS[name]
+    bgr = np.dstack([photograph(bar(MIDDLE, 20))] * 3)
     bgr[33:167, 5:101] = (30, 60, 200)
-    picture, zones = Picture(from_bgr(bgr, pixel_format), pixel_format), {"cap": [[11, 41], [95, 45], [51, 159]]}
+    picture, zones = as_sent(bgr, name), {"cap": [[11, 41], [95, 45], [51, 159]]}
     assert value(measuring("brightness", zones, zone="cap", channel="red"), picture) == pytest.approx(200, abs=0.5)
     assert value(measuring("colour", zones, zone="cap", rgb=[200, 60, 30]), picture) < 0.5
     assert judged(measuring("colour", zones, zone="cap", rgb=[30, 60, 200], max=10), picture)[1].verdict is Verdict.SCRAP

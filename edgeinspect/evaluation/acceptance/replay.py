@@ -97,7 +97,7 @@ class Replay:
             if views is None and (views := self._from_detections(old)) is None:
                 self.tally.left_out[old.verdict.value] += 1
                 continue
-            decision = self._recipe.decide(views, old.fault, self._place(stored, views))
+            decision = self._recipe.decide(views, old.fault, self._place(stored, views), old.expected_text or "")
             replayed = ReplayedPart(stored, tuple(views), decision, from_pictures)
             self.tally.add(replayed)
             yield replayed
