@@ -117,6 +117,8 @@ def _show(results: "Results", cautions: list[str]) -> None:
         console.print(f"{check.name.capitalize() + ':':<15}{check.rate}. {check.explanation}".rstrip())
     if results.repeated:
         console.print(f"Repeats differ: {results.inconsistent}.")
+    for study in results.measures:
+        console.print(printable(f"{study.info.name}: {study}."))
     console.print('"At most" is an exact bound, with 95% confidence.', style="dim")
     for caution in cautions:
         console.print(printable(f"! {caution}"), style="yellow")

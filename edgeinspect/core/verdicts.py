@@ -216,7 +216,9 @@ class PartResult:
     def without_pictures(self) -> "PartResult":
         return replace(self, views=tuple(replace(view, picture=None) for view in self.views))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self, *, described: bool = False) -> dict[str, Any]:
+        """If `described`, the values' units and tolerances are included."""
+        infos = [info._asdict() for info in self.recipe.values] if described else []
         return {
             "part": self.part,
             "plc_part": self.plc_part,
@@ -230,6 +232,7 @@ class PartResult:
             "recipe": {"number": self.recipe.number, "name": self.recipe.name, "checksum": self.recipe.checksum},
             "stages_ms": {stage: round(ms, 3) for stage, ms in self.stages_ms.items()},
             "values": self.values,
+            **({"value_info": infos} if infos else {}),
             "worst_defect": self.worst_defect and asdict(self.worst_defect),
             "views": [view.to_json() for view in self.views],
             **({"expected_text": self.expected_text} if self.expected_text else {}),

@@ -21,8 +21,8 @@ class Query:
 
     part: int | None = None
     plc_part: int | None = None
-    number: int | None = None
-    """This matches either `part` or `plc_part`."""
+    number: int | str | None = None
+    """These digits match `part`, `plc_part` or `serial`."""
     verdicts: tuple[Verdict, ...] = ()
     label: str | None = None
     text: str | None = None
@@ -84,7 +84,8 @@ class Query:
 _CONDITIONS = {
     "part": "part = :part",
     "plc_part": "plc_part = :plc_part",
-    "number": "id IN (SELECT id FROM parts WHERE part = :number OR plc_part = :number)",
+    "number": """id IN (SELECT id FROM parts WHERE part = :number OR plc_part = :number
+        UNION SELECT id FROM parts WHERE serials IS NOT NULL AND instr(serials, char(10) || :number || char(10)))""",
     "label": "instr(labels, :label)",
     "text": "("
     + " OR ".join(f"{column} LIKE :text ESCAPE '\\'" for column in ("reason", "route", "labels", "sources", "serials"))

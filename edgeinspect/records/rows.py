@@ -113,7 +113,7 @@ class StoredPart:
         )
 
     def to_json(self) -> dict[str, Any]:
-        record, recipe = self.result.to_json(), self.recipe
+        record, recipe = self.result.to_json(described=True), self.recipe
         record["recipe"].update(model=recipe.model, model_sha256=recipe.model_sha256, backend=recipe.backend)
         record["recipe"].update(precision=recipe.precision, demonstration=recipe.demonstration)
         record.update(encoder_count=self.result.encoder_count, pictured=self.pictured, review=self.review)

@@ -119,7 +119,7 @@ class LiveApi:
         shown = state.shown(query_of(request, _LiveQuery).rejects_only)
         live = {
             "status": state.status_json(),
-            "part": shown and {**shown.to_json(), "pictured": any(view.picture for view in shown.views)},
+            "part": shown and {**shown.to_json(described=True), "pictured": any(view.picture for view in shown.views)},
             "recent": [part.verdict for part in list(state.recent)[-RIBBON_PARTS:]],
             "rejects": [
                 {"part": part.part, "verdict": part.verdict, "reason": part.reason} for part in reversed(state.rejects)

@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from edgeinspect.core.findings import ValueInfo
 from edgeinspect.core.status import StationStatus
 from edgeinspect.core.verdicts import PartResult, StripPlace
 from edgeinspect.records.energy import EnergyReport
@@ -43,9 +44,11 @@ class PartSummary(NamedTuple):
     fully_seen: bool
     starts_coil: bool
     time: datetime
+    measured: dict[ValueInfo, float]
 
     @classmethod
     def of(cls, result: PartResult) -> "PartSummary":
+        values = result.values
         return cls(
             result.part,
             result.verdict.value,
@@ -57,6 +60,7 @@ class PartSummary(NamedTuple):
             result.fully_seen,
             result.starts_coil,
             result.time,
+            {info: value for info in result.recipe.values if isinstance(value := values[info.name], float)},
         )
 
 

@@ -33,7 +33,7 @@ _Number = Annotated[int, Field(ge=0, le=LARGEST_NUMBER)]
 class _Search(Input):
     part: _Number | None = None
     plc_part: _Number | None = None
-    number: _Number | None = None
+    number: Annotated[str, Field(pattern=r"^[0-9]{1,19}$")] | None = None
     verdict: str = ""
     label: str | None = None
     text: Annotated[str, Field(max_length=200)] | None = None

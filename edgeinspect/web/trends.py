@@ -1,9 +1,11 @@
-"""Counts, defects, latency and energy over time, in memory that does not grow."""
+"""Counts, defects, measures, latency and energy over time, in memory that does not grow."""
 
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from math import inf
 from typing import Any
 
+from edgeinspect.core.findings import ValueInfo
 from edgeinspect.core.verdicts import Verdict
 from edgeinspect.records.latency import LatencyStats
 from edgeinspect.web.messages import PartSummary
@@ -13,11 +15,29 @@ SPANS_S = {"2m": 120, "1h": 3600, "12h": 12 * 3600}
 
 
 @dataclass(slots=True)
+class _Spread:
+    least: float = inf
+    most: float = -inf
+    total: float = 0.0
+    count: int = 0
+
+    def add(self, value: float) -> None:
+        self.least, self.most = min(self.least, value), max(self.most, value)
+        self.total += value
+        self.count += 1
+
+    def to_json(self) -> tuple[float, float, float]:
+        return self.least, round(self.total / self.count, 5), self.most
+
+
+@dataclass(slots=True)
 class _Step:
     number: int
     verdicts: Counter[str] = field(default_factory=Counter)
     labels: Counter[str] = field(default_factory=Counter)
     latency: LatencyStats = field(default_factory=LatencyStats)
+    measured: dict[ValueInfo, _Spread] = field(default_factory=dict)
+    """By name and limits, so that values are never drawn against another recipe's tolerance."""
     energy_j: float = 0.0
     metered_s: float = 0.0
     finished: dict[str, Any] | None = None
@@ -47,6 +67,8 @@ class Trend:
         for part in parts:
             step.verdicts[part.verdict] += 1
             step.labels.update(part.labels)
+            for info, value in part.measured.items():
+                step.measured.setdefault(info, _Spread()).add(value)
             if part.verdict != Verdict.UNINSPECTED:
                 step.latency.add(part.latency_ms)
 
@@ -58,7 +80,12 @@ class Trend:
             "seconds": now - self._started_at - self._steps[0].number * self._step_s,
             "steps": [step.to_json() for step in self._steps],
             "defects": dict(sum((step.labels for step in self._steps), Counter[str]()).most_common()),
+            "values": [self._value_json(info) for info in {info: 0 for step in self._steps for info in step.measured}],
         }
+
+    def _value_json(self, info: ValueInfo) -> dict[str, Any]:
+        spreads = (step.measured.get(info) for step in self._steps)
+        return {**info._asdict(), "steps": [spread and spread.to_json() for spread in spreads]}
 
     def _step_at(self, now: float) -> _Step:
         number, last = int((now - self._started_at) / self._step_s), self._steps[-1]

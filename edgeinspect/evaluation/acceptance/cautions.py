@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from edgeinspect.evaluation.acceptance.repeatability import MOST_SHARE_OF_TOLERANCE
 from edgeinspect.evaluation.acceptance.results import Results
 
 
@@ -25,6 +26,14 @@ def cautions_about(results: Results) -> Iterator[str]:
             f"Parts whose pictures are exact copies of another part's: {copies}. "
             "They count as parts, so the bounds are tighter than the evidence. Remove them, or group them as repeats."
         )
+    for study in results.measures:
+        if (share := study.share_of_tolerance or 0) > MOST_SHARE_OF_TOLERANCE:
+            yield (
+                f"The scatter of '{study.info.name}' takes up {share:.0%} of its tolerance, so parts near a limit are "
+                "judged by chance. Give it more pixels, sharper edges or a steadier part."
+            )
+    if any(code.match_plc for code in config.codes):
+        yield "Files come with no text from the PLC, so codes were not compared with one."
     pictures = config.part.views * max(1, len(config.cameras))
     if pictures > 1 and config.files.group_by == "file":
         yield f"On the line a part has {pictures} pictures, and here each file was one part. Group them: --group-by."

@@ -11,6 +11,7 @@ from edgeinspect.core.verdicts import Verdict
 from edgeinspect.evaluation.acceptance.bounds import Rate
 from edgeinspect.evaluation.acceptance.known_parts import sample_sha256
 from edgeinspect.evaluation.acceptance.limits import Check, Outcome, overall
+from edgeinspect.evaluation.acceptance.repeatability import MeasureStudy, study_measure
 from edgeinspect.evaluation.acceptance.trial import JudgedPart, JudgedShot
 from edgeinspect.records.energy import EnergyReport
 from edgeinspect.records.latency import LatencyStats
@@ -87,7 +88,7 @@ class Results:
         return {_size_name(step): _rate(parts) for step, parts in sorted(by_step.items())}
 
     def false_rejects_by_cause(self) -> dict[str, int]:
-        """Counts the false rejects by the classes that were found on them."""
+        """Counts the false rejects by the classes that were found on them, and by the values that were wrong."""
         return dict(Counter(cause for part in self.good for cause in _causes(part.wrong_shots)).most_common())
 
     @cached_property
@@ -98,6 +99,10 @@ class Results:
     def inconsistent(self) -> Rate:
         """Returns the rate of parts whose verdicts or routes differ, among those that were shot several times."""
         return Rate(sum(not part.consistent for part in self.repeated), len(self.repeated))
+
+    @cached_property
+    def measures(self) -> list[MeasureStudy]:
+        return [study_measure(info, self.parts) for info in self.recipe.info.values if not info.is_text]
 
     @cached_property
     def latency_ms(self) -> dict[str, float] | None:
@@ -120,6 +125,7 @@ class Results:
             "by_size": {name: rate.to_json("escape", "bad_parts") for name, rate in self.escapes_by_size().items()},
             "false_rejects_by_cause": self.false_rejects_by_cause(),
             "repeatability": self.inconsistent.to_json("disagreement", "repeated_parts"),
+            "measures": {study.info.name: study.to_json() for study in self.measures},
             "wrong_parts": [_wrong_json(part) for part in self.parts if part.wrong],
             "latency_ms": self.latency_ms,
             "energy": self.energy.to_json(),
@@ -144,6 +150,7 @@ def _causes(shots: Iterable[JudgedShot]) -> list[str]:
     causes = set()
     for shot in shots:
         found = {label for view in shot.views for label in view.detections.labels}
+        found |= {name for view in shot.views for name in view.values if f"{name}: " in shot.decision.reason}
         causes |= {Verdict.UNINSPECTED.value} if shot.decision.verdict is Verdict.UNINSPECTED else found
     return sorted(causes)
 

@@ -68,8 +68,8 @@ async function search(asked, after = null) {
     if (ours !== latestSearch) return;
     if (!after) show(byId("gallery"));
     byId("gallery").append(...parts.map(tile));
-    const narrowed = query.number && Object.keys(NO_FILTERS).some((name) => name !== "text" && asked[name] !== NO_FILTERS[name]);
-    const widen = html("button", { onclick: () => navigate({ ...NO_FILTERS, text: asked.text }) }, t("Search all parts for this number"));
+    const narrowed = (query.number || query.text) && Object.keys(NO_FILTERS).some((name) => name !== "text" && asked[name] !== NO_FILTERS[name]);
+    const widen = html("button", { onclick: () => navigate({ ...NO_FILTERS, text: asked.text }) }, query.number ? t("Search all parts for this number") : t("Search all parts"));
     show(byId("gallery-note"), !parts.length && !after && [t("No part matches."), narrowed && widen]);
     Object.assign(byId("more"), { hidden: !next, onclick: () => search(asked, next) });
   } catch (error) {
@@ -82,7 +82,7 @@ async function search(asked, after = null) {
 function tile(part) {
   const bestScore = (view) => view.detections[0]?.score ?? (view.size ? 0 : -1);
   const index = part.views.reduce((best, view, other) => (bestScore(view) > bestScore(part.views[best]) ? other : best), 0);
-  const view = { ...part.views[index], index };
+  const view = { ...part.views[index], index, valueInfo: part.value_info };
   const element = html(
     "button",
     { class: "tile", "data-part": part.part, onclick: () => openPart(part.part) },

@@ -6,6 +6,7 @@ import { VERDICTS, dayAndClock, figure, fixed } from "./format.js";
 import { t } from "./language.js";
 import { absenceOf, columnsFor, shots, storedUrls, toggleZoom, viewsInOrder } from "./pictures.js";
 import { currentRoute, navigate } from "./route.js";
+import { valueFacts } from "./values.js";
 
 // The newest parts take a moment to reach the journal.
 const ARRIVES_WITHIN_MS = 2500;
@@ -96,6 +97,7 @@ function about(part, views) {
   const listed = facts([
     [t("Part"), part.part],
     [t("PLC's number"), part.plc_part],
+    ...valueFacts(part),
     [t("Time"), dayAndClock(part.time)],
     [t("Raw frame"), part.pictured ? views.filter((view) => view.size).map(rawLink) : null],
     [t("Route"), part.route],
@@ -103,7 +105,7 @@ function about(part, views) {
     [t("Found"), found.slice(0, 8).join(", ") + (found.length > 8 ? "…" : "") || t("nothing")],
     [t("Latency"), figure(part.latency_ms, "ms")],
     [t("Recipe"), `${part.recipe.name} · ${part.recipe.checksum.slice(0, 8)}`],
-    [t("Model"), `${part.recipe.model_sha256.slice(0, 8)}${part.recipe.demonstration ? ` (${t("Demonstration weights")})` : ""}`],
+    [t("Model"), part.recipe.model === "none" ? null : `${part.recipe.model_sha256.slice(0, 8)}${part.recipe.demonstration ? ` (${t("Demonstration weights")})` : ""}`],
     [t("Source"), views[0]?.source],
   ]);
   return html(

@@ -4,6 +4,7 @@ import { address } from "./api.js";
 import { empty, html, show } from "./dom.js";
 import { classColour, fixed } from "./format.js";
 import { t } from "./language.js";
+import { marks } from "./values.js";
 
 const MOST_BOXES = 150;
 const MOST_TAGS = 12;
@@ -53,14 +54,14 @@ export function shot(view, urls, absence, note) {
   const [first, ...others] = urls;
   const onerror = ({ target }) => (others.length ? setTimeout(() => (target.src = others.shift()), RETRY_MS) : showAbsence());
   const boxes = view.detections.slice(0, MOST_BOXES).map((found, rank) => box(found, rank, view.size));
-  show(cell, frame(view.size, html("img", { src: first, alt: "", onerror }), boxes.reverse()), label);
+  show(cell, frame(view.size, html("img", { src: first, alt: "", onerror }), marks(view, view.valueInfo), boxes.reverse()), label);
   return cell;
 }
 
 // Frames arrive in any order, and each camera must keep its place: by name, also where one of `cameras` sent nothing.
 // Each view gains its `index` in the part, and a `name`.
 export function viewsInOrder(part, cameras = []) {
-  const arrived = part.views.map((view, index) => ({ ...view, index }));
+  const arrived = part.views.map((view, index) => ({ ...view, index, valueInfo: part.value_info }));
   const missing = arrived.some((view) => view.camera) ? cameras.filter((name) => !arrived.some((view) => view.camera === name)) : [];
   const views = [...arrived, ...missing.map((camera) => ({ camera, detections: [] }))];
   views.sort((a, b) => (a.camera ?? "").localeCompare(b.camera ?? "", "en", { numeric: true }));

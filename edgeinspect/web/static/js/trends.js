@@ -7,6 +7,7 @@ import { VERDICTS, countOfParts, duration, energyKind, percent, sum } from "./fo
 import { t } from "./language.js";
 import { navigate } from "./route.js";
 import { showShifts } from "./shifts.js";
+import { showValueTrends } from "./values.js";
 
 const SHIFTS_EVERY_MS = 10000;
 const buttons = [...byId("spans").querySelectorAll("button")];
@@ -37,7 +38,7 @@ export function onStatus({ energy }) {
 }
 
 async function update(span, signal) {
-  const { steps, step_s: stepS, seconds, defects } = await get("trends", { span });
+  const { steps, step_s: stepS, seconds, defects, values } = await get("trends", { span });
   if (signal.aborted) return;
   const totals = steps.map((step) => sum(Object.values(step.counts)));
   const [parts, accepted] = [sum(totals), sum(steps.map((step) => step.counts.accept))];
@@ -49,6 +50,7 @@ async function update(span, signal) {
   // Rejects stand on the axis, where their heights are easiest to compare.
   columnChart(byId("chart-parts"), steps.map((step) => Object.entries(step.counts).reverse()), { stepS });
   bars(byId("chart-defects"), defects);
+  showValueTrends(values, stepS);
   const yields = steps.map((step, index) => (totals[index] ? (100 * step.counts.accept) / totals[index] : null));
   lineChart(byId("chart-yield"), [yields], { stepS, highest: 100 });
   lineChart(byId("chart-latency"), ["p99", "p50"].map((rank) => steps.map((step) => step.latency_ms?.[rank])), { stepS });
