@@ -65,9 +65,14 @@ class Scale:
 
     @cached_property
     def mm_per_pixel(self) -> float:
-        """One figure for the middle of the frame. It serves for limits, and not for measuring."""
+        """One figure for the middle of the frame. It is exact only if the scale `is_plain`."""
         x, y = np.divide(self.frame_size or (0, 0), 2)
         return math.sqrt(self.sides_mm(np.array([[x, y, x + 1, y + 1]])).prod())
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """True if it only multiplies by one figure."""
+        return self.lens is None and np.array_equal(self.pixels_to_mm, np.diag([*[self.pixels_to_mm[0, 0]] * 2, 1]))
 
     @cached_property
     def _mm_to_pixels(self) -> np.ndarray:

@@ -40,6 +40,11 @@ _NOT_IN_CHECKSUM = {
     "strip": {"maps"},
     "cameras": {"__all__": {"emulator_images", "buffers"}},
 }
+_JUDGING_ONLY = {
+    **dict.fromkeys(("rules", "routes", "min_score"), True),
+    "measures": {"__all__": {"min", "max", "min_mm", "max_mm", "min_deg", "max_deg", "verdict", "route"}},
+    "codes": {"__all__": {"pattern", "match_plc", "verdict", "route"}},
+}
 
 
 class Recipe:
@@ -89,20 +94,34 @@ class Recipe:
         self.stages_ms = {"check": (perf_counter() - started) * 1000}
         return self._through(self.tools, views)
 
-    def decide(self, views: Sequence[View], fault: str | None = None, strip: StripPlace | None = None) -> Decision:
-        """`fault` is what went wrong with the part as a whole. On a strip, defects count at their whole size."""
+    def decide(
+        self,
+        views: Sequence[View],
+        fault: str | None = None,
+        strip: StripPlace | None = None,
+        expected_text: str | None = None,
+    ) -> Decision:
+        """`fault` is what went wrong with the part as a whole. On a strip, defects count at their whole size.
+
+        `expected_text` is the PLC's, or empty if it gave none. None is for known parts, which no PLC announces.
+        """
         if strip and self.strip:
             views = [self.strip.joined(view, strip)[0] for view in views]
-        return self._judge.decide(views, fault, [outcome for tool in self.tools for outcome in tool.judge(views)])
+        outcomes = [outcome for tool in self.tools for outcome in tool.judge(views)]
+        if expected_text is not None:
+            outcomes += [outcome for tool in self.tools for outcome in tool.compare(views, expected_text)]
+        return self._judge.decide(views, fault, outcomes)
 
     def finds_no_more_than(self, old: "Recipe") -> bool:
-        """True if only rules changed or thresholds rose, so that the old recipe's findings hold all that counts."""
-        if len(self._models) < len(self.tools) or self._way_of_looking() != old._way_of_looking():
+        """True if only rules or tolerances changed, or thresholds rose, so the old findings hold all that counts."""
+        if self._way_of_looking() != old._way_of_looking():
             return False
         raised = [score - old.min_scores[name] for name, score in self.min_scores.items()]
         # Faint boxes take part in the merging of tiles, and an outline shrinks as its threshold rises.
         tiled = any(model.detector.tile for model in self._models)
-        return not any(raised) if tiled or any(each.head == "map" for each in self.manifests) else min(raised) >= 0
+        if tiled or any(each.head == "map" for each in self.manifests):
+            return not any(raised)
+        return min(raised, default=0) >= 0
 
     def warm_up(self, pictures: Sequence[tuple[str | None, Picture]]) -> None:
         """Runs a part's pictures, by camera: each new format, size and number of views has a first-use cost."""
@@ -226,7 +245,10 @@ class Recipe:
             for tool, settings in zip(self._models, config.model_list, strict=True)
         ]
         regions = {camera.label: camera.region for camera in config.cameras if camera.region}
-        return len(self.tools), models, config.region, regions, reference and reference.read_bytes()
+        # Other tools may depend on any setting, such as a zone or the scale.
+        others = config.model_dump(exclude=_NOT_IN_CHECKSUM | _JUDGING_ONLY)  # type: ignore[arg-type]
+        others_text = len(self.tools) > len(models) and json.dumps(others, sort_keys=True, default=_hash)
+        return others_text, models, config.region, regions, reference and reference.read_bytes()
 
     def _configured_min_scores(self) -> dict[str, float]:
         own, given = self.min_scores, self.config.min_score

@@ -110,8 +110,9 @@ def _attempts(window: Window) -> Iterator[tuple[np.ndarray, complex, complex]]:
     yield cv2.GaussianBlur(upright[0], (0, 0), 1.2), *upright[1:]  # For noise, and for codes made of dots.
     if max(upright[0].shape) <= _LARGEST_TO_ZOOM:
         yield _turned(grey, window, window.turn / 2)
-    for degrees in (30, 60):  # Bars are only read along rows and columns.
-        yield _turned(grey, window, window.turn * cmath.rect(1, math.radians(degrees)))
+    # Bars are only read along rows and columns. Squaring the slopes makes both sides of a bar point the same way.
+    slopes = cv2.Scharr(grey, cv2.CV_32F, 1, 0) + 1j * cv2.Scharr(grey, cv2.CV_32F, 0, 1)
+    yield _turned(grey, window, cmath.rect(1, cmath.phase((slopes * slopes).sum()) / 2))
 
 
 def _turned(grey: np.ndarray, window: Window, step: complex) -> tuple[np.ndarray, complex, complex]:

@@ -20,7 +20,7 @@ from edgeinspect.tools.tool import Tool, ToolSetup
 from edgeinspect.tools.zones import Zone, as_mark, as_xy
 
 _PIXELS = Scale.uniform([1])
-_RING = np.exp(2j * np.pi * np.arange(33) / 32)
+_RING = np.exp(2j * np.pi * np.arange(25) / 24)
 _NEARLY_PARALLEL_DEG = 5
 
 _Reading = tuple[float, np.ndarray]

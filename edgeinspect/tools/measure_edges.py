@@ -19,6 +19,7 @@ REACH = 4
 _STEPS = np.arange(-REACH, REACH + 1)
 _SLOPE = _STEPS * np.exp(-(_STEPS**2) / (2 * SMOOTHING**2))
 _SLOPE = (_SLOPE / (_SLOPE @ _STEPS)).astype(np.float32)[None]
+_ONE_ROW, _THREE_ROWS = np.ones(1, np.float32), np.full(3, 1 / 3, np.float32)
 _NEIGHBOURS = np.ones((1, 3), np.uint8)
 _STRONG = 0.4
 """An edge counts beside a row's strongest one if it has this share of its slope."""
@@ -69,18 +70,23 @@ class Sampler:
         return points * self.window.turn + self.window.shift
 
     def to_plane(self, points: np.ndarray) -> np.ndarray:
+        if self.scale.is_plain:
+            return points * self.scale.mm_per_pixel
         return self.scale.points_mm(as_xy(points)).view(complex)[:, 0]
 
     def from_plane(self, points: np.ndarray) -> np.ndarray:
+        if self.scale.is_plain:
+            return points / self.scale.mm_per_pixel
         return self.scale.points_px(as_xy(points)).view(complex)[:, 0]
 
     def _at(self, points: np.ndarray) -> np.ndarray:
         return cv2.remap(self._grey, as_xy(points), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def slopes_of(rows: np.ndarray) -> np.ndarray:
-    """The smoothed change in grey level from sample to sample."""
-    return cv2.filter2D(rows, cv2.CV_32F, _SLOPE, borderType=cv2.BORDER_REPLICATE)
+def slopes_of(rows: np.ndarray, *, blur_across: bool = False) -> np.ndarray:
+    """Returns the smoothed change in grey level from sample to sample. `blur_across` mixes in the rows beside each."""
+    across = _THREE_ROWS if blur_across else _ONE_ROW
+    return cv2.sepFilter2D(rows, cv2.CV_32F, _SLOPE, across, borderType=cv2.BORDER_REPLICATE)
 
 
 def strong_peaks(slopes: np.ndarray) -> np.ndarray:
@@ -99,9 +105,8 @@ def columns_of(slopes: np.ndarray, which: Which, strong: np.ndarray | None = Non
 def peaks_at(slopes: np.ndarray, columns: np.ndarray) -> Peaks:
     """Places each edge between samples, at the top of a parabola through three slopes."""
     three = slopes.take(_neighbours(*slopes.shape) + columns, mode="clip")
-    before, middle, after = three
-    rise, fall = middle - before, middle - after
-    return Peaks(columns + (np.abs(rise) + 1e-6) / (np.abs(rise) + np.abs(fall) + 2e-6) - 0.5, three)
+    drops = np.abs(three[::2] - three[1]) + 1e-6
+    return Peaks(drops[0] / (drops[0] + drops[1]) + (columns - 0.5), three)
 
 
 @cache
@@ -111,4 +116,4 @@ def _neighbours(rows: int, columns: int) -> np.ndarray:
 
 def middle_of(values: np.ndarray) -> float:
     """The upper median, which is several times quicker to get than `np.median`."""
-    return float(np.sort(values)[len(values) // 2])
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])

@@ -34,13 +34,23 @@ _TOLERANCE_PX = 1.5
 _TIGHTEST_PX = 0.3
 _OUTLIER_MEDIANS = 4.5
 """A point is an outlier beyond this many median errors, which is three standard deviations of normal noise."""
-_LEAST_RADIUS_PX = 4
+_LEAST_RADIUS_PX = 6
+"""Any texture has smaller blobs that pass for circles."""
 _LEAST_WIDTH_PX = 4
 
-_RAYS, _RAY_SAMPLES, _RIM_ROWS, _RIM_SEARCH_PX = 32, 96, 160, 4
+_RAYS, _RAY_SAMPLES, _RIM_ROWS, _RIM_SEARCH_PX = 32, 72, 128, 4
 _TRIPLES = (np.arange(0, _RAYS, 2) + np.array([[0], [7], [13]])) % _RAYS
 _AROUND = np.exp(2j * np.pi * np.arange(_RIM_ROWS) / _RIM_ROWS)
 _RIM_MODEL = np.array([np.ones(_RIM_ROWS), _AROUND.real, _AROUND.imag])
+
+
+def _rim_tries() -> np.ndarray:
+    """Returns the matrix that fits `_RIM_MODEL` to each triple of places on the rim, by a few rows at each place."""
+    rows = (_TRIPLES.T[..., None] * (_RIM_ROWS // _RAYS) + np.arange(4)).reshape(len(_TRIPLES.T), -1)
+    return np.vstack([np.linalg.pinv(_RIM_MODEL.T[chosen]) @ np.eye(_RIM_ROWS)[chosen] for chosen in rows])
+
+
+_RIM_TRIES = _rim_tries()
 
 
 class Circle(NamedTuple):
@@ -135,24 +145,26 @@ class CircleFinder:
         darkest, lightest, *_ = cv2.minMaxLoc(profile)
         if lightest - darkest < self._min_contrast * sampler.window.white / 255:
             return rough, 0.0
-        slopes = np.abs(slopes_of(cv2.blur(rows.astype(np.float32), (1, 3))))
+        middle = self._search + REACH
+        slopes = slopes_of(rows, blur_across=True)
+        if slopes[:, middle].sum() < 0:  # All round, the edge must go the same way between dark and light.
+            slopes = -slopes
         peaks = peaks_at(slopes, slopes[:, REACH:-REACH].argmax(axis=1) + REACH)
-        shifts = peaks.places - (self._search + REACH)
-        offsets = np.abs(sampler.to_plane(rim + outwards * shifts) - rough.centre) - rough.radius
+        edge = sampler.to_plane(rim + outwards * (peaks.places - middle))
+        offsets = np.abs(edge - rough.centre) - rough.radius
 
         before, steepest, after = peaks.slopes.sum(axis=1).tolist()
-        usable = peaks.slopes[1] > 0.25 * steepest / _RIM_ROWS
-        tolerance = _TOLERANCE_PX * pixel + 0.005 * rough.radius
-        errors, limit = np.abs(offsets), tolerance + self._step * pixel / 2
-        for round_ in range(3):
-            weighted = _RIM_MODEL * (usable & (errors < limit))
-            fit = cv2.solve(weighted @ _RIM_MODEL.T, (weighted @ offsets)[:, None])[1][:, 0]
-            if round_ < 2:
-                errors = np.abs(offsets - fit @ _RIM_MODEL)
-                limit = _outlier_limit(errors, pixel, tolerance)
+        usable = peaks.slopes[1] > 0.25 * abs(steepest) / _RIM_ROWS
+        tolerance = min(_TOLERANCE_PX * pixel + 0.005 * rough.radius, 0.08 * rough.radius)
+        tried = np.abs((_RIM_TRIES @ offsets).reshape(-1, 3) @ _RIM_MODEL - offsets)
+        errors = tried[np.minimum(tried, 2 * _TIGHTEST_PX * pixel).sum(axis=1).argmin()]
+        for _ in range(2):
+            weighted = _RIM_MODEL * (usable & (errors < _outlier_limit(errors, pixel, tolerance)))
+            fit = cv2.solve(weighted @ _RIM_MODEL.T, weighted @ offsets[:, None])[1][:, 0]
+            errors = np.abs(offsets - fit @ _RIM_MODEL)
         growth, x, y = fit.tolist()
         # Blur pulls a curved edge towards its centre, by the blur's variance over the diameter.
-        bend = math.log(steepest**2 / (before * after)) if before * after else 0
+        bend = math.log(steepest**2 / (before * after)) if before * after > 0 and steepest else 0
         blur = min(max(1 / bend - SMOOTHING**2, 0), 16) * pixel**2 if bend > 0 else 0
         # About a centre that is a little off, a circle looks smaller than it is.
         radius = rough.radius + growth + (blur / 2 + (x * x + y * y) / 4) / rough.radius
@@ -204,21 +216,19 @@ class LineFinder:
         if np.count_nonzero(inliers) < enough:
             return None
         on_line, direction = _fitted_line(points[inliers])
-        turned = (points - on_line) / direction
-        errors = np.abs(turned.imag)
+        errors = np.abs(((points - on_line) * direction.conjugate()).imag)
         inliers = usable & (errors < _outlier_limit(errors, pixel, tolerance))
         if np.count_nonzero(inliers) < enough / 2:
             return None
         on_line, direction = _fitted_line(points[inliers])
-        start, end = turned.real[[0, -1]].tolist()
-        line = Line(on_line, direction, abs(end - start) / 2)
-        return line._replace(middle=line.foot(complex(points[0] + points[-1]) / 2))
+        start, end = ((complex(points[index]) - on_line) / direction for index in (0, -1))
+        return Line(on_line + direction * (start + end).real / 2, direction, abs((end - start).real) / 2)
 
 
 class _Grid:
     """Rows of samples one pixel apart, each from the side a-d of a zone to its side b-c."""
 
-    _SAMPLES, _LEAST_ROWS, _MOST_ROWS = 8000, 24, 96
+    _SAMPLES, _LEAST_ROWS, _MOST_ROWS = 6400, 24, 96
 
     def __init__(self, a: complex, b: complex, c: complex, d: complex) -> None:
         length, breadth = math.ceil(max(abs(b - a), abs(c - d))), max(abs(d - a), abs(c - b))

@@ -14,7 +14,7 @@ import numpy as np
 from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Point, Pose
 from edgeinspect.core.frames import Picture
-from edgeinspect.core.pixel_formats import unpack
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, to_bgr, unpack
 
 _OVERHANG = 1.0
 """Pixels by which a zone may reach beyond the picture, so that one drawn up to the border survives a pose's jitter."""
@@ -76,13 +76,11 @@ class Zone:
             shift = complex(pose.x, pose.y) - turn * complex(pose.master_x, pose.master_y)
         corners = [corner * turn + shift for corner in self.corners]
         xs, ys = [corner.real for corner in corners], [corner.imag for corner in corners]
-        (width, height), pixel_format = picture.size, picture.pixel_format
+        width, height = picture.size
         if min(*xs, *ys, width - max(xs), height - max(ys)) < -_OVERHANG:
             raise ImageError(f"the zone '{self.name}' reaches outside this {width}x{height} picture")
         (left, right), (top, bottom) = _span(xs, margin, width), _span(ys, margin, height)
-        bits = pixel_format.stored_bits * pixel_format.channels if pixel_format.packing else 8
-        raw = Picture(picture.pixels[top:bottom, left * bits // 8 : right * bits // 8], pixel_format)
-        return Window(raw, complex(left, top), turn, shift, corners)
+        return Window(_cut(picture, left, top, right, bottom), complex(left, top), turn, shift, corners)
 
 
 def as_xy(points: np.ndarray) -> np.ndarray:
@@ -92,6 +90,17 @@ def as_xy(points: np.ndarray) -> np.ndarray:
 
 def as_mark(points: Any) -> tuple[Point, ...]:
     return tuple(map(tuple, as_xy(np.asarray(points)).tolist()))
+
+
+def _cut(picture: Picture, left: int, top: int, right: int, bottom: int) -> Picture:
+    pixels, pixel_format = picture.pixels, picture.pixel_format
+    bits = pixel_format.stored_bits * pixel_format.channels if pixel_format.packing else 8
+    piece = pixels[top:bottom, left * bits // 8 : right * bits // 8]
+    if pixel_format.name == "NV12":
+        piece = np.vstack([piece, pixels[picture.size[1] :][top // 2 : bottom // 2, left:right]])
+    if pixel_format.is_yuv:
+        return Picture(to_bgr(piece, pixel_format), PIXEL_FORMATS["BGR8"])
+    return Picture(piece, pixel_format)
 
 
 def _span(places: Sequence[float], margin: int, side: int) -> tuple[int, int]:

@@ -3,7 +3,6 @@ import pytest
 
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.findings import Pose
-from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.core.verdicts import Verdict, View
 from edgeinspect.evaluation.bench_frames import as_sent
 from tests.gauged_parts import judged, label, mono, recipe_with

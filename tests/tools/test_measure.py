@@ -137,7 +137,9 @@ def test_an_angle_is_the_opening_of_the_corner(degrees):
     rays = [1j * np.exp(1j * side * half) for side in (1, -1)]
     apart = 15 if degrees < 90 else 0
     zones = {
-        name: [[(z := tip + side * apart + ray * corner).real, z.imag] for corner in (30 - 9j, 95 - 9j, 95 + 9j, 30 + 9j)]
+        name: [
+            [(z := tip + side * apart + ray * corner).real, z.imag] for corner in (30 - 9j, 95 - 9j, 95 + 9j, 30 + 9j)
+        ]
         for name, ray, side in zip("ab", rays, (-1, 1), strict=True)
     }
 
@@ -156,7 +158,20 @@ def test_pixels_that_are_not_square_are_allowed_for():
 
 
 @pytest.mark.parametrize(
-    "name", ["Mono8", "Mono12", "Mono10p", "Mono12Packed", "BayerRG8", "BayerGB12p", "BayerGR16", "RGB8", "BGRa8"]
+    "name",
+    [
+        "Mono8",
+        "Mono12",
+        "Mono10p",
+        "Mono12Packed",
+        "BayerRG8",
+        "BayerGB12p",
+        "BayerGR16",
+        "RGB8",
+        "BGRa8",
+        "YUYV",
+        "NV12",
+    ],
 )
 def test_every_pixel_format_gives_the_same_values(name):
     grey = photograph(disc(MIDDLE, 100.3))
@@ -173,7 +188,9 @@ def test_a_zones_colour(name):
     picture, zones = as_sent(bgr, name), {"cap": [[11, 41], [95, 45], [51, 159]]}
     assert value(measuring("brightness", zones, zone="cap", channel="red"), picture) == pytest.approx(200, abs=0.5)
     assert value(measuring("colour", zones, zone="cap", rgb=[200, 60, 30]), picture) < 0.5
-    assert judged(measuring("colour", zones, zone="cap", rgb=[30, 60, 200], max=10), picture)[1].verdict is Verdict.SCRAP
+    assert (
+        judged(measuring("colour", zones, zone="cap", rgb=[30, 60, 200], max=10), picture)[1].verdict is Verdict.SCRAP
+    )
 
 
 def test_colour_is_not_measured_without_colour():
