@@ -145,6 +145,15 @@ def test_with_lost_packets_every_frame_is_whole_or_reported():
     assert all((pixels == (ramp + first + number) % 255).all() for number, pixels in whole)
 
 
+def test_the_first_frame_after_each_start_is_whole_though_it_exceeds_the_default_socket_buffer(fake):
+    with opened(window={"width": 512, "height": 512}, trigger="software") as camera:
+        if camera.gige_link().socket_buffer_kb < 1024:
+            pytest.skip("needs a net.core.rmem_max of 1 MB")
+        for _ in range(10):
+            camera.start()
+            assert camera.capture(TIMEOUT_S).picture
+
+
 def test_a_camera_that_restarts_at_once_is_still_reported_lost(fake):
     with opened(trigger="software") as camera, pytest.raises(CameraError, match="dropped off"):
         with fake.unplugged():

@@ -1,6 +1,6 @@
 """The functions of Aravis 0.8 that we call. ctypes reaches the system's library from any virtual environment."""
 
-from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint, c_uint64
+from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint, c_uint16, c_uint64
 from ctypes import c_void_p as pointer
 from functools import cache
 from typing import Any
@@ -29,6 +29,7 @@ _FUNCTIONS: dict[str, tuple[Any, ...]] = {
     "gc_enumeration_dup_available_string_values": (pointer, pointer, pointer, ERROR),
     **{f"gc_integer_get_{limit}": (c_int64, pointer, ERROR) for limit in ("min", "max", "inc")},
     **{f"gc_float_get_{limit}": (c_double, pointer, ERROR) for limit in ("min", "max")},
+    "gv_stream_get_port": (c_uint16, pointer),
     "stream_push_buffer": (None, pointer, pointer),
     "stream_timeout_pop_buffer": (pointer, pointer, c_uint64),
     "buffer_new_allocate": (pointer, c_size_t),

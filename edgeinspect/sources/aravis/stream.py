@@ -1,7 +1,10 @@
 """Receives a camera's frames into a fixed set of buffers, and lends each out without a copy."""
 
+import socket
 import threading
+from contextlib import suppress
 from ctypes import byref, c_int, c_size_t
+from pathlib import Path
 
 from edgeinspect.core.errors import CameraError, ImageError
 from edgeinspect.core.frames import Picture
@@ -28,6 +31,7 @@ class Stream:
         if gige:
             arv.g_object_set(self._handle, b"socket-buffer", _FIXED_SOCKET_BUFFER, None)
             arv.g_object_set(self._handle, b"socket-buffer-size", SOCKET_BUFFER_KB * 1024, None)
+            _enlarge_socket_buffer(arv.gv_stream_get_port(self._handle))
         for _ in range(buffers):
             self.push(arv.buffer_new_allocate(payload_bytes))
 
@@ -50,6 +54,18 @@ class Stream:
         with self._popping, self._pushing:
             handle, self._handle = self._handle, None
         return handle
+
+
+def _enlarge_socket_buffer(port: int) -> None:
+    """Aravis does this only once it has read a packet, by when a busy system has dropped part of the first frame."""
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with suppress(OSError):  # Most descriptors are no sockets.
+            found = socket.socket(fileno=int(descriptor.name))
+            try:
+                if (found.family, found.type) == (socket.AF_INET, socket.SOCK_DGRAM) and found.getsockname()[1] == port:
+                    found.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, SOCKET_BUFFER_KB * 1024)
+            finally:
+                found.detach()
 
 
 class Buffer:
