@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from edgeinspect.config.locate import DEFAULT_MIN_SCORE
 from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Point, Pose
 from edgeinspect.core.frames import Picture
@@ -36,7 +37,7 @@ class Locator:
         master: Picture,
         zone: Sequence[Point] | None = None,
         *,
-        min_score: float = 0.6,
+        min_score: float = DEFAULT_MIN_SCORE,
         max_angle_deg: float = 180,
         symmetric: bool = False,
     ) -> None:

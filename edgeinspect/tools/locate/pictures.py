@@ -58,7 +58,7 @@ def shrunk(picture: Picture, step: int) -> Level:
 def full_size(picture: Picture, around: np.ndarray, margin: int) -> Level:
     """The frame's own pixels near some points. Mono and BGR frames are read where they lie."""
     pixel_format = picture.pixel_format
-    if pixel_format.packing or pixel_format.colours in ("RGB", "RGBA", "BGRA"):
+    if pixel_format.packing or pixel_format.colours in ("RGB", "RGBA", "BGRA", "YUV"):
         return shrunk(picture, 1)
     if not pixel_format.is_bayer:
         return Level(picture.pixels)

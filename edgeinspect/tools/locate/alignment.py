@@ -1,0 +1,98 @@
+"""Turns a frame's part back to where it lies in the master, for a model that was taught that way.
+
+The warp runs on the CPU before the letterbox, with every back end. It keeps the frame's resolution and bit depth.
+"""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from edgeinspect.config.regions import RegionConfig
+from edgeinspect.core.detections import Detections
+from edgeinspect.core.errors import ImageError
+from edgeinspect.core.findings import Pose
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.manifest import PAD_GREY
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, unpack
+from edgeinspect.inference.geometry import placements
+from edgeinspect.tools.locate.master import Master
+
+_MARGIN = 4
+"""Pixels around the piece that is read. A multiple of this also keeps the Bayer pattern, and whole packed bytes."""
+
+
+class Alignment:
+    """The aligned picture is the region's crop of the master's pixels, or all of them, with the masks painted grey."""
+
+    def __init__(self, region: RegionConfig | None, size: tuple[int, int], master: Master | None = None) -> None:
+        """`size` is the master's. Without a master nothing is turned, and it is the frames'."""
+        self._master, self._has_crop = master, bool(region and region.crop)
+        self._window = left, top, right, bottom = placements(size, size, region)[0].window
+        self._size = right - left, bottom - top
+        self._corners = (left, top), (right, top), (right, bottom), (left, bottom)
+        masks = tuple(tuple((x - left, y - top) for x, y in mask) for mask in (region.masks if region else ()))
+        self.region = RegionConfig.model_construct(masks=masks) if masks else None
+        """The masks, in the aligned picture's pixels."""
+        self._hidden = np.nonzero(placements(self._size, self._size, self.region)[0].visible == 0) if masks else None
+
+    @property
+    def name(self) -> str:
+        """What a model's manifest has as `aligned_to`."""
+        return f"{self._master.fingerprint} {list(self._window)}" if self._master else ""
+
+    def picture(self, frame: Picture, pose: Pose) -> Picture:
+        """Where the aligned picture reaches beyond the frame, the frame's border is repeated."""
+        if self._master and self._has_crop:
+            self._master.check_in_view("the crop", self._corners, pose, frame.size)
+        corners = pose.to_frame(self._corners)
+        low = np.maximum(corners.min(axis=0) // _MARGIN - 1, 0).astype(int) * _MARGIN
+        high = np.minimum((corners.max(axis=0) // _MARGIN + 2) * _MARGIN, frame.size).astype(int)
+        if (high <= low).any():
+            raise ImageError("the part lies so far aside that the crop is outside the picture")
+        piece = _plain_piece(frame, *low, *high)
+        pixels = self._warped(piece.pixels, pose, low, cv2.BORDER_REPLICATE)
+        if self._hidden:
+            pixels[self._hidden] = PAD_GREY << (piece.pixel_format.bits - 8)
+        return Picture(pixels, piece.pixel_format)
+
+    def mask(self, marked: np.ndarray, pose: Pose) -> np.ndarray:
+        """Maps a uint8 plane of the frame's size, which is 255 on defects, as `picture` maps the frame."""
+        moved = self._warped(marked, pose, np.zeros(2), cv2.BORDER_CONSTANT)
+        if self._hidden:
+            moved[self._hidden] = 0
+        return (moved >= 64).astype(np.uint8) * 255  # Low enough that a single pixel survives any turn.
+
+    def to_frame(self, found: Detections, pose: Pose, size: tuple[int, int]) -> Detections:
+        """An outline turns with the part. A plain box becomes the upright box around the turned one."""
+        if not len(found):
+            return found
+        shapes = [
+            box[[[0, 1], [2, 1], [2, 3], [0, 3]]] if outline is None else outline
+            for box, outline in zip(found.xyxy, found.each_outline, strict=True)
+        ]
+        moved = [np.clip(pose.to_frame(each + self._window[:2]), 0, size).astype(np.float32) for each in shapes]
+        return replace(
+            found,
+            xyxy=np.array([[*each.min(axis=0), *each.max(axis=0)] for each in moved], np.float32),
+            outlines=tuple(old if old is None else new for old, new in zip(found.outlines, moved, strict=False)),
+        )
+
+    def _warped(self, pixels: np.ndarray, pose: Pose, origin: np.ndarray, border: int) -> np.ndarray:
+        matrix = pose.matrix
+        # OpenCV counts from the first pixel's middle, and a pose from its corner.
+        matrix[:, 2] = pose.to_frame([np.add(self._window[:2], 0.5)])[0] - 0.5 - origin
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(pixels, matrix, self._size, flags=flags, borderMode=border)
+
+
+def _plain_piece(frame: Picture, left: int, top: int, right: int, bottom: int) -> Picture:
+    """A piece of the frame in which neighbouring samples can be blended: unpacked, and with whole colours."""
+    pixel_format = frame.pixel_format
+    if pixel_format.is_yuv:
+        return Picture(frame.to_bgr()[top:bottom, left:right], PIXEL_FORMATS["BGR8"])
+    bits = pixel_format.stored_bits * pixel_format.channels if pixel_format.packing else 8
+    piece = Picture(frame.pixels[top:bottom, left * bits // 8 : right * bits // 8], pixel_format)
+    if pixel_format.is_bayer:
+        return Picture(piece.to_bgr(), PIXEL_FORMATS["BGR8"])
+    return Picture(unpack(piece.pixels, pixel_format), replace(pixel_format, packing="")) if pixel_format.packing else piece
