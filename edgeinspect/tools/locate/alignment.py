@@ -8,9 +8,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from edgeinspect.config.recipe import ModelConfig, RecipeConfig
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.detections import Detections
-from edgeinspect.core.errors import ImageError
+from edgeinspect.core.errors import ImageError, SettingError
 from edgeinspect.core.findings import Pose
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import PAD_GREY
@@ -84,6 +85,31 @@ class Alignment:
         matrix[:, 2] = pose.to_frame([np.add(self._window[:2], 0.5)])[0] - 0.5 - origin
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(pixels, matrix, self._size, flags=flags, borderMode=border)
+
+
+def region_for(model: ModelConfig | None, recipe: RecipeConfig) -> RegionConfig | None:
+    """The region in which a model sees the located part."""
+    camera = (recipe.locate and recipe.locate.camera) or next((each.label for each in recipe.cameras), None)
+    return (model and model.region) or recipe.region_of(camera)
+
+
+def alignment_for(model: ModelConfig, aligned_to: str, recipe: RecipeConfig) -> Alignment:
+    """Raises SettingError unless the recipe shows the model its parts as it was taught them."""
+    taught = f"{model.path} was taught on aligned parts"
+    if not recipe.locate:
+        raise SettingError(("model",), f"{taught}. Add the `locate`, `zones` and `region` that it was taught with")
+    if not recipe.locates_every_view:
+        raise SettingError(("locate", "camera"), f"{taught}, and the other cameras' views are not located")
+    master, region = Master(recipe), region_for(model, recipe)
+    if not (model.region or all(recipe.region_of(camera.label) == region for camera in recipe.cameras)):
+        raise SettingError(("cameras",), f"{taught}, which look alike from every camera. Give them all one region")
+    fingerprint, _, window = aligned_to.partition(" ")
+    if fingerprint != master.fingerprint:
+        raise SettingError(("locate", "picture"), f"{taught}, with another master picture. Use that, or teach again")
+    alignment = Alignment(region, master.picture.size, master)
+    if alignment.name != aligned_to:
+        raise SettingError(("region",), f"{taught}, in the crop {window}. Set that crop, or teach again")
+    return alignment
 
 
 def _plain_piece(frame: Picture, left: int, top: int, right: int, bottom: int) -> Picture:

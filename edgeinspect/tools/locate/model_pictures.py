@@ -7,7 +7,7 @@ import numpy as np
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.findings import Pose
 from edgeinspect.core.frames import Picture
-from edgeinspect.tools.locate.alignment import Alignment
+from edgeinspect.tools.locate.alignment import Alignment, region_for
 from edgeinspect.tools.locate.tool import LocateTool
 
 
@@ -18,9 +18,7 @@ class ModelPictures:
     """
 
     def __init__(self, recipe: RecipeConfig) -> None:
-        camera = (recipe.locate and recipe.locate.camera) or next((each.label for each in recipe.cameras), None)
-        own = recipe.model_list[0].region if len(recipe.model_list) == 1 else None
-        region = own or recipe.region_of(camera)
+        region = region_for(recipe.model_list[0] if len(recipe.model_list) == 1 else None, recipe)
         self._tool = LocateTool(recipe) if recipe.locate else None
         self._unturned = lru_cache(maxsize=4)(lambda size: Alignment(region, size))
         self._aligned = self._tool and Alignment(region, self._tool.master.picture.size, self._tool.master)

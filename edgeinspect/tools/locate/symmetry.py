@@ -13,7 +13,9 @@ CLEAR_LEAD = 0.25
 """Of the edges that tell two poses apart, the right pose shows this share more than the wrong one."""
 _ALIKE = 0.55
 """A pose at which the master matches itself this well could be mistaken for the right one."""
+_HINT = "if any way will do, set locate.symmetric"
 _BEYOND_DOUBT = 0.8
+_SMALL_KEY = 0.12
 _MOST_LOOKALIKES = 4
 _TURNS = np.exp(2j * np.pi * np.arange(AngleSweep.STEPS) / AngleSweep.STEPS)
 
@@ -62,9 +64,10 @@ class Symmetry:
             return match, "the part is a mirror image of the master, or lies upside down"
         for other, (ours, theirs) in zip(turned, evidence[len(self._mirrored) :], strict=True):
             if not self.is_beyond_limit(match.turn * other.turn):
-                if ours < theirs + CLEAR_LEAD:
+                # Dirt or a cover's edge can pass for some of a small key, but hardly for most of it.
+                if ours < theirs + CLEAR_LEAD or (other.ours.mean() < _SMALL_KEY and ours < 0.7):
                     angle = abs(math.degrees(cmath.phase(other.turn)))
-                    return match, f"unsure how the part lies: it matches as well when turned by {angle:.0f} degrees"
+                    return match, f"unsure how the part lies: it fits as well turned by {angle:.0f} degrees ({_HINT})"
             elif theirs > ours + CLEAR_LEAD:
                 return match, "the part is turned beyond max_angle_deg"
         return match, None
@@ -95,8 +98,12 @@ class Symmetry:
         is_peak = (smooth >= np.roll(smooth, 1)) & (smooth >= np.roll(smooth, -1))
         alike = np.flatnonzero(is_peak & (scores >= _ALIKE) & (np.abs(np.angle(_TURNS)) > math.radians(5)))
         lookalikes = [pattern.lookalike(shifts[index], _TURNS[index]) for index in alike[np.argsort(-scores[alike])]]
-        if same := [abs(cmath.phase(each.turn)) for each in lookalikes if not each.differs]:
-            self.period = 2 * math.pi / round(2 * math.pi / min(same))
+        orders = {round(2 * math.pi / abs(cmath.phase(each.turn))) for each in lookalikes if not each.differs}
+        for order in sorted(orders):
+            # Where a small turn changes too little to see, several of them may still add up to a difference.
+            turns = np.exp(2j * np.pi * np.arange(1, order) / order)
+            if not any(pattern.lookalike(axis * (1 - turn), turn).differs for turn in turns):
+                self.period = 2 * math.pi / order
         if differing := [each for each in lookalikes if each.differs]:
             self._turned = differing[:_MOST_LOOKALIKES]
             self._telling = np.mean([each.ours for each in differing], axis=0)

@@ -40,7 +40,7 @@ class LocateTool(Tool):
         if not config.symmetric:
             self._check_zones_are_certain(recipe)
         self.knows_the_part = recipe.locates_every_view
-        names = {name for rule in recipe.rules if rule.camera in (None, config.camera or rule.camera) for name in [rule.zone]}
+        names = {rule.zone for rule in recipe.rules if None in (rule.camera, config.camera) or rule.camera == config.camera}
         self._rule_zones = {name: zone for name, zone in recipe.zones.items() if name in names}
         outline = self._locator.outline.tolist()
         self._lines = {self.name: [*outline, outline[0]]}
