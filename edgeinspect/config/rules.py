@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from edgeinspect.config.regions import Polygon
 from edgeinspect.config.scale import ScaleConfig
@@ -14,7 +14,7 @@ MEASURES = ("length_mm", "width_mm", "area_mm2")
 
 
 class RuleConfig(Section):
-    """Applies when more than `allowed` defects meet all its conditions."""
+    """Applies when more than `allowed` defects meet all its conditions, or when a required count is not met."""
 
     name: str
     classes: OneOrMore[str] = Field((), alias="class")
@@ -32,6 +32,8 @@ class RuleConfig(Section):
     within_mm: Positive | None = None
     allowed: NonNegativeInt = 0
     allowed_area_mm2: Positive | None = None
+    at_least: PositiveInt | None = None
+    exactly: PositiveInt | None = None
     per: Literal["part", "view"] = "part"
     verdict: Literal["scrap", "rework", "accept"] = "scrap"
     route: str | None = None
@@ -39,6 +41,11 @@ class RuleConfig(Section):
     def limits(self, measure: str) -> tuple[float, float]:
         """The least size that counts, and the size from which it no longer does."""
         return getattr(self, f"min_{measure}") or 0.0, getattr(self, f"max_{measure}") or float("inf")
+
+    @property
+    def requires(self) -> int:
+        """How many must be there. It is zero in a rule on defects."""
+        return self.exactly or self.at_least or 0
 
     @property
     def millimetre_keys(self) -> list[str]:
@@ -62,9 +69,20 @@ class RuleConfig(Section):
             raise mistake_at("within_mm", "this is the gap that counts as touching, so it needs `touching: true`")
         if self.allowed and self.allowed_area_mm2 is not None:
             raise mistake_at("allowed_area_mm2", "a rule allows a count or a total area. Write two rules")
+        if self.requires:
+            self._check_only_counts()
         if self.verdict == "accept" and set(self.model_dump(exclude_defaults=True)) != {"name", "classes", "verdict"}:
             raise mistake_at("verdict", "a rule that accepts names its harmless classes and nothing else")
         return self
+
+    def _check_only_counts(self) -> None:
+        if self.exactly and self.at_least:
+            raise mistake_at("at_least", "give either `at_least` or `exactly`")
+        if not self.classes:
+            raise mistake_at("exactly" if self.exactly else "at_least", "say what must be there, with `class`")
+        for key in (*self.millimetre_keys, "touching", "allowed"):
+            if getattr(self, key):
+                raise mistake_at(key, "a rule that requires a count takes no other limit. Write two rules")
 
 
 class JudgingSettings(Section):

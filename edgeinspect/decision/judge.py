@@ -8,6 +8,7 @@ from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.rules import JudgingSettings, RuleConfig
 from edgeinspect.core.errors import SettingError, did_you_mean
 from edgeinspect.core.verdicts import Decision, Verdict, View
+from edgeinspect.decision.counts import CountRule
 from edgeinspect.decision.geometry import Scale, outline_sizes, scale_for
 from edgeinspect.decision.reach import FieldOfView, Problem
 from edgeinspect.decision.rules import Defect, Rule
@@ -51,15 +52,18 @@ class Judge:
             for label in min_scores
             if label not in named
         ]
-        active = [rule for rule in written + implied if rule.config.verdict != "accept"]
+        counting = [rule for rule in written if rule.config.requires]
+        self._counts = [CountRule(rule.config, rule.min_scores, settings.zones) for rule in counting]
+        active = [rule for rule in written + implied if rule.config.verdict != "accept" and rule not in counting]
         self._rules = sorted(active, key=self._severity, reverse=True)
         self._written = [rule for rule in written if rule in active]
+        self._can_reject = self._written + counting
         self._limited = [rule for rule in written if rule.has_upper_limit]
-        _check_thresholds(active, settings.rules)
+        _check_thresholds(active + counting, settings.rules)
         self._check_each_can_fire(settings.rules)
         self._blind_spot = lru_cache(maxsize=64)(self._find_blind_spot)
         self.min_scores = {
-            label: min([score, *(rule.min_scores.get(label, score) for rule in active)])
+            label: min([score, *(rule.min_scores.get(label, score) for rule in active + counting)])
             for label, score in min_scores.items()
         }
         """The lowest score of each class that any rule looks at."""
@@ -69,6 +73,8 @@ class Judge:
         unsure = (outcome.reason for outcome in outcomes if outcome.verdict is Verdict.UNINSPECTED)
         fault = fault or self._fault_in(views) or next(unsure, None)
         defects = self._defects(views)
+        if not fault:  # What is not seen in a spoilt picture may still be there.
+            outcomes = [*outcomes, *filter(None, (rule.breach(defects, views) for rule in self._counts))]
         decision = self._severest(defects, fault, outcomes)
         if defects:
             return replace(decision, worst_defect=worst_defect(defects, self._rules, views, self._scales))
@@ -118,7 +124,7 @@ class Judge:
         """What only the frames' sizes can tell: that nothing is seen, or that a rule cannot fire in any view."""
         if any(self._field_of_view(*source).is_masked_out for source in sources):
             return "the masks hide next to all of the picture"
-        problems = (self._why_it_cannot_fire(rule.config, sources) for rule in self._written)
+        problems = (self._why_it_cannot_fire(rule.config, sources) for rule in self._can_reject)
         return next((problem.text for problem in problems if problem), None)
 
     def _check_each_can_fire(self, rules: Sequence[RuleConfig]) -> None:
@@ -165,7 +171,7 @@ class Judge:
     def _check_each_can_decide(self, rules: Sequence[Rule]) -> None:
         for index, rule in enumerate(rules):
             for other in rules:
-                if self._severity(other) <= self._severity(rule):
+                if self._severity(other) <= self._severity(rule) or rule.config.requires or other.config.requires:
                     continue
                 outcome = other.config.route or other.config.verdict
                 if rule.config.verdict == "accept" and set(rule.config.classes) & set(other.min_scores):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from time import perf_counter
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +20,9 @@ from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.learn_appearance import learn_appearance
 from edgeinspect.packaged import packaged_model
 from edgeinspect.tools.tool import Tool, ToolSetup
+
+if TYPE_CHECKING:
+    from edgeinspect.tools.locate.alignment import Alignment
 
 
 def build(setup: ToolSetup) -> list["DetectTool"]:
@@ -45,6 +50,7 @@ class DetectTool(Tool):
         )
         self.classes = tuple(model.prefix + name for name in self.detector.classes)
         self.knows_the_part = bool(self.detector.appearances)
+        self._alignment = self._alignment_as_taught()
 
     @property
     def min_scores(self) -> dict[str, float]:
@@ -64,7 +70,6 @@ class DetectTool(Tool):
             if self._model.prefix:
                 found = replace(found, classes=self.classes)
             findings.append(Findings(found, fault=fault, keep_going=True))
-        self.stages_ms = self.detector.stages_ms
         return findings
 
     def learn(self, good_views: Callable[[], Iterator[View]]) -> bool:
@@ -72,7 +77,7 @@ class DetectTool(Tool):
         detector = self.detector
         if self.knows_the_part and not any(self._detect([view])[0].unfamiliar for view in good_views()):
             return False
-        pictures = ((view.seen, self._region(view)) for view in good_views())
+        pictures = map(self._shown, good_views())
         mosaic = any((camera.pixel_format or "").startswith("Bayer") for camera in self._recipe.cameras)
         learnt = learn_appearance(pictures, detector.input_size, detector.input_channels, detector.tile, mosaic=mosaic)
         detector.appearances += (learnt,)
@@ -90,20 +95,44 @@ class DetectTool(Tool):
             )
 
     def warm_up(self, views: Sequence[View]) -> None:
-        self._detect(views)
+        self._detect([replace(view, pose=Pose(0, 0)) for view in views] if self._alignment else views)
 
     def prefetch(self, picture: Picture) -> None:
-        self.detector.prefetch(picture)
+        if not self._alignment:
+            self.detector.prefetch(picture)
 
     def close(self) -> None:
         self.detector.close()
 
     def _detect(self, views: Sequence[View]) -> list[Detections]:
-        return self.detector.detect_many([view.seen for view in views], [self._region(view) for view in views])
+        started = perf_counter()
+        shown = [self._shown(view) for view in views]
+        align_ms = (perf_counter() - started) * 1000
+        found = self.detector.detect_many([picture for picture, _ in shown], [region for _, region in shown])
+        self.stages_ms = self.detector.stages_ms
+        if self._alignment is None:
+            return found
+        self.stages_ms = {"align": align_ms, **self.stages_ms}
+        return [
+            self._alignment.to_frame(each, view.pose or Pose(0, 0), view.seen.size)
+            for view, each in zip(views, found, strict=True)
+        ]
 
-    def _region(self, view: View) -> RegionConfig | None:
+    def _shown(self, view: View) -> tuple[Picture, RegionConfig | None]:
+        """The picture that the model gets, and the region of it that counts."""
+        if self._alignment:
+            assert view.pose
+            return self._alignment.picture(view.seen, view.pose), self._alignment.region
         region = self._model.region or self._recipe.region_of(view.camera)
-        return _followed(region, view.pose, view.seen.size) if region and view.pose else region
+        return view.seen, _followed(region, view.pose, view.seen.size) if region and view.pose else region
+
+    def _alignment_as_taught(self) -> "Alignment | None":
+        manifest = self.detector.manifest
+        if not (manifest and manifest.input.aligned_to):
+            return None
+        from edgeinspect.tools.locate.alignment import alignment_for
+
+        return alignment_for(self._model, manifest.input.aligned_to, self._recipe)
 
 
 def _followed(region: RegionConfig, pose: Pose, size: tuple[int, int]) -> RegionConfig:

@@ -1,0 +1,168 @@
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+
+from benchmarks.made_parts import draw, errors, photograph, random_pose
+from edgeinspect.core.errors import ImageError
+from edgeinspect.core.findings import Pose
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.evaluation.bench_frames import as_sent
+from edgeinspect.system.images import read_picture
+from edgeinspect.tools.locate import search
+from edgeinspect.tools.locate.locator import Locator
+
+MASTER = Pose(320.3, 240.6, 0)
+
+
+def mono(pixels):
+    return Picture(pixels, PIXEL_FORMATS["Mono8"])
+
+
+def shot(shape, *poses, light=None, **drawing):
+    return mono(photograph(draw(shape, poses, **drawing), np.random.default_rng(len(poses)), **light or {}))
+
+
+@cache
+def locator(shape, **settings):
+    return Locator(mono(photograph(draw(shape, [MASTER]), np.random.default_rng(99))), **settings)
+
+
+def poses(count):
+    rng = np.random.default_rng(count)
+    return [random_pose(rng) for _ in range(count)]
+
+
+@pytest.mark.parametrize("shape", ["plate", "bracket", "gear"])
+@pytest.mark.parametrize("spoilt", [{}, {"light": {"noise": 6, "blur": 2, "gain": 0.7}}, {"cover": 0.2}])
+def test_a_part_is_found_to_a_tenth_of_a_pixel_and_degree(shape, spoilt):
+    for pose in poses(5):
+        assert max(errors(locator(shape).locate(shot(shape, pose, **spoilt)), pose, MASTER)) < 0.1
+
+
+@pytest.mark.parametrize("shape", ["keyed plate", "keyed disc"])
+def test_a_small_key_tells_the_angle_of_a_nearly_symmetric_part(shape):
+    for pose in poses(8):
+        distance, angle = errors(locator(shape).locate(shot(shape, pose)), pose, MASTER)
+        assert distance < 0.1 and angle < 0.3
+
+
+@pytest.mark.parametrize(
+    "name", ["Mono12", "Mono12p", "BayerRG8", "BayerGB12", "BayerBG10Packed", "BGR8", "RGB16", "RGBa8", "YUYV", "NV12"]
+)
+def test_every_pixel_format_gives_the_same_pose(name):
+    pose = Pose(301.4, 222.2, -131)
+    frame = as_sent((shot("plate", pose).to_bgr() * (0.5, 0.9, 1)).astype(np.uint8), name)
+    assert max(errors(locator("plate").locate(frame), pose, MASTER)) < 0.1
+
+
+def test_a_part_is_found_among_clutter_and_in_a_frame_of_another_size():
+    rng, pose = np.random.default_rng(0), Pose(700.5, 160.25, 77)
+    clutter = np.zeros((501, 903), np.uint8)
+    for x, y, to_x, to_y in rng.integers(0, 903, (60, 4)).tolist():
+        cv2.line(clutter, (x, y), (to_x, to_y), 90, 3)
+    scene = draw("plate", [pose], (903, 501))
+    frame = mono(photograph(scene + clutter * (cv2.dilate(scene, np.ones((5, 5))) == 60), rng))
+    assert max(errors(locator("plate").locate(frame), pose, MASTER)) < 0.2
+
+
+def test_a_zone_on_the_very_outline_takes_the_outline_in_and_leaves_a_fixture_out():
+    def with_fixture(pose):
+        return mono(cv2.rectangle(shot("plate", pose).pixels, (20, 20), (620, 460), 250, 8))
+
+    found = Locator(with_fixture(MASTER), [(220, 171), (420, 171), (420, 311), (220, 311)])
+    assert found.radius == pytest.approx(122, abs=3)
+    assert max(errors(found.locate(with_fixture(Pose(200, 200, 50))), Pose(200, 200, 50), MASTER)) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("shape", "frame", "reason"),
+    [
+        ("plate", lambda pose: shot("plate"), "not found"),
+        ("plate", lambda pose: shot("gear", pose), "not found"),
+        ("plate", lambda pose: shot("plate", pose, scale=0.85), "not found"),
+        ("plate", lambda pose: shot("plate", pose, missing=0.5), "not found"),
+        ("bracket", lambda pose: shot("bracket", pose, missing=0.5), "not found"),
+        ("washer", lambda pose: shot("washer", pose, missing=0.5), "not found"),
+        ("plate", lambda pose: shot("plate", pose, mirrored=True), "mirror image"),
+        ("keyed plate", lambda pose: shot("keyed plate", pose, mirrored=True), "mirror image"),
+        ("keyed plate", lambda pose: shot("keyed plate", pose, cover=0.2), "unsure"),
+        ("keyed disc", lambda pose: shot("washer", pose), "unsure"),
+        ("plate", lambda pose: shot("plate", Pose(150, 150, 9), Pose(450, 300, pose.angle_deg)), "twice"),
+        ("blank", lambda pose: shot("blank", Pose(300, 160), Pose(300, 310)), "twice"),
+        ("plate", lambda pose: shot("plate", Pose(90, pose.y)), "partly outside"),
+    ],
+)
+def test_no_pose_is_given_unless_it_is_certain(shape, frame, reason):
+    for pose in poses(3):
+        with pytest.raises(ImageError, match=reason):
+            locator(shape).locate(frame(pose))
+
+
+def test_noise_of_any_size_is_no_part():
+    rng = np.random.default_rng(0)
+    for width, height in [(1, 1), (3, 200), (200, 3), (17, 9), (640, 480), (40_000, 4)]:
+        with pytest.raises(ImageError):
+            locator("plate").locate(mono(rng.integers(0, 256, (height, width), np.uint8)))
+
+
+def test_the_compiled_search_stays_within_its_arrays(monkeypatch):
+    kernel, responses, made = search._kernel(), search._responses, []
+
+    def checked(**arguments):
+        (offsets,) = found._search._offsets_by_shape.values()
+        reach = -(-arguments["places"] // search._LANES) * search._LANES
+        assert offsets.min() >= 0 and offsets.max() + reach <= made.pop().size
+        kernel(**arguments)
+
+    found = locator("bracket")
+    monkeypatch.setattr(search, "_responses", lambda codes: made.append(responses(codes)) or made[-1])
+    monkeypatch.setattr(search, "_kernel", lambda: checked)
+    for width, height in np.random.default_rng(0).integers(4, 300, (30, 2)):
+        with pytest.raises(ImageError, match="not found"):
+            found.locate(mono(np.zeros((height, width), np.uint8)))
+    assert not made
+
+
+@pytest.mark.parametrize(("shape", "angle"), [("blank", -30), ("washer", 0)])
+def test_a_symmetric_part_gets_the_least_turn(shape, angle):
+    found = locator(shape).locate(shot(shape, Pose(250, 200, 150)))
+    assert max(errors(found, Pose(250, 200, angle), MASTER)) < 0.1
+
+
+def test_a_part_that_is_declared_symmetric_needs_no_key():
+    found = locator("keyed disc", symmetric=True).locate(shot("washer", Pose(250, 200)))
+    assert errors(found, Pose(250, 200), MASTER)[0] < 0.1
+
+
+@pytest.mark.parametrize("shape", ["plate", "keyed plate"])
+def test_a_limit_on_the_angle_does_not_make_a_reversed_part_pass(shape):
+    limited = locator(shape, max_angle_deg=20)
+    assert limited.locate(shot(shape, Pose(300, 250, -19))).angle_deg == pytest.approx(-19, abs=0.1)
+    for angle in (23, 90, 175):
+        with pytest.raises(ImageError):
+            limited.locate(shot(shape, Pose(300, 250, angle)))
+
+
+@pytest.mark.parametrize(
+    ("pixels", "reason"),
+    [
+        (lambda: np.full((480, 640), 90, np.uint8), "no clear edges"),
+        (lambda: shot("plate").pixels, "no clear edges"),
+        (lambda: np.repeat(np.array([[50] * 300 + [200] * 300], np.uint8), 400, axis=0), "run the same way"),
+        (lambda: shot("plate", MASTER, scale=0.05).pixels, "pixels across|no clear edges"),
+    ],
+)
+def test_a_master_that_cannot_fix_a_pose_is_refused(pixels, reason):
+    with pytest.raises(ImageError, match=reason):
+        Locator(mono(pixels()))
+
+
+def test_real_screws_are_found_whatever_their_thread_and_shading(shared):
+    master, *others = map(read_picture, sorted((shared / "data/jobs/screw").glob("teach/good/*.jpg")))
+    found = Locator(master)
+    for picture in others:
+        dark = cv2.warpAffine(np.uint8(master.to_bgr()[..., 0] < 110), found.locate(picture).matrix, picture.size)
+        assert np.mean(picture.to_bgr()[dark > 0] < 150) > 0.8
