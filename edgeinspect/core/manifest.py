@@ -26,6 +26,8 @@ class ModelInput(_Record):
     """Shrinking averages every sensor pixel; enlarging is bilinear."""
     tiled: bool = False
     """Trained on tiles at the frame's own resolution, so frames are tiled rather than shrunk."""
+    aligned_to: str = ""
+    """Taught on parts that `locate` had turned to lie as in a master picture: that picture's hash, and the crop."""
 
 
 class Level(_Record):
