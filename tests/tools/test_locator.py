@@ -1,3 +1,4 @@
+import ctypes
 from functools import cache
 
 import cv2
@@ -112,18 +113,20 @@ def test_the_compiled_search_stays_within_its_arrays(monkeypatch):
     kernel, responses, made = search._kernel(), search._responses, []
 
     def checked(**arguments):
-        (offsets,) = found._search._offsets_by_shape.values()
+        table = (ctypes.c_int64 * (arguments["angles"] * arguments["points"])).from_address(arguments["offsets"])
+        offsets = np.array(table)
         reach = -(-arguments["places"] // search._LANES) * search._LANES
         assert offsets.min() >= 0 and offsets.max() + reach <= made.pop().size
-        kernel(**arguments)
+        calls.append(kernel(**arguments))
 
     found = locator("bracket")
     monkeypatch.setattr(search, "_responses", lambda codes: made.append(responses(codes)) or made[-1])
     monkeypatch.setattr(search, "_kernel", lambda: checked)
-    for width, height in np.random.default_rng(0).integers(4, 300, (30, 2)):
+    rng, calls = np.random.default_rng(0), []
+    for width, height in rng.integers(4, 300, (30, 2)):
         with pytest.raises(ImageError, match="not found"):
-            found.locate(mono(np.zeros((height, width), np.uint8)))
-    assert not made
+            found.locate(mono(cv2.resize(rng.integers(0, 256, (9, 9), np.uint8), (width, height))))
+    assert len(calls) > 15
 
 
 @pytest.mark.parametrize(("shape", "angle"), [("blank", -30), ("washer", 0)])

@@ -17,7 +17,7 @@ from edgeinspect.core.findings import Point, Pose
 from edgeinspect.core.frames import Picture
 from edgeinspect.tools.locate.edges import as_xy
 from edgeinspect.tools.locate.exact_fit import ExactFit
-from edgeinspect.tools.locate.pattern import Match, Pattern, edges_in_zone
+from edgeinspect.tools.locate.pattern import Area, Match, Pattern
 from edgeinspect.tools.locate.pictures import Level, shrunk
 from edgeinspect.tools.locate.search import Search
 from edgeinspect.tools.locate.symmetry import CLEAR_LEAD, Symmetry
@@ -45,12 +45,8 @@ class Locator:
         width, height = master.size
         corners = np.array([complex(*each) for each in zone or ((0, 0), (width, 0), (width, height), (0, height))])
         self._min_score, max_angle = min_score, math.radians(max_angle_deg)
-        radius = min(_circle_around(corners)[1], math.hypot(width, height) / 2)
-        for _ in range(3):  # The part may be far smaller than its zone.
-            level = shrunk(master, max(1, round(radius / _DETAIL_RADIUS)))
-            edges = edges_in_zone(level, corners, _DETAIL_SHARE)
-            strong = edges_in_zone(level, corners, _SHAPE_SHARE)
-            centre, radius = _circle_around(strong.points)
+        level, area = _first_look(master, corners)
+        strong, (_, centre, radius) = area.edges(level, _SHAPE_SHARE), area
         if radius < _LEAST_RADIUS:
             raise ImageError(f"the part is under {2 * _LEAST_RADIUS} pixels across")
         if abs((strong.normals**2).mean()) > 0.95:
@@ -58,9 +54,9 @@ class Locator:
         self._hull = strong.points[cv2.convexHull(as_xy(strong.points), returnPoints=False).ravel()] - centre
         self._factors = [max(1, round(radius / level.step / each)) for each in (_SHAPE_RADIUS, _SEARCH_RADIUS)]
         middle, smallest = self._smaller(level)
-        self._details = Pattern(level, edges[np.abs(edges.points - centre) < 1.5 * radius], centre)
-        self._shape = Pattern(middle, edges_in_zone(middle, corners, _SHAPE_SHARE), centre)
-        self._search = Search(edges_in_zone(smallest, corners, _SHAPE_SHARE).moved(-centre), smallest.step, max_angle)
+        self._details = Pattern(level, area.edges(level, _DETAIL_SHARE), centre)
+        self._shape = Pattern(middle, area.edges(middle, _SHAPE_SHARE), centre)
+        self._search = Search(area.edges(smallest, _SHAPE_SHARE).moved(-centre), smallest.step, max_angle)
         self._exact_fit = ExactFit(master, self._details)
         self.symmetry = Symmetry(self._details, max_angle, any_will_do=symmetric)
         flipped = Level(level.pixels[::-1].copy(), level.step, -1j * level.step * len(level.pixels))
@@ -131,6 +127,22 @@ class Locator:
             raise ImageError("part found twice")
         if ours < theirs + CLEAR_LEAD and other.score > best.score - 0.1:
             raise ImageError("unsure where the part lies: it matches in two places")
+
+
+def _first_look(master: Picture, zone: np.ndarray) -> tuple[Level, Area]:
+    """Closes in on the part, which may be far smaller than its zone. Also returns the master at the size for details."""
+    area = Area(zone, *_circle_around(zone))
+    radius, looks = min(area.radius, math.hypot(*master.size) / 2), 0
+    while looks < 3:
+        level = shrunk(master, max(1, round(radius / _DETAIL_RADIUS)))
+        try:
+            area = Area(zone, *_circle_around(area.edges(level, _SHAPE_SHARE).points))
+            radius, looks = area.radius, looks + 1
+        except ImageError:
+            if level.step == 1 or looks:
+                raise
+            radius /= 3
+    return level, area
 
 
 def _circle_around(points: np.ndarray) -> tuple[complex, float]:

@@ -133,11 +133,20 @@ class Pattern:
         return gains > np.maximum(0.3 * typical, 0.1)
 
 
-def edges_in_zone(level: Level, zone: np.ndarray, least_share: float) -> Edges:
-    """The edges in a zone or just outside, since a zone is often drawn on the part's very outline."""
-    inside = np.zeros(level.pixels.shape, np.uint8)
-    cv2.fillPoly(inside, [as_xy(level.index_of(zone)).round().astype(np.int32)], (1,))
-    return _clear(edges_in(level, cv2.dilate(inside, np.ones((3, 3), np.uint8)) > 0, least_share))
+class Area(NamedTuple):
+    """Where the part is in the master: in the polygon `zone`, and near the circle."""
+
+    zone: np.ndarray
+    centre: complex
+    radius: float
+
+    def edges(self, level: Level, least_share: float) -> Edges:
+        """Edges just outside the zone count too, since it is often drawn on the part's very outline."""
+        inside, near = np.zeros((2, *level.pixels.shape), np.uint8)
+        cv2.fillPoly(inside, [as_xy(level.index_of(self.zone)).round().astype(np.int32)], (1,))
+        middle = level.index_of(np.array(self.centre))
+        cv2.circle(near, (round(middle.real), round(middle.imag)), round(1.5 * self.radius / level.step), (1,), -1)
+        return _clear(edges_in(level, (cv2.dilate(inside, np.ones((3, 3), np.uint8)) & near) > 0, least_share))
 
 
 def _clear(edges: Edges) -> Edges:

@@ -36,43 +36,41 @@ class Search:
         steps = math.ceil(max_angle * radius / 1.6)
         angles = np.linspace(-max_angle, max_angle, 2 * steps + 1)
         self._turns = np.exp(1j * (angles[1:] if max_angle == math.pi else angles))
-        self._cells = np.round(self._turns[:, None] * edges.points / step)
+        cells = np.round(self._turns[:, None] * edges.points / step)
+        self._cells = cells.real.astype(np.int64), cells.imag.astype(np.int64)
         self._maps = _direction_numbers(self._turns[:, None] * edges.normals)
         self._margin = math.ceil(radius) + 1
         self._least_strength = _FAINTEST * float(np.median(edges.strengths))
-        self._offsets_by_shape: dict[tuple[int, int], np.ndarray] = {}
 
     def __call__(self, level: Level, least_score: float) -> tuple[np.ndarray, np.ndarray]:
         """Returns the shifts and turns of the best places, with up to two angles for each."""
-        (height, width), margin = level.pixels.shape, self._margin
-        # One row's right margin is the next one's left. The last rows give the kernel's vectors room to overrun.
-        spare = margin + 1 + math.ceil(_LANES / width)
+        margin, points = self._margin, self._maps.shape[1]
         codes = _direction_codes(level.pixels, self._least_strength)
-        maps = _responses(cv2.copyMakeBorder(codes, margin + 1, spare, 0, margin, cv2.BORDER_CONSTANT, value=0))
-        offsets, stride = self._offsets(maps.shape[1:]), width + margin
+        # Only a place with enough edges around it can hold the part, so a plain background costs next to nothing.
+        around = cv2.boxFilter((codes > 0).view(np.uint8), cv2.CV_16U, (2 * margin + 1,) * 2, normalize=False)
+        left, top, width, height = cv2.boundingRect((around >= least_score * points / 2).view(np.uint8))
+        if not width:
+            return np.empty(0, complex), np.empty(0, complex)
+        # The last rows give the kernel's vectors room to overrun.
+        stride, spare = width + 2 * margin, 1 + _LANES // width
+        padded = cv2.copyMakeBorder(codes, margin, margin + spare, margin, margin, cv2.BORDER_CONSTANT, value=0)
+        maps = _responses(padded[top : top + height + 2 * margin + spare, left : left + stride])
+        offsets = (self._maps * maps.shape[1] + self._cells[1] + margin) * stride + self._cells[0] + margin
         best = np.zeros(height * stride + _LANES, np.uint8)
         _kernel()(
             maps=maps.ctypes.data,
             offsets=offsets.ctypes.data,
             angles=len(offsets),
-            points=offsets.shape[1],
+            points=points,
             best=best.ctypes.data,
             places=height * stride,
         )
         scores = best[: height * stride].reshape(height, stride)[:, :width]
-        least = math.ceil(least_score * _FULL_RESPONSE * offsets.shape[1])
+        least = math.ceil(least_score * _FULL_RESPONSE * points)
         rows, columns = _peaks(scores, least)
         by_angle = maps.ravel()[(rows * stride + columns)[:, None, None] + offsets].sum(axis=2, dtype=np.int32)
         places, angles = np.nonzero(_best_two(by_angle) & (by_angle >= least))
-        return level.point_at(columns[places], rows[places]), self._turns[angles]
-
-    def _offsets(self, shape: tuple[int, ...]) -> np.ndarray:
-        """Where each point's response lies at each angle, for a part on the picture's first pixel."""
-        height, stride = shape
-        if (height, stride) not in self._offsets_by_shape:
-            rows = self._maps * height + self._margin + 1 + self._cells.imag
-            self._offsets_by_shape = {(height, stride): (rows * stride + self._cells.real).astype(np.int64)}
-        return self._offsets_by_shape[height, stride]
+        return level.point_at(left + columns[places], top + rows[places]), self._turns[angles]
 
 
 class AngleSweep:
