@@ -121,7 +121,10 @@ def screws(job: Path) -> list[list[object]]:
 
 def _overlap(master: Picture, picture: Picture, pose: Pose) -> float:
     """The dark pixels' intersection over union checks a pose without edges."""
-    first, second = (cv2.threshold(each.to_bgr()[..., 1], 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[1] for each in (master, picture))
+    first, second = (
+        cv2.threshold(each.to_bgr()[..., 1], 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[1]
+        for each in (master, picture)
+    )
     moved = cv2.warpAffine(first, pose.matrix, picture.size)
     return float((moved & second).sum() / (moved | second).sum())
 
@@ -137,9 +140,15 @@ def main() -> None:
     print_table(
         "Made parts about 300 pixels long",
         ["part", "condition", "located", "worst px", "worst degrees"],
-        [accuracy(shape, condition) for shape in ("plate", "bracket", "gear", "keyed disc") for condition in CONDITIONS],
+        [
+            accuracy(shape, condition)
+            for shape in ("plate", "bracket", "gear", "keyed disc")
+            for condition in CONDITIONS
+        ],
     )
-    print_table("Real screws", ["master", "located", "least score", "least overlap"], screws(options.shared / "data/jobs/screw"))
+    print_table(
+        "Real screws", ["master", "located", "least score", "least overlap"], screws(options.shared / "data/jobs/screw")
+    )
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from edgeinspect.config.acceptance import AcceptanceConfig
 from edgeinspect.config.camera import CameraConfig, PixelFormatName
 from edgeinspect.config.codes import CodeConfig
+from edgeinspect.config.locate import LocateConfig
 from edgeinspect.config.measures import MeasureConfig, ValueConfig
 from edgeinspect.config.picture import PictureConfig, PresenceConfig
 from edgeinspect.config.regions import RegionConfig, TileConfig
@@ -85,6 +86,7 @@ class RecipeConfig(JudgingSettings):
     name: str = "default"
     as_run: str | None = None
     """The checksum of a recipe that ran here before, which runs in place of this one."""
+    locate: LocateConfig | None = None
     model: ConfigPath | None = None
     models: tuple[ModelConfig, ...] | None = None
     """Several models in place of `model`. `model: none` is short for an empty list."""
@@ -122,6 +124,10 @@ class RecipeConfig(JudgingSettings):
     def vouches_for_every_view(self, value: ValueConfig) -> bool:
         """Whether a check that fails on an empty nest leaves no view to a model that might pass one."""
         return value.camera is None or len(self.cameras) == 1 or not self.model_list
+
+    @property
+    def locates_every_view(self) -> bool:
+        return self.locate is not None and (self.locate.camera is None or len(self.cameras) == 1)
 
     def region_of(self, camera_name: str | None) -> RegionConfig | None:
         return next((camera.region for camera in self.cameras if camera.label == camera_name), None) or self.region
@@ -167,6 +173,12 @@ class RecipeConfig(JudgingSettings):
             if rule.camera is not None and rule.camera not in names:
                 hint = did_you_mean(rule.camera, names) if names else "Name it under `cameras`."
                 raise mistake_at(("rules", index, "camera"), f"there is no camera '{rule.camera}'. {hint}")
+            if rule.requires and self.strip:
+                raise mistake_at(("rules", index), "a strip has no parts to count things on")
+            sees_several = self.part.views > 1 or (rule.camera is None and len(names) > 1)
+            if rule.requires and sees_several and "per" not in rule.model_fields_set:
+                problem = "say `per: view` if each view must show this many, or `per: part` if the views add up"
+                raise mistake_at(("rules", index), problem)
             if rule.millimetre_keys and not self._has_scale(rule.camera):
                 raise mistake_at(("rules", index, rule.millimetre_keys[0]), _NEEDS_SCALE)
         if self.strip and not self._has_scale(None):
@@ -189,6 +201,21 @@ class RecipeConfig(JudgingSettings):
                 if problem:
                     raise mistake_at((section, index, problem[0]), problem[1])
                 names.add(value.name)
+        return self
+
+    @model_validator(mode="after")
+    def _part_can_be_located(self) -> "RecipeConfig":
+        if self.locate is None:
+            return self
+        zone, camera, cameras = self.locate.zone, self.locate.camera, [camera.label for camera in self.cameras]
+        if zone is not None and zone not in self.zones:
+            hint = did_you_mean(zone, self.zones) if self.zones else "Define it under `zones`."
+            raise mistake_at(("locate", "zone"), f"there is no zone '{zone}'. {hint}")
+        if camera is not None and camera not in cameras:
+            hint = did_you_mean(camera, cameras) if cameras else "Name it under `cameras`."
+            raise mistake_at(("locate", "camera"), f"there is no camera '{camera}'. {hint}")
+        if self.strip:
+            raise mistake_at("locate", "a strip has no part to locate")
         return self
 
     def _has_scale(self, camera_name: str | None) -> bool:

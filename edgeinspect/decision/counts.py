@@ -17,7 +17,9 @@ class CountRule:
         config = self._config
         candidates = [each for each in found if each.label in config.classes]
         counts = Counter(each.view for each in self._rule.matching([*map(_middle_of, candidates)]))
-        seen = [index for index, view in enumerate(views) if config.camera is None or view.camera in (None, config.camera)]
+        seen = [
+            index for index, view in enumerate(views) if config.camera is None or view.camera in (None, config.camera)
+        ]
         for count in [counts[index] for index in seen] if config.per == "view" and seen else [counts.total()]:
             if count < config.requires or (config.exactly and count > config.exactly):
                 wanted = f"{'exactly' if config.exactly else 'at least'} {config.requires} required"

@@ -6,6 +6,7 @@ from edgeinspect.core.errors import SettingError
 from edgeinspect.tools.tool import Tool, ToolSetup
 
 TOOLS = {
+    "locate": "locate",
     "model_list": "detect",
     "measures": "measure",
     "codes": "code",

@@ -178,7 +178,7 @@ def test_an_aligned_model_s_findings_lie_on_the_frame_s_defect(config, aligned_m
 
 def test_an_aligned_model_runs_only_as_it_was_taught(config, aligned_model, tmp_path):
     model = aligned_model()
-    with pytest.raises(ConfigError, match="taught on aligned parts. Add the `locate`"):
+    with pytest.raises(ConfigError, match="Add the `locate`"):
         Recipe(config(None, model=model, region=REGION))
     with pytest.raises(ConfigError, match=r"in the crop \[100, 90, 300, 230\]"):
         Recipe(config(model=model))

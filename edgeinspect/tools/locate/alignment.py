@@ -121,4 +121,8 @@ def _plain_piece(frame: Picture, left: int, top: int, right: int, bottom: int) -
     piece = Picture(frame.pixels[top:bottom, left * bits // 8 : right * bits // 8], pixel_format)
     if pixel_format.is_bayer:
         return Picture(piece.to_bgr(), PIXEL_FORMATS["BGR8"])
-    return Picture(unpack(piece.pixels, pixel_format), replace(pixel_format, packing="")) if pixel_format.packing else piece
+    return (
+        Picture(unpack(piece.pixels, pixel_format), replace(pixel_format, packing=""))
+        if pixel_format.packing
+        else piece
+    )

@@ -130,7 +130,7 @@ class Locator:
 
 
 def _first_look(master: Picture, zone: np.ndarray) -> tuple[Level, Area]:
-    """Closes in on the part, which may be far smaller than its zone. Also returns the master at the size for details."""
+    """Closes in on the part, which may be far smaller than its zone. Also returns the master at the detail size."""
     area = Area(zone, *_circle_around(zone))
     radius, looks = min(area.radius, math.hypot(*master.size) / 2), 0
     while looks < 3:

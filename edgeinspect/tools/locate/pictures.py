@@ -42,7 +42,9 @@ class Level:
     def shrunk(self, factor: int) -> "Level":
         height, width = self.pixels.shape
         if factor > 2 and min(height, width) >= factor:  # OpenCV is quick only at halving.
-            return Level(shrunk(Picture(self.pixels, PIXEL_FORMATS["Mono8"]), factor).pixels, self.step * factor, self.origin)
+            return Level(
+                shrunk(Picture(self.pixels, PIXEL_FORMATS["Mono8"]), factor).pixels, self.step * factor, self.origin
+            )
         whole = cv2.copyMakeBorder(self.pixels, 0, -height % factor, 0, -width % factor, cv2.BORDER_REPLICATE)
         size = whole.shape[1] // factor, whole.shape[0] // factor
         return Level(cv2.resize(whole, size, interpolation=cv2.INTER_AREA), self.step * factor, self.origin)

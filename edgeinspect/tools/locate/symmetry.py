@@ -42,7 +42,9 @@ class Symmetry:
         poses = [(match.shift, match.turn) for match in matches[:_MOST_LOOKALIKES]]
         for rough in pattern.matches(flipped, *np.array(poses).T, _ALIKE) if poses else ():
             for match in [rough, *self._swept(flipped, rough)][:2]:
-                image = pattern.lookalike(match.shift.conjugate() - pattern.centre, match.turn.conjugate(), mirrored=True)
+                image = pattern.lookalike(
+                    match.shift.conjugate() - pattern.centre, match.turn.conjugate(), mirrored=True
+                )
                 is_new = all(abs(image.turn - each.turn) > 0.05 for each in self._mirrored)
                 if match.score >= _ALIKE and image.differs and is_new:
                     self._mirrored.append(image)
@@ -60,7 +62,9 @@ class Symmetry:
             match = max([*alike, match], key=lambda each: float(self._telling @ each.found))
         turned = [] if self._any_will_do else self._turned
         evidence = pattern.evidence(level, match, self._mirrored + turned)
-        if any(theirs > max(_BEYOND_DOUBT, ours + 1.5 * CLEAR_LEAD) for ours, theirs in evidence[: len(self._mirrored)]):
+        if any(
+            theirs > max(_BEYOND_DOUBT, ours + 1.5 * CLEAR_LEAD) for ours, theirs in evidence[: len(self._mirrored)]
+        ):
             return match, "the part is a mirror image of the master, or lies upside down"
         for other, (ours, theirs) in zip(turned, evidence[len(self._mirrored) :], strict=True):
             if not self.is_beyond_limit(match.turn * other.turn):

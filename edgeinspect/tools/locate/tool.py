@@ -40,7 +40,9 @@ class LocateTool(Tool):
         if not config.symmetric:
             self._check_zones_are_certain(recipe)
         self.knows_the_part = recipe.locates_every_view
-        names = {rule.zone for rule in recipe.rules if None in (rule.camera, config.camera) or rule.camera == config.camera}
+        names = {
+            rule.zone for rule in recipe.rules if None in (rule.camera, config.camera) or rule.camera == config.camera
+        }
         self._rule_zones = {name: zone for name, zone in recipe.zones.items() if name in names}
         outline = self._locator.outline.tolist()
         self._lines = {self.name: [*outline, outline[0]]}
@@ -86,6 +88,7 @@ class LocateTool(Tool):
                 by = f"by {math.degrees(symmetry.period):.0f} degrees" if symmetry.period else "by any angle"
                 problem = (
                     f"the part looks the same when turned {by}, so {name} could land in the wrong place. Take in "
-                    "something that shows which way it lies, set max_angle_deg, or say `symmetric: true` if any way will do"
+                    "something that shows which way it lies, set max_angle_deg, "
+                    "or say `symmetric: true` if any way will do"
                 )
                 raise SettingError(("locate",), problem)
