@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgeinspect.cli.options import JsonOption
+from edgeinspect.cli.options import JsonOption, RecipeOption
 from edgeinspect.cli.progress import progress_bar
 from edgeinspect.cli.terminal import console, print_json
 from edgeinspect.core.errors import ConfigError
@@ -21,6 +21,10 @@ def command(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="The ONNX file. With --download, a folder to copy to.")
     ] = None,
+    config: Annotated[
+        Path | None, typer.Option(help="Crop, mask and align the pictures as this config's recipe does.")
+    ] = None,
+    recipe: RecipeOption = None,
     download: Annotated[bool, typer.Option("--download", help="Fetch the backbones, to work offline later.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -37,9 +41,11 @@ def command(
     if good is None or output is None:
         raise ConfigError("Name the good pictures and the model to write: edgeinspect teach --good DIR -o MODEL.onnx")
     from edgeinspect.app.teaching import teach_from_folders
+    from edgeinspect.config.loading import load_config
 
+    settings = load_config(config).recipe(recipe) if config or recipe else None
     with progress_bar("Teaching") as progress:
-        report = teach_from_folders(good, output, bad=bad, masks=masks, fast=fast, progress=progress)
+        report = teach_from_folders(good, output, bad=bad, masks=masks, fast=fast, config=settings, progress=progress)
     console.print(str(report))
     if as_json:
         print_json(report.to_json())

@@ -1,17 +1,23 @@
 """Reads the pictures as the model will be shown them, and makes the changed copies that it also learns from."""
 
+import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
+from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.core.errors import ImageError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.datasets import LabelledImage, defect_pixels
+from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.system.images import read_picture
 from edgeinspect.teaching.features import STRIDE, InputPlan, in_parallel
+from edgeinspect.tools.locate.model_pictures import ModelPictures
+
+log = logging.getLogger(__name__)
 
 FLIPS = {
     1: "left to right",
@@ -26,16 +32,37 @@ FLIPS = {
 _MOST_GAIN, _MOST_SHIFT = 0.12, STRIDE // 2
 
 
-@dataclass(frozen=True)
 class Reader:
-    """Gives each file's picture, and where its defects are."""
+    """Gives each file's picture, and where its defects are, as a recipe would show them to its model."""
+
+    def __init__(self, recipe: RecipeConfig | None = None) -> None:
+        self._shown = recipe and ModelPictures(recipe)
+        self.aligned_to = self._shown.aligned_to if self._shown else ""
 
     def picture(self, image: LabelledImage) -> Picture:
-        return read_picture(image.path)
+        frame = read_image(image)
+        return self._shown.picture(frame) if self._shown else frame
 
     def defects(self, image: LabelledImage) -> np.ndarray:
         """Returns uint8 (height, width), 255 on the defects that masks or boxes mark."""
-        return defect_pixels(image).astype(np.uint8) * 255
+        marked = defect_pixels(image).astype(np.uint8) * 255
+        return self._shown.mask(read_image(image), marked) if self._shown else marked
+
+    def readable(self, images: Sequence[LabelledImage]) -> list[LabelledImage]:
+        """Leaves out, with a warning, the files that are damaged or in which the recipe does not find the part."""
+        failed = set()
+
+        def read(number: int) -> None:
+            try:
+                frame = read_picture(images[number].path)
+                if self._shown:
+                    self._shown.picture(frame)
+            except ImageError as error:
+                log.warning("%s is left out: %s", images[number].path, error)
+                failed.add(number)
+
+        in_parallel(read, len(images), lambda: None)
+        return [image for number, image in enumerate(images) if number not in failed]
 
 
 def read_inputs(

@@ -12,7 +12,7 @@ from edgeinspect.teaching.arrangement import Arrangement, fit_arrangement
 from edgeinspect.teaching.graph import Graph
 from edgeinspect.teaching.known_defects import Bags, choose_cells, class_directions, fit_direction
 from edgeinspect.teaching.memory import Memory, fit_memory
-from edgeinspect.teaching.threshold import centre_and_spread
+from edgeinspect.teaching.threshold import auroc, centre_and_spread
 
 FOLDS = 5
 _TOP_CELLS = 4
@@ -23,6 +23,7 @@ _UNKNOWN_DEFECT_HANDICAP = 2.0
 """A cell that is this much more unusual counts, however unlike the known defects it is."""
 _WHOLE_HANDICAP = 2.5
 _LEAST_CLASS_COSINE = 0.2
+_LEAST_GAIN = 0.03
 _HALO_SHARE = 0.4
 _OUTSIDE_MASK = -1e4
 
@@ -124,10 +125,7 @@ def fit_scorer(
     sum_scale = _scale(picture_scores(total[:count]), usual_spread=0.8 * len(memories))
     arrangement, *held_out_distances = fit_arrangement(good.features[0], good.folds, count, grid)
     places, whole = map(np.concatenate, zip(held_out_distances, arrangement.distances(bad.features[0]), strict=True))
-    # Where parts lie anyhow, a place's score is mostly noise, so it must stand out further before it counts.
-    handicap = float(np.interp(arrangement.fixed_share, (0.5, 0.75), (4.0, 1.0)))
-    place_scale = _distance_scale(picture_scores(places[:count])).less(handicap)
-    whole_scale = _distance_scale(whole[:count]).less(_WHOLE_HANDICAP)
+    place_scale, whole_scale = _arrangement_scales(arrangement, sum_scale(total), places, whole, count)
     cells = np.maximum(sum_scale(total), place_scale(places))
     direction, classes, defect_scale = None, None, Scale(0, 1)
     if bad.originals:
@@ -138,6 +136,26 @@ def fit_scorer(
         memories, memory_scales, sum_scale, arrangement, place_scale, whole_scale, direction, defect_scale, classes
     )
     return scorer, np.maximum(picture_scores(cells), whole_scale(whole))
+
+
+def _arrangement_scales(
+    arrangement: Arrangement, cells: np.ndarray, places: np.ndarray, whole: np.ndarray, count: int
+) -> tuple[Scale, Scale]:
+    """Returns the scales of the places' and the whole's distances. The first `count` pictures are the good ones."""
+    place_scale, whole_scale = _distance_scale(picture_scores(places[:count])), _distance_scale(whole[:count])
+    # Where parts lie anyhow, a place's score is mostly noise, so it must stand out further before it counts.
+    usual = float(np.interp(arrangement.fixed_share, (0.4, 0.65), (4.0, 1.0))), _WHOLE_HANDICAP
+    choices = [(place_scale.less(one), whole_scale.less(other)) for one, other in (usual, (0, usual[1]), (0, 0))]
+    if len(cells) < count + 3:
+        return choices[0]
+
+    def separation(scales: tuple[Scale, Scale]) -> float:
+        scores = np.maximum(picture_scores(np.maximum(cells, scales[0](places))), scales[1](whole))
+        return auroc(scores[:count], scores[count:])
+
+    # Bad pictures can show that the faults are of arrangement.
+    best = max(choices, key=separation)
+    return best if separation(best) >= separation(choices[0]) + _LEAST_GAIN else choices[0]
 
 
 def _learn_defects(

@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import ConfigError, DataError
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage, part_groups
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT
@@ -40,18 +41,18 @@ def teach(
     output: Path,
     *,
     fast: bool = False,
-    reader: Reader | None = None,
+    recipe: RecipeConfig | None = None,
     progress: _Progress = lambda share: None,
 ) -> Report:
     """Writes the model, or leaves `output` as it was. `progress` takes the share done, and may raise to cancel."""
-    reader = reader or Reader()
+    reader = Reader(recipe)
     dataset = dataset.with_unboxed()
-    all_good, all_bad = _good_and_bad(dataset, output)
+    all_good, all_bad = _good_and_bad(dataset, reader, output)
     with replacing(output) as scratch:
         scratch.touch()
         plan = plan_input(all_good, all_bad, reader, fast)
-        good = evenly(all_good, min(max(_MOST_GOOD_CELLS // plan.cells, _LEAST_OF_MANY), MOST_GOOD))
-        bad = evenly(all_bad, min(max(len(good) // 2, 20), MOST_BAD))
+        good = evenly(all_good, max(_MOST_GOOD_CELLS // plan.cells, _LEAST_OF_MANY))
+        bad = evenly(all_bad, max(_MOST_GOOD_CELLS // plan.cells, _LEAST_OF_MANY) // 2)
         good_parts, bad_parts = _part_numbers(good), _part_numbers(bad)
         # With too few parts to fill the folds, shots of one part have to stand for several.
         good_folds = (good_parts if good_parts.max() >= LEAST_GOOD - 1 else np.arange(len(good))) % FOLDS
@@ -76,7 +77,7 @@ def teach(
             plan=plan,
             flips=tuple(FLIPS[flip] for flip in flips),
             classes=classes,
-            given=(len(all_good), len(all_bad)),
+            given=(sum(not image.bad for image in dataset.images), sum(image.bad for image in dataset.images)),
             good=_scores_by_path(good, good_scores - threshold),
             bad=_scores_by_path(bad, bad_scores - threshold),
             good_parts=int(good_parts.max()) + 1,
@@ -84,23 +85,23 @@ def teach(
             finds_blots=_finds_blots(scratch, inputs[: len(good)]),
             fast=fast,
         )
-        if report.problem:
-            save_model(model, manifest.model_copy(update={"unusable": report.problem}), scratch)
+        shown = manifest.input.model_copy(update={"aligned_to": reader.aligned_to})
+        save_model(model, manifest.model_copy(update={"input": shown, "unusable": report.problem or ""}), scratch)
         store_appearance(scratch, map(reader.picture, good))
         record_samples(scratch)
         progress(1)
     return report
 
 
-def _good_and_bad(dataset: Dataset, output: Path) -> tuple[list[LabelledImage], list[LabelledImage]]:
+def _good_and_bad(dataset: Dataset, reader: Reader, output: Path) -> tuple[list[LabelledImage], list[LabelledImage]]:
     if output.suffix.lower() != ".onnx":
         raise ConfigError(f"A taught model is an ONNX file. Name one, such as -o {output / 'model.onnx'}")
-    good = [image for image in dataset.images if not image.bad]
+    good = reader.readable(evenly([image for image in dataset.images if not image.bad], MOST_GOOD))
     if len(good) < LEAST_GOOD:
         raise DataError(
             f"Teaching needs {LEAST_GOOD} good pictures or more, and {len(good)} can be read. Take about 50."
         )
-    return good, [image for image in dataset.images if image.bad]
+    return good, reader.readable(evenly([image for image in dataset.images if image.bad], MOST_BAD))
 
 
 def _part_numbers(images: Sequence[LabelledImage]) -> np.ndarray:

@@ -200,3 +200,27 @@ def test_a_strip_is_tiled_and_not_shrunk_to_a_sliver(tmp_path):
     assert plan.size[0] == 160
     assert plan.tiles[0] > 1
     assert plan.cells <= MOST_CELLS
+
+
+def write_turned(folder, seeds, fault=None):
+    """Lays plates at any angle on a dark belt. The first seed of a hundred lies straight."""
+    folder.mkdir(exist_ok=True)
+    for seed in seeds:
+        matrix = cv2.getRotationMatrix2D((96, 96), seed % 100 * 47, 1) + np.array([[0, 0, 64], [0, 0, 64]])
+        turned = cv2.warpAffine(plate(seed, fault)[0], matrix, (320, 320), borderValue=(20, 20, 20))
+        cv2.imwrite(str(folder / f"{seed}.png"), turned)
+
+
+def test_a_model_is_taught_and_run_on_the_aligned_part(cli, tmp_path, backbones):
+    write_turned(tmp_path / "good", range(14))
+    cv2.imwrite(str(tmp_path / "good/empty.png"), np.full((320, 320, 3), 20, np.uint8))
+    (tmp_path / "good/cut.png").write_bytes((tmp_path / "good/0.png").read_bytes()[:900])
+    (tmp_path / "c.yaml").write_text("model: m.onnx\nlocate: {picture: good/0.png}\nregion: {crop: [60, 60, 260, 260]}")
+    taught = cli("teach", "--good", "good", "--config", "c.yaml", "--fast", "-o", "m.onnx")
+    assert "from 14 of 16 good" in taught.stderr
+    assert "empty.png is left out" in taught.stderr
+    write_turned(tmp_path / "new", [520])
+    write_turned(tmp_path / "new", [521], "stain")
+    parts = map(json.loads, cli("run", "new", "--config", "c.yaml", "--json").stdout.splitlines()[:2])
+    assert [part["verdict"] for part in parts] == ["accept", "scrap"]
+    assert "taught on aligned parts" in cli("run", "new", "--model", "m.onnx").stderr
