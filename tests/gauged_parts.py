@@ -52,6 +52,10 @@ def mono(grey):
     return Picture(grey, PIXEL_FORMATS["Mono8"])
 
 
+def _picture(pixels):
+    return mono(pixels) if pixels.ndim == 2 else Picture(pixels, PIXEL_FORMATS["BGR8"])
+
+
 def recipe_with(**keys):
     """With no model, and with a millimetre a pixel."""
     return Recipe(default_config(**{"model": "none", "scale": {"mm_per_pixel": 1}} | keys).recipe())
@@ -59,6 +63,6 @@ def recipe_with(**keys):
 
 def judged(recipe, *pictures, **more):
     """The first view, and the decision."""
-    frames = [Frame("made", 0, each if isinstance(each, Picture) else mono(each)) for each in pictures]
+    frames = [Frame("made", 0, each if isinstance(each, Picture) else _picture(each)) for each in pictures]
     views = recipe.inspect(frames)
     return views[0], recipe.decide(views, **more)

@@ -83,6 +83,10 @@ part:
 #   - {name: dent on the weld, class: dent, zone: weld}
 #   - {name: scratches, class: scratch, allowed: 2, verdict: rework, route: polish}
 
+## Sizes and codes, in zones. With `model: none` they run alone. See docs/tools.md.
+# measures: [{name: seam, kind: width, zone: weld, min_mm: 8, max_mm: 12}]
+# codes: [{name: serial}]
+
 ## The plant's limits for `edgeinspect validate`. See docs/acceptance.md.
 # acceptance: {max_escape_rate: 0.5%, max_false_reject_rate: 2%}
 

@@ -246,7 +246,7 @@ class Recipe:
         ]
         regions = {camera.label: camera.region for camera in config.cameras if camera.region}
         # Other tools may depend on any setting, such as a zone or the scale.
-        others = config.model_dump(exclude=_NOT_IN_CHECKSUM | _JUDGING_ONLY)  # type: ignore[arg-type]
+        others = config.model_dump(exclude=_NOT_IN_CHECKSUM | _JUDGING_ONLY, exclude_defaults=True)  # type: ignore[arg-type]
         others_text = len(self.tools) > len(models) and json.dumps(others, sort_keys=True, default=_hash)
         return others_text, models, config.region, regions, reference and reference.read_bytes()
 

@@ -7,17 +7,21 @@ import ssl
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 import pytest
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.findings import ValueInfo
 from edgeinspect.core.status import Event
+from edgeinspect.core.verdicts import WorstDefect
 from edgeinspect.line.plc.modbus_client import ModbusClient
 from edgeinspect.line.plc.simulator import Plan, SimulatedPlc
 from tests.line.stand_in import make_certificate, running
 from tests.ports import free_port
+from tests.records.made_parts import RECIPE, view
 from tests.stations import wait_until
 
 MOSQUITTO = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin")
@@ -79,6 +83,16 @@ def test_results_events_and_a_retained_status(tmp_path):
     assert (first["station"], first["verdict"], first["plc_part"], first["time"][-6:]) == ("cell", "scrap", 7, "+00:00")
     assert [event["kind"] for event in heard["event"]] == ["reset"]
     assert "private" not in str(heard)
+
+
+def test_values_and_the_worst_defect_are_published(tmp_path):
+    port, values = free_port(), {"bore": 12.01, "lot": '"},#/+\n漢'}
+    recipe = replace(RECIPE, values=(ValueInfo("bore"), ValueInfo("lot", is_text=True)))
+    worst = WorstDefect("dent", 0.9, 0, (1, 2, 3, 4))
+    with broker(tmp_path, port) as (_, heard), running(mqtt={"port": port}) as station:
+        station.give("scrap", recipe=recipe, views=(view(values=values),), worst_defect=worst, serial="7")
+        (message,) = wait_until(lambda: heard["result"])
+    assert (message["values"], message["worst_defect"]["label"], message["serial"]) == (values, "dent", "7")
 
 
 def test_the_last_will_follows_a_crash(tmp_path):
