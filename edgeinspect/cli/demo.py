@@ -9,6 +9,7 @@ import typer
 
 from edgeinspect.cli.options import JsonOption, MaxPartsOption, ModelOption, PortOption
 from edgeinspect.cli.terminal import console
+from edgeinspect.core.errors import ConfigError, did_you_mean
 
 if TYPE_CHECKING:
     from edgeinspect.config.loading import Config
@@ -20,7 +21,7 @@ _CONFIG_FRAME_WIDTH = 2592
 
 
 def command(
-    kind: Annotated[str, typer.Argument(metavar="[cylinder|bamboo]")] = "cylinder",
+    kind: Annotated[str, typer.Argument(metavar="[cylinder|bamboo|plate]")] = "cylinder",
     model: ModelOption = None,
     max_parts: MaxPartsOption = None,
     rate: Annotated[
@@ -29,7 +30,10 @@ def command(
     port: PortOption = 0,
     as_json: JsonOption = False,
 ) -> None:
-    """Run the whole product with no hardware: rendered parts, an emulated camera and the operator's page."""
+    """Run the whole product with no hardware: rendered parts, an emulated camera and the operator's page.
+
+    The plate is located, its rivets are counted, its bore is measured and its code is read.
+    """
     from edgeinspect.cli.serving import serve
 
     with tempfile.TemporaryDirectory(prefix="edgeinspect-demo-") as name:
@@ -42,12 +46,15 @@ def command(
 def _render(kind: str, count: int, folder: Path) -> None:
     import cv2
 
-    from edgeinspect.sources.rendered.parts import kind_named, render_part
+    from edgeinspect.app.plate_demo import plate_picture
+    from edgeinspect.sources.rendered import KINDS, render_part
 
     def save(seed: int) -> None:
-        cv2.imwrite(str(folder / f"{seed}.bmp"), render_part(kind, seed, bad=seed % 9 in (1, 5, 6)).bgr)
+        bgr = plate_picture(seed) if kind == "plate" else render_part(kind, seed, bad=seed % 9 in (1, 5, 6)).bgr
+        cv2.imwrite(str(folder / f"{seed}.bmp"), bgr)
 
-    kind_named(kind)
+    if kind not in (kinds := [*KINDS, "plate"]):
+        raise ConfigError(f"There is no demo of the kind '{kind}'. {did_you_mean(kind, kinds)}")
     folder.mkdir()
     console.print(f"Rendering {count} parts, about a third of them bad. Ctrl-C stops the demo.")
     with ThreadPoolExecutor(4) as pool:
@@ -56,22 +63,23 @@ def _render(kind: str, count: int, folder: Path) -> None:
 
 def _config(kind: str, model: Path | None, folder: Path, rate_hz: float | None, port: int | None) -> "Config":
     """Puts the example's rules on the emulator. The user's config is never read, so no gate can move."""
+    from edgeinspect.app.plate_demo import plate_recipe
     from edgeinspect.config.loading import default_config
     from edgeinspect.packaged import packaged_config, packaged_model
     from edgeinspect.sources.rendered import KINDS
     from edgeinspect.system.yaml_files import read_yaml
 
-    keys: dict[str, Any] = {}
-    if model is None:  # Another model may have other classes.
+    keys: dict[str, Any] = {"name": kind, "model": model or packaged_model(kind)}
+    if kind == "plate":
+        keys = plate_recipe(folder) | ({"model": model, "rules": []} if model else {})
+    elif model is None:  # Another model may have other classes.
         example = read_yaml(packaged_config(kind))
-        keys = {"routes": example["routes"], "rules": example["rules"]}
+        keys |= {"routes": example["routes"], "rules": example["rules"]}
         if "scale" in example:
             shrink = _CONFIG_FRAME_WIDTH / KINDS[kind].size[0]
             keys["scale"] = {"mm_per_pixel": example["scale"]["mm_per_pixel"] * shrink}
     return default_config(
         station="demo",
-        name=kind,
-        model=model or packaged_model(kind),
         camera={"emulator_images": folder / "parts", "pixel_format": "BayerRG8", "rate_hz": rate_hz},
         records={"folder": folder / "records", "pictures_gb": 0.2, "journal_gb": 0.1},
         page={"port": port},

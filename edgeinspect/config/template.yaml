@@ -84,7 +84,9 @@ part:
 #   - {name: scratches, class: scratch, allowed: 2, verdict: rework, route: polish}
 
 ## Sizes and codes, in zones. With `model: none` they run alone. See docs/tools.md.
-# measures: [{name: seam, kind: width, zone: weld, min_mm: 8, max_mm: 12}]
+# scale: {mm_per_pixel: 0.2}
+# zones: {bore: [430, 350, 610, 530]}
+# measures: [{name: bore, kind: diameter, zone: bore, min_mm: 23.8, max_mm: 24.2}]
 # codes: [{name: serial}]
 
 ## The plant's limits for `edgeinspect validate`. See docs/acceptance.md.
