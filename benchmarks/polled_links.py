@@ -10,7 +10,7 @@ to write    wall-clock time from the verdict until the polling thread starts the
 import random
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -28,14 +28,25 @@ from edgeinspect.line.plc.signals import Controls
 from tests.line.plc.plc_servers import open_memory, plc_server
 from tests.line.plc.test_values import FINDINGS
 from tests.line.stand_in import StandInStation, running
+from tests.stations import wait_until
 
 LIBRARY_CALLS = {"s7": ("db_read", "db_write"), "logix": ("Read", "Write")}
 
 
-def spy(client: object, name: str, note: Callable[[Callable[[], Any]], None]) -> None:
-    """Passes each call of a client's method to `note`, in a form that can be repeated."""
-    method = getattr(client, name)
-    setattr(client, name, lambda *words: (note(partial(method, *words)), method(*words))[1])
+class Spy:
+    """Stands in for a library's client, and passes each call of the named methods to `note`, ready to be repeated."""
+
+    def __init__(self, client: object, names: Sequence[str], note: Callable[[Callable[[], Any]], None]) -> None:
+        self._client, self._names, self._note = client, names, note
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._client, name)
+
+        def noted(*words: Any) -> Any:
+            self._note(partial(found, *words))
+            return found(*words)
+
+        return noted if name in self._names else found
 
 
 def cpu_s(*steps: Callable[[], Any]) -> float:
@@ -55,8 +66,7 @@ def handshakes(section: str, server: dict[str, Any], parts: int) -> dict[str, np
         while not poller.linked:
             poller.read_controls()
             poller.read_back()
-        for name in LIBRARY_CALLS[section]:
-            spy(memory._client, name, requests.append)
+        memory._client = Spy(memory._client, LIBRARY_CALLS[section], requests.append)
         seconds, sequence = np.zeros((2, parts)), 0
         for part in range(parts):
             for step, bits in enumerate([{"trigger": True}, {}, {"result_ack": True}, {}]):
@@ -76,16 +86,19 @@ def handshakes(section: str, server: dict[str, Any], parts: int) -> dict[str, np
 def to_write(section: str, server: dict[str, Any], parts: int) -> np.ndarray:
     """It follows `handshakes`, which has left whole controls in the server's memory."""
     with running(handshake={"result_ack": False}, **{section: server}) as station:
-        transport, written_at, seconds = station.listeners[1], [], []
+        memory, written_at, seconds = station.listeners[1].memory, [], []
+        wait_until(lambda: station.listeners[0].driver)
         time.sleep(1)
-        spy(transport.memory._client, LIBRARY_CALLS[section][1], lambda _: written_at.append(time.perf_counter()))
+        memory._client = Spy(
+            memory._client, LIBRARY_CALLS[section][1:], lambda _: written_at.append(time.perf_counter())
+        )
         for _ in range(parts):
             time.sleep(random.uniform(0.01, 0.02) * (1 if section == "s7" else 5))
             written_at.clear()
             judged_at = time.perf_counter()
             station.give("scrap", **FINDINGS)
-            while not written_at:
-                time.sleep(0.005)
+            time.sleep(0.005)
+            wait_until(lambda: written_at)
             seconds.append(written_at[0] - judged_at)
     return np.array(seconds)
 

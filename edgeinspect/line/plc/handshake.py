@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 from edgeinspect.config.line import HandshakeConfig
 from edgeinspect.core.status import StationStatus
@@ -114,7 +115,8 @@ class Handshake:
 
     def clear_bits(self) -> None:
         """Clears the control bits that another peer has left set."""
-        self.write(self.controls._replace(**{name: False for name in Controls._fields if kind(name) == "bit"}))
+        cleared: dict[str, Any] = {name: False for name in Controls._fields if kind(name) == "bit"}
+        self.write(self.controls._replace(**cleared))
 
     def invalidate(self, part_number: int) -> None:
         """Makes the results under this number uninspected, since the PLC may take them for another part's."""

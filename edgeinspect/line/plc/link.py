@@ -145,9 +145,9 @@ class PlcLink(Listener):
     def _execute(self, command: Command, waited_s: float) -> bool:
         match command:
             case StartPart(part_number, refusal, serial, expected_text):
-                texts: dict[str, Any] = {"serial": serial, "expected_text": expected_text}
-                given = {name: text for name, text in texts.items() if text}
-                return self._station.trigger(part_number, refusal=refusal, waited_s=waited_s, **given)
+                return self._station.trigger(
+                    part_number, refusal=refusal, waited_s=waited_s, serial=serial, expected_text=expected_text
+                )
             case ChangeRecipe(number, request):
                 answer = self._station.request_recipe(number, required=True)
                 answer.add_done_callback(partial(self._recipe_answered, request))
