@@ -25,6 +25,7 @@ def command(
     from edgeinspect.app.calibration import calibrate, target_svg
     from edgeinspect.app.overrides import config_with
     from edgeinspect.app.snapshots import take_pictures
+    from edgeinspect.config.camera_logins import hide_passwords
     from edgeinspect.config.parsing import write_section
     from edgeinspect.decision.geometry import Scale
 
@@ -36,7 +37,8 @@ def command(
     if picture is None and len(settings.cameras) > 1:
         if camera is None:
             raise ConfigError("The config has several cameras. Name the one to calibrate with --camera.")
-        settings = settings.model_copy(update={"cameras": [one for one in settings.cameras if one.device == camera]})
+        device = hide_passwords(camera)
+        settings = settings.model_copy(update={"cameras": [one for one in settings.cameras if one.device == device]})
     calibration = calibrate(next(take_pictures(settings, [picture] if picture else [], 1))[1], square_mm)
     write_section(calibration, output, "Made by `edgeinspect calibrate`. It holds until the camera or its lens moves.")
     width, height = calibration.frame_size

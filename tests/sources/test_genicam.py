@@ -154,6 +154,13 @@ def test_the_first_frame_after_each_start_is_whole_though_it_exceeds_the_default
             assert camera.capture(TIMEOUT_S).picture
 
 
+def test_a_trigger_to_a_killed_camera_does_not_wait_for_aravis_to_give_up(fake):
+    with opened(trigger="software") as camera:
+        camera.start()
+        with fake.unplugged(), pytest.raises(CameraError, match="dropped off"):
+            camera.capture(TIMEOUT_S)
+
+
 def test_a_camera_that_restarts_at_once_is_still_reported_lost(fake):
     with opened(trigger="software") as camera, pytest.raises(CameraError, match="dropped off"):
         with fake.unplugged():

@@ -29,7 +29,7 @@ def check_cameras(config: Config, *, in_use: bool) -> Iterator[Finding]:
     wanted = [recipe for recipe in config.recipes if recipe.cameras]
     if not wanted:
         found = ", ".join(f"{camera.device} ({camera.model})" for camera in list_cameras()) or "none"
-        yield warning(f"The config names no camera. Found: {found}.", "Add `camera: basler0`, or basler:SERIAL.")
+        yield warning(f"The config names no camera. Found: {found}.", "Add one by its name, such as `camera: basler0`.")
     elif in_use:
         yield warning("The service has the cameras, so they were not opened.", "See: systemctl status edgeinspect")
     else:

@@ -57,6 +57,7 @@ class AravisCamera(GenICamCamera):
     def start(self) -> None:
         """Makes a new stream each time, so that no packet of an earlier frame can reach it."""
         with self._lock, self._camera_errors():
+            self._connected().ask()
             features = self._features()
             if self._stream:
                 _stop_acquisition(features)
@@ -92,6 +93,7 @@ class AravisCamera(GenICamCamera):
             self._leave_port()
             if self._stream:
                 with suppress(CameraError):
+                    self._connected().ask()
                     _stop_acquisition(self._features())
             connection, self._connection = self._connection, None
             if connection:
@@ -113,7 +115,8 @@ class AravisCamera(GenICamCamera):
 
     def _fire_trigger(self, timeout_s: float) -> None:
         with self._lock:
-            self._arv.device_execute_command(self._connected().device, b"TriggerSoftware")
+            connection = self._connected()
+            connection.ask(partial(self._arv.device_execute_command, connection.device, b"TriggerSoftware"))
 
     def _features(self) -> Features:
         return AravisFeatures(self._connected().device)
@@ -136,5 +139,8 @@ class AravisCamera(GenICamCamera):
 
 
 def _stop_acquisition(features: Features) -> None:
+    if features.has("AcquisitionAbort"):  # A stop alone lets an exposure finish, which could answer the next trigger.
+        with suppress(CameraError):
+            features.set("AcquisitionAbort", True)
     features.set("AcquisitionStop", True)
     features.set_if_present("TLParamsLocked", 0)
