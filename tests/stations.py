@@ -9,16 +9,9 @@ import cv2
 from edgeinspect.core.status import Listener
 from edgeinspect.station.station import Station
 from tests.tiny_models import part
+from tests.waiting import wait_until as wait_until
 
 BAD = (40, 40, 70, 66)
-
-
-def wait_until(condition, timeout_s=30):
-    give_up = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < give_up, "the condition never held"
-        time.sleep(0.002)
-    return value
 
 
 def save_parts(folder, pattern):

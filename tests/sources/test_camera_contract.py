@@ -13,7 +13,7 @@ import pytest
 from edgeinspect.config.camera import CameraConfig
 from edgeinspect.core.errors import CameraError
 from edgeinspect.sources.camera import is_emulated, list_cameras, open_camera
-from tests.stations import wait_until
+from tests.waiting import wait_until
 
 TIMEOUT_S = 20
 

@@ -30,11 +30,11 @@ mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000 host /h
 mount -t proc proc /host/proc; mount -t sysfs sys /host/sys; mount -t devtmpfs dev /host/dev
 mount -t tmpfs run /host/run; mkdir /host/dev/shm; mount -t tmpfs shm /host/dev/shm
 export NO_COLOR=1 TMPDIR=/run HOME=/run PATH=/usr/bin:/bin PYTHONPATH={PROJECT} PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
-chroot /host sh -c 'cd {PROJECT}; {sys.executable} -m pytest -q --tb=short -p no:cacheprovider -p timeout {__file__}'
+chroot /host sh -c 'cd {PROJECT}; {sys.executable} -m pytest -v --tb=short -p no:cacheprovider -p timeout {__file__}'
 echo "EXIT $?"
 poweroff -f
 """
-pytestmark = () if IN_GUEST else pytest.mark.slow
+pytestmark = [] if IN_GUEST else pytest.mark.slow
 
 
 def download_system(scratch):
@@ -116,6 +116,7 @@ else:
         files = ["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
         boot = ["-kernel", CACHE / "kernel", "-initrd", disk, "-append", f"console=ttyS0 quiet panic=-1 {MARK}=1"]
         command = ["qemu-system-x86_64", *machine, *files, *boot]
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-        print(done.stdout, done.stderr)
-        assert "EXIT 0" in done.stdout and " passed" in done.stdout
+        with (console := tmp_path / "console.txt").open("wb") as file:
+            subprocess.run(command, stdin=subprocess.DEVNULL, stdout=file, check=True)
+        print(text := console.read_text(errors="replace"))
+        assert "EXIT 0" in text and " passed" in text
