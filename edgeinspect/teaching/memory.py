@@ -89,7 +89,8 @@ def _nearest(points: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.nda
 def _farthest_points(points: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Chooses points that cover the rare kinds of cell as well as the common ones, a batch at a time."""
     sketch = points @ random.standard_normal((points.shape[1], _SKETCH_WIDTH), np.float32)
-    chosen, new = [], random.choice(len(points), _CHOSEN_AT_ONCE).tolist()
+    chosen: list[int] = []
+    new = random.choice(len(points), _CHOSEN_AT_ONCE).tolist()
     gaps = np.full(len(points), np.inf, np.float32)
     while len(chosen := chosen + new) < count:
         gaps = np.minimum(gaps, _nearest(sketch, sketch[new])[0])
