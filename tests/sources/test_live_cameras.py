@@ -232,6 +232,17 @@ class TestGStreamer(CameraContract):
 
 
 @needs_gstreamer
+def test_a_pipelines_memory_is_reused_only_once_no_view_of_it_lives():
+    with closing(gstreamer.GStreamerReader(pipeline().removeprefix("gst:"))) as reader:
+        reader.advance()
+        held = reader.picture().pixels[::2]
+        address = held.ctypes.data
+        assert reader.picture().pixels.ctypes.data != address
+        del held
+        assert reader.picture().pixels.ctypes.data == address
+
+
+@needs_gstreamer
 @pytest.mark.parametrize("name", ["NV12", "YUY2", "BGR", "RGB", "BGRx"])
 def test_a_pipelines_padded_rows_keep_their_colours(name):
     device = pipeline(f"format={name},width=50,height=30", "0xffc86432") + " ! appsink drop=true"

@@ -1,6 +1,7 @@
 """A live GStreamer pipeline, such as a Jetson's CSI camera. OpenCV's wheels have no GStreamer, so ctypes calls it."""
 
 import re
+import weakref
 from ctypes import POINTER, Structure, byref, c_char, c_char_p, c_int, c_size_t, c_uint, c_uint64
 from ctypes import c_void_p as pointer
 from functools import cache
@@ -14,7 +15,7 @@ from edgeinspect.config.camera_logins import hide_passwords, with_passwords
 from edgeinspect.core.errors import CameraError, ImageError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
-from edgeinspect.sources.glib import ERROR, GError, Library
+from edgeinspect.sources.glib import ERROR, GError, Library, bytes_at
 from edgeinspect.sources.live.camera import SILENCE_S, Reader, StreamCamera
 from edgeinspect.sources.live.raw_frames import raw_picture
 
@@ -79,6 +80,7 @@ class GStreamerReader(Reader):
     def __init__(self, description: str) -> None:
         self._gst = gst = gstreamer()
         self._sample: int | None = None
+        self._spare: list[np.ndarray] = []
         self._patience_s = 2 * SILENCE_S  # A sensor takes a while to start.
         try:
             self._pipeline = gst.parse_launch(f"{_OWN_SINK.sub('', description)} ! {_SINK}".encode())
@@ -120,7 +122,7 @@ class GStreamerReader(Reader):
         gst.structure_get_int(layout, b"width", byref(width))
         gst.structure_get_int(layout, b"height", byref(height))
         pixel_format = PIXEL_FORMATS[_FORMATS[gst.structure_get_string(layout, b"format").decode()]]
-        data = np.empty(gst.buffer_get_size(buffer), np.uint8)
+        data = self._spare_memory(gst.buffer_get_size(buffer))
         copied = gst.buffer_extract(buffer, 0, data.ctypes.data, len(data))
         return raw_picture(data[:copied], width.value, height.value, pixel_format)
 
@@ -129,6 +131,15 @@ class GStreamerReader(Reader):
         self._gst.element_set_state(self._pipeline, _NULL)
         for handle in (self._sink, self._bus, self._pipeline):
             self._gst.g_object_unref(handle)
+
+    def _spare_memory(self, size: int) -> np.ndarray:
+        """Reuses the memory of a picture that has died. Fresh pages would take longer than the copy."""
+        memory = self._spare.pop() if self._spare else None
+        if memory is None or len(memory) != size:
+            memory = np.empty(size, np.uint8)
+        lent = bytes_at(memory.ctypes.data, size, memory)
+        weakref.finalize(lent, self._spare.append, memory)
+        return lent
 
     def _release(self) -> None:
         sample, self._sample = self._sample, None
