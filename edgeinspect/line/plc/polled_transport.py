@@ -7,7 +7,7 @@ from time import perf_counter, sleep
 
 from edgeinspect.config.line import PolledConfig
 from edgeinspect.core.errors import EdgeInspectError
-from edgeinspect.core.status import Fault, StationControl
+from edgeinspect.core.status import Fault, StationControl, StationStatus
 from edgeinspect.line.plc.link import PlcLink
 from edgeinspect.line.plc.memory import CONTROL_ARRAY, SIGNAL_ARRAY, PlcMemory
 from edgeinspect.line.plc.memory_client import MemoryClient
@@ -59,7 +59,11 @@ class PolledTransport(Transport):
 
     def start(self, station: StationControl) -> None:
         self._station = station
-        self._thread.start()
+
+    def on_status(self, status: StationStatus) -> None:
+        """Polling begins at the first status, since only then have the link and the other listeners started."""
+        if self._thread.ident is None and not self._stop.is_set():
+            self._thread.start()
 
     def close(self) -> None:
         self._stop.set()

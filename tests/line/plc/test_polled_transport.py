@@ -10,12 +10,13 @@ from pydantic import ValidationError
 from edgeinspect.app.doctor.line import check_line
 from edgeinspect.config.line import LineConfig
 from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.line.listeners import line_listeners
 from edgeinspect.line.plc.memory import CONTROL_ARRAY, SIGNAL_ARRAY
 from edgeinspect.line.plc.memory_client import MemoryClient
 from edgeinspect.line.plc.signals import Signals
 from tests.line.plc.plc_servers import open_memory, plc_server
 from tests.line.plc.structured_text import FunctionBlock
-from tests.line.stand_in import running
+from tests.line.stand_in import StandInStation, running
 from tests.ports import free_port
 from tests.stations import wait_until
 
@@ -60,6 +61,17 @@ def test_a_station_waits_for_its_plc_outlasts_it_and_leaves_its_memory_safe():
                     station.listeners[1].close()
                     with closing(open_memory("s7", settings)) as memory:
                         assert Signals.of(SIGNAL_ARRAY.unpack(memory.read(SIGNAL_ARRAY)).values) == Signals()
+
+
+def test_polling_waits_until_every_listener_has_started():
+    station = StandInStation(line_listeners(LineConfig(s7={"address": "127.0.0.1", "port": free_port(), "db": 7})))
+    link, transport = station.listeners
+    with closing(transport):
+        transport.start(station)
+        assert "s7" not in [thread.name for thread in threading.enumerate()]
+        link.start(station)
+        station.change()
+        wait_until(lambda: "s7_unreachable" in station.faults)
 
 
 def test_memory_that_holds_something_else_is_never_written():
