@@ -143,6 +143,8 @@ class RecipeInfo:
     """It can tell a picture of one of its parts from a covered lens or another product."""
     values: tuple[ValueInfo, ...] = ()
     """What its tools measure and read, in their order."""
+    components: tuple[str, ...] = ()
+    """The classes that a rule requires, which are no defects."""
 
     @property
     def measures(self) -> tuple[str, ...]:
@@ -217,7 +219,7 @@ class PartResult:
         return replace(self, views=tuple(replace(view, picture=None) for view in self.views))
 
     def to_json(self, *, described: bool = False) -> dict[str, Any]:
-        """If `described`, the values' units and tolerances are included."""
+        """If `described`, the values' units and tolerances and the recipe's components are included."""
         infos = [info._asdict() for info in self.recipe.values] if described else []
         return {
             "part": self.part,
@@ -233,6 +235,7 @@ class PartResult:
             "stages_ms": {stage: round(ms, 3) for stage, ms in self.stages_ms.items()},
             "values": self.values,
             **({"value_info": infos} if infos else {}),
+            **({"components": self.recipe.components} if described and self.recipe.components else {}),
             "worst_defect": self.worst_defect and asdict(self.worst_defect),
             "views": [view.to_json() for view in self.views],
             **({"expected_text": self.expected_text} if self.expected_text else {}),

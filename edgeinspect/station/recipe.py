@@ -302,6 +302,7 @@ class Recipe:
             endless=config.strip is not None,
             knows_its_parts=any(tool.knows_the_part for tool in self.tools),
             values=tuple(value for tool in self.tools for value in tool.values),
+            components=tuple({name: None for rule in config.rules if rule.requires for name in rule.classes}),
         )
 
 

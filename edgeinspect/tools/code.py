@@ -122,7 +122,7 @@ def _turned(grey: np.ndarray, window: Window, step: complex) -> tuple[np.ndarray
     origin = complex(left, top) * step
     first = origin - window.origin + (step - 1) * (0.5 + 0.5j)
     matrix = np.array([[step.real, -step.imag, first.real], [step.imag, step.real, first.imag]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(grey, matrix, size, flags=flags, borderMode=cv2.BORDER_REPLICATE), step, origin
 
 

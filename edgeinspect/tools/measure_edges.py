@@ -18,9 +18,7 @@ REACH = 4
 
 _STEPS = np.arange(-REACH, REACH + 1)
 _SLOPE = _STEPS * np.exp(-(_STEPS**2) / (2 * SMOOTHING**2))
-_SLOPE = (_SLOPE / (_SLOPE @ _STEPS)).astype(np.float32)[None]
-_ONE_ROW, _THREE_ROWS = np.ones(1, np.float32), np.full(3, 1 / 3, np.float32)
-_NEIGHBOURS = np.ones((1, 3), np.uint8)
+_SLOPE = (_SLOPE / (_SLOPE @ _STEPS)).astype(np.float32)
 _STRONG = 0.4
 """An edge counts beside a row's strongest one if it has this share of its slope."""
 
@@ -83,23 +81,21 @@ class Sampler:
         return cv2.remap(self._grey, as_xy(points), None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def slopes_of(rows: np.ndarray, *, blur_across: bool = False) -> np.ndarray:
-    """Returns the smoothed change in grey level from sample to sample. `blur_across` mixes in the rows beside each."""
-    across = _THREE_ROWS if blur_across else _ONE_ROW
-    return cv2.sepFilter2D(rows, cv2.CV_32F, _SLOPE, across, borderType=cv2.BORDER_REPLICATE)
+def slopes_of(rows: np.ndarray) -> np.ndarray:
+    """Returns the smoothed change in grey level from sample to sample. It is wrong within `REACH` of a row's ends."""
+    # One long row is several times quicker to filter than many short ones.
+    return np.correlate(rows.ravel().astype(np.float32), _SLOPE, "same").reshape(rows.shape)
 
 
-def strong_peaks(slopes: np.ndarray) -> np.ndarray:
-    """Marks where each row has an edge that is not much weaker than its strongest."""
-    return slopes >= np.maximum(cv2.dilate(slopes, _NEIGHBOURS), _STRONG * slopes.max(axis=1, keepdims=True))
-
-
-def columns_of(slopes: np.ndarray, which: Which, strong: np.ndarray | None = None) -> np.ndarray:
-    """The sample nearest to one edge of each row."""
+def columns_of(slopes: np.ndarray, which: Which) -> np.ndarray:
+    """Returns the sample nearest to one edge of each row. The first or last is not much weaker than the strongest."""
+    strongest = slopes.argmax(axis=1)
     if which == "strongest":
-        return slopes.argmax(axis=1)
-    strong = strong_peaks(slopes) if strong is None else strong
-    return strong.argmax(axis=1) if which == "first" else slopes.shape[1] - 1 - strong[:, ::-1].argmax(axis=1)
+        return strongest
+    least = _STRONG * slopes.take(_neighbours(*slopes.shape)[1] + strongest)[:, None]
+    if which == "first":
+        return (slopes[:, :-1] >= np.maximum(slopes[:, 1:], least)).argmax(axis=1)
+    return slopes.shape[1] - 1 - (slopes[:, 1:] >= np.maximum(slopes[:, :-1], least))[:, ::-1].argmax(axis=1)
 
 
 def peaks_at(slopes: np.ndarray, columns: np.ndarray) -> Peaks:
@@ -116,4 +112,4 @@ def _neighbours(rows: int, columns: int) -> np.ndarray:
 
 def middle_of(values: np.ndarray) -> float:
     """The upper median, which is several times quicker to get than `np.median`."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+    return float(np.sort(values)[len(values) // 2])

@@ -23,7 +23,6 @@ from edgeinspect.tools.measure_edges import (
     middle_of,
     peaks_at,
     slopes_of,
-    strong_peaks,
 )
 from edgeinspect.tools.zones import Zone
 
@@ -34,11 +33,14 @@ _TOLERANCE_PX = 1.5
 _TIGHTEST_PX = 0.3
 _OUTLIER_MEDIANS = 4.5
 """A point is an outlier beyond this many median errors, which is three standard deviations of normal noise."""
+_NEARLY_ALL = 0.95
+"""With this share of inliers, a second round of fitting would change nothing."""
 _LEAST_RADIUS_PX = 6
 """Any texture has smaller blobs that pass for circles."""
 _LEAST_WIDTH_PX = 4
 
 _RAYS, _RAY_SAMPLES, _RIM_ROWS, _RIM_SEARCH_PX = 32, 72, 128, 4
+_EACH_RAY = np.arange(_RAYS)
 _TRIPLES = (np.arange(0, _RAYS, 2) + np.array([[0], [7], [13]])) % _RAYS
 _AROUND = np.exp(2j * np.pi * np.arange(_RIM_ROWS) / _RIM_ROWS)
 _RIM_MODEL = np.array([np.ones(_RIM_ROWS), _AROUND.real, _AROUND.imag])
@@ -112,15 +114,15 @@ class CircleFinder:
         crosses = (ends.imag > 0) != (others.imag > 0)
         at = (ends.conj() * others).imag / np.where(crosses, others.imag - ends.imag, 1)
         lengths = np.where(crosses, at, 0).max(axis=1, keepdims=True)
-        distances = np.minimum(np.arange(0, max(lengths.max(), 0) + 2 * self._step, self._step), lengths)
+        distances = np.minimum(self._step * np.arange(-REACH, max(lengths.max(), 0) / self._step + REACH + 2), lengths)
         return (start + rays * distances).astype(np.complex64)
 
     def _rough_circles(self, sampler: Sampler) -> Iterator[Circle]:
         pixel = sampler.scale.mm_per_pixel
         for fan in self._fans(sampler):
-            slopes = np.abs(slopes_of(sampler.in_config(fan)))
+            slopes = np.abs(slopes_of(sampler.in_config(fan))[:, REACH:-REACH])
             for which in (self._which, "strongest"):  # Clutter can hide a circle from the first.
-                points = sampler.to_plane(sampler.to_frame(fan[np.arange(_RAYS), columns_of(slopes, which)]))
+                points = sampler.to_plane(sampler.to_frame(fan[_EACH_RAY, columns_of(slopes, which) + REACH]))
                 a, b, c = points[_TRIPLES]
                 b, c = b - a, c - a
                 offsets = b * c * (b - c).conj() / (2j * (b.conj() * c).imag + 1e-12)
@@ -146,7 +148,8 @@ class CircleFinder:
         if lightest - darkest < self._min_contrast * sampler.window.white / 255:
             return rough, 0.0
         middle = self._search + REACH
-        slopes = slopes_of(rows, blur_across=True)
+        slopes = slopes_of(rows)
+        slopes[1:-1] += slopes[:-2] + slopes[2:]  # Neighbouring rows steady each other.
         if slopes[:, middle].sum() < 0:  # All round, the edge must go the same way between dark and light.
             slopes = -slopes
         peaks = peaks_at(slopes, slopes[:, REACH:-REACH].argmax(axis=1) + REACH)
@@ -159,8 +162,11 @@ class CircleFinder:
         tried = np.abs((_RIM_TRIES @ offsets).reshape(-1, 3) @ _RIM_MODEL - offsets)
         errors = tried[np.minimum(tried, 2 * _TIGHTEST_PX * pixel).sum(axis=1).argmin()]
         for _ in range(2):
-            weighted = _RIM_MODEL * (usable & (errors < _outlier_limit(errors, pixel, tolerance)))
+            inliers = usable & (errors < _outlier_limit(errors, pixel, tolerance))
+            weighted = _RIM_MODEL * inliers
             fit = cv2.solve(weighted @ _RIM_MODEL.T, weighted @ offsets[:, None])[1][:, 0]
+            if np.count_nonzero(inliers) > _NEARLY_ALL * _RIM_ROWS:
+                break
             errors = np.abs(offsets - fit @ _RIM_MODEL)
         growth, x, y = fit.tolist()
         # Blur pulls a curved edge towards its centre, by the blur's variance over the diameter.
@@ -192,9 +198,8 @@ class LineFinder:
                 if line := self._line(sampler, grid, slopes, columns_of(slopes, "strongest")):
                     return [line]
                 continue
-            strong = strong_peaks(slopes)
-            first = self._line(sampler, grid, slopes, columns_of(slopes, "first", strong))
-            last = first and self._line(sampler, grid, slopes, columns_of(slopes, "last", strong))
+            first = self._line(sampler, grid, slopes, columns_of(slopes, "first"))
+            last = first and self._line(sampler, grid, slopes, columns_of(slopes, "last"))
             if first and last and abs(first.foot(last.middle) - last.middle) > _LEAST_WIDTH_PX * scale.mm_per_pixel:
                 return [first, last]
         problem = "two straight edges were not" if self._pair else "no straight edge was"
@@ -211,16 +216,16 @@ class LineFinder:
         tried = np.abs(((points - a[:, None]) * (along / np.abs(along))[:, None]).imag)
         tolerance = _TOLERANCE_PX * pixel
         errors = tried[np.minimum(tried, tolerance).sum(axis=1).argmin()]
-        enough = LEAST_SHARE * len(points)
-        inliers = usable & (errors < tolerance)
-        if np.count_nonzero(inliers) < enough:
+        if np.count_nonzero(usable & (errors < tolerance)) < LEAST_SHARE * len(points):
             return None
-        on_line, direction = _fitted_line(points[inliers])
-        errors = np.abs(((points - on_line) * direction.conjugate()).imag)
-        inliers = usable & (errors < _outlier_limit(errors, pixel, tolerance))
-        if np.count_nonzero(inliers) < enough / 2:
-            return None
-        on_line, direction = _fitted_line(points[inliers])
+        for _ in range(2):
+            inliers = points[usable & (errors < _outlier_limit(errors, pixel, tolerance))]
+            if len(inliers) < len(points) / 4:
+                return None
+            on_line, direction = _fitted_line(inliers)
+            if len(inliers) > _NEARLY_ALL * len(points):
+                break
+            errors = np.abs(((points - on_line) * direction.conjugate()).imag)
         start, end = ((complex(points[index]) - on_line) / direction for index in (0, -1))
         return Line(on_line + direction * (start + end).real / 2, direction, abs((end - start).real) / 2)
 

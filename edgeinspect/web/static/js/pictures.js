@@ -53,15 +53,15 @@ export function shot(view, urls, absence, note) {
   }
   const [first, ...others] = urls;
   const onerror = ({ target }) => (others.length ? setTimeout(() => (target.src = others.shift()), RETRY_MS) : showAbsence());
-  const boxes = view.detections.slice(0, MOST_BOXES).map((found, rank) => box(found, rank, view.size));
-  show(cell, frame(view.size, html("img", { src: first, alt: "", onerror }), marks(view, view.valueInfo), boxes.reverse()), label);
+  const boxes = view.detections.slice(0, MOST_BOXES).map((found, rank) => box(found, view.components?.includes(found.label) ? Infinity : rank, view.size));
+  show(cell, frame(view.size, html("img", { src: first, alt: "", onerror }), boxes.reverse(), marks(view, view.valueInfo)), label);
   return cell;
 }
 
 // Frames arrive in any order, and each camera must keep its place: by name, also where one of `cameras` sent nothing.
 // Each view gains its `index` in the part, and a `name`.
 export function viewsInOrder(part, cameras = []) {
-  const arrived = part.views.map((view, index) => ({ ...view, index, valueInfo: part.value_info }));
+  const arrived = part.views.map((view, index) => ({ ...view, index, valueInfo: part.value_info, components: part.components }));
   const missing = arrived.some((view) => view.camera) ? cameras.filter((name) => !arrived.some((view) => view.camera === name)) : [];
   const views = [...arrived, ...missing.map((camera) => ({ camera, detections: [] }))];
   views.sort((a, b) => (a.camera ?? "").localeCompare(b.camera ?? "", "en", { numeric: true }));

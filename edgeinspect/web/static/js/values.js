@@ -43,7 +43,7 @@ export function valueFacts({ serial, values, value_info: infos = [], worst_defec
   const place = `(${Math.round((left + right) / 2)}, ${Math.round((top + bottom) / 2)}) px`;
   return [
     [t("PLC's serial"), serial],
-    ...infos.map((info) => [info.name, [inWords(values[info.name], info), " ", html("small", {}, tolerance(info))]]),
+    ...infos.map((info) => [info.name, [inWords(values[info.name], info), " ", html("small", { class: "tolerance" }, tolerance(info))]]),
     [t("Worst defect"), worst && [worst.label, size, place].filter(Boolean).join(" · ")],
   ];
 }
