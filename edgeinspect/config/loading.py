@@ -18,7 +18,7 @@ from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.records import RecordsConfig
 from edgeinspect.config.section import BLANK, Positive, Section
 from edgeinspect.core.errors import ConfigError, SettingError, SettingPath, did_you_mean
-from edgeinspect.system.yaml_files import YamlFile, load_yaml
+from edgeinspect.system.yaml_files import YamlFile, load_yaml, parse_yaml
 
 FORMAT_VERSION = 1
 USUAL_PLACES = (Path("edgeinspect.yaml"), Path("/etc/edgeinspect/edgeinspect.yaml"))
@@ -96,6 +96,11 @@ def load_config(path: Path | None = None) -> Config:
     return default_config() if path is None else _parse(load_yaml(path))
 
 
+def config_from_text(text: str, path: Path) -> Config:
+    """Parses `text` as if it were the file at `path`."""
+    return _parse(parse_yaml(text.encode(), path))
+
+
 def default_config(**values: Any) -> Config:
     """Makes a config from keys given in code, with no file."""
     return _parse(YamlFile(Path(), values, {}, frozenset()), from_file=False)
@@ -139,9 +144,7 @@ def _parse_recipes(shared: dict[str, Any], file: YamlFile, records: RecordsConfi
             # A place in the list is no number: inserting a recipe would give the PLC's numbers other meanings.
             if len(entries) > 1 and "number" not in entry:
                 raise SettingError(("number",), "each recipe needs a number, by which the PLC asks for it")
-            replaced = _MODEL_KEYS if _MODEL_KEYS & entry.keys() else ()
-            below = {key: value for key, value in shared.items() if key not in replaced}
-            recipe = parse_section(RecipeConfig, _laid_over(*map(_camera_in_full, (below, entry))), file.path.parent)
+            recipe = parse_section(RecipeConfig, laid_over_shared(shared, entry), file.path.parent)
             if recipe.as_run:
                 recipe = as_it_ran(recipe, recipe.as_run, records)
             if recipes.setdefault(recipe.number, recipe) is not recipe:
@@ -163,6 +166,13 @@ def _check_camera_settings_match(recipes: list[RecipeConfig], file: YamlFile) ->
                 f"another recipe sets {lingering[0]} on {camera.device}, which the camera would keep. Set it here too"
             )
             raise located(file, SettingError((), problem), _starts(index, file))
+
+
+def laid_over_shared(shared: dict[str, Any], entry: dict[str, Any]) -> dict[str, Any]:
+    """Returns the keys of an entry of `recipes`, with those that it takes from the top of the file."""
+    replaced = _MODEL_KEYS if _MODEL_KEYS & entry.keys() else ()
+    below = {key: value for key, value in shared.items() if key not in replaced}
+    return _laid_over(*map(_camera_in_full, (below, entry)))
 
 
 def _camera_in_full(keys: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.records.database import RecordsError
 from edgeinspect.records.journal_file import JournalFile
 from edgeinspect.records.part_numbers import SPARE_STEP, PartNumbers
-from edgeinspect.records.rows import Row, recipe_text, storable
+from edgeinspect.records.rows import INSERT_EVENT, Row, event_row, recipe_text
 from edgeinspect.system.priority import use_batch_scheduling
 
 WRITE_EVERY_S = 0.25
@@ -28,6 +28,7 @@ _QUOTA_CHECK_EVERY_S = 10
 _EXTRA_ROOM = 1.1
 """Events and updates may use this much more memory than parts, so that they still fit when parts do not."""
 _SETTINGS_EVENTS = ("start", "recipe")
+_LASTING_EVENTS = (*_SETTINGS_EVENTS, "change", "review")
 _MARK_PICTURED = "UPDATE parts SET pictured = ? WHERE part IN (SELECT value FROM json_each(?))"
 _WRITE_ERRORS = (sqlite3.Error, RecordsError, OSError)
 
@@ -80,9 +81,8 @@ class RowWriter:
     def add_event(self, kind: str, message: str, details: dict[str, Any]) -> bool:
         if kind in _SETTINGS_EVENTS:
             self._settings_event = kind, message, details
-        values = (round(time.time() * 1000), kind, storable(message), json.dumps(details, default=str))
-        statement = "INSERT INTO events (time_ms, kind, message, details) VALUES (?, ?, ?, ?)"
-        return self._add(statement, values, len(values[-1]), room_bytes=MAX_WAITING_BYTES * _EXTRA_ROOM)
+        values = event_row(kind, message, details)
+        return self._add(INSERT_EVENT, values, len(values[-1]), room_bytes=MAX_WAITING_BYTES * _EXTRA_ROOM)
 
     def mark_pictured(self, parts: list[int], pictured: bool) -> None:
         listed = json.dumps([part for part in parts if not (pictured and part in self._clashed)])
@@ -204,13 +204,13 @@ class RowWriter:
 
 
 def _delete_oldest_parts(database: sqlite3.Connection) -> bool:
-    """Deletes a batch of the oldest parts. Reviewed parts, the newest parts and events that hold settings stay."""
+    """Deletes a batch of the oldest parts. Reviewed parts, the newest parts, settings and changes stay."""
     old = f"review IS NULL AND id <= (SELECT max(id) FROM parts) - {NEWEST_PARTS_KEPT}"
     oldest = f"SELECT id, time_ms FROM parts WHERE {old} ORDER BY id LIMIT {_ROWS_A_STATEMENT}"
     last_id, last_ms = database.execute(f"SELECT max(id), time_ms FROM ({oldest})").fetchone()
     with database:
         database.execute("DELETE FROM parts WHERE id <= ? AND review IS NULL", (last_id,))
-        database.execute(f"DELETE FROM events WHERE time_ms < ? AND kind NOT IN {_SETTINGS_EVENTS}", (last_ms,))
+        database.execute(f"DELETE FROM events WHERE time_ms < ? AND kind NOT IN {_LASTING_EVENTS}", (last_ms,))
     return last_id is not None
 
 

@@ -1,6 +1,7 @@
 """Converts a part to a row of the journal, and back. Boxes and scores come back bit for bit."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -17,6 +18,8 @@ from edgeinspect.records.database import RecordsError
 
 Review = Literal["right", "wrong"]
 Origin = Literal["camera", "files"]
+
+INSERT_EVENT = "INSERT INTO events (time_ms, kind, message, details) VALUES (?, ?, ?, ?)"
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _MILLISECOND = timedelta(milliseconds=1)
@@ -127,6 +130,11 @@ def to_ms(time: datetime) -> int:
 
 def from_ms(time_ms: int) -> datetime:
     return _EPOCH + time_ms * _MILLISECOND
+
+
+def event_row(kind: str, message: str, details: dict[str, Any]) -> tuple[int, str, str, str]:
+    """Returns the values for `INSERT_EVENT`, with the present time."""
+    return round(time.time() * 1000), kind, storable(message), json.dumps(details, default=str)
 
 
 def storable(text: str) -> str:

@@ -33,17 +33,16 @@ _log = logging.getLogger(__name__)
 
 
 class RecipeArchive(Listener):
+    """Archives the running recipe whenever it changes, on a thread of its own."""
+
     def __init__(
         self,
         records: RecordsConfig,
         running_recipe: Callable[[], Recipe],
         configured_recipes: Callable[[], Sequence[RecipeConfig]] = tuple,
     ) -> None:
-        """Archived recipes that are among the `configured_recipes`, through `as_run`, are never removed."""
-        self._records = records
-        self._folder = records.folder / FOLDER_NAME
+        self._keep = ArchiveWriter(records, configured_recipes).keep
         self._running_recipe = running_recipe
-        self._configured_recipes = configured_recipes
         self._writers: list[threading.Thread] = []
 
     def on_event(self, event: Event) -> None:
@@ -58,7 +57,16 @@ class RecipeArchive(Listener):
         for writer in self._writers:
             writer.join(_CLOSE_TIMEOUT_S)
 
-    def _keep(self, config: RecipeConfig, info: RecipeInfo) -> None:
+
+class ArchiveWriter:
+    def __init__(self, records: RecordsConfig, configured_recipes: Callable[[], Sequence[RecipeConfig]]) -> None:
+        """The quota never removes an archived recipe or file that one of the `configured_recipes` uses."""
+        self._records = records
+        self._folder = records.folder / FOLDER_NAME
+        self._configured_recipes = configured_recipes
+
+    def keep(self, config: RecipeConfig, info: RecipeInfo) -> None:
+        """Archives a recipe that has loaded. A failure is logged, since it must not stop a station."""
         path = archived_path(self._records.folder, info.checksum)
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
@@ -94,6 +102,7 @@ class RecipeArchive(Listener):
         needs = {path: set(_COPY_NAME.findall(path.read_text("utf-8", "replace"))) for path in recipes}
         users = Counter(name for names in needs.values() for name in names)
         configured = [recipe.model_dump() for recipe in self._configured_recipes()]
+        users.update(_COPY_NAME.findall(str(configured)))
         removable = (path for path in recipes if path != running and _settings_in(path) not in configured)
         while True:
             for folder in [copies.pop(name) for name in list(copies) if not users[name]]:

@@ -58,6 +58,11 @@ def load_yaml(path: Path) -> YamlFile:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    return parse_yaml(content, path)
+
+
+def parse_yaml(content: bytes, path: Path) -> YamlFile:
+    """Parses `content` as if it were the file at `path`."""
     if len(content) > MAX_BYTES:
         raise ConfigError(f"{path} is larger than the limit of {MAX_BYTES // 1000} kB. Is it the right file?")
     try:
