@@ -7,13 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from edgeinspect.app.progress import Progress
+from edgeinspect.config.camera_logins import hide_passwords, with_passwords
 from edgeinspect.config.editing import ConfigDocument
 from edgeinspect.config.loading import FORMAT_VERSION, Config, config_from_text, load_config
 from edgeinspect.core.changes import Actor, differences
 from edgeinspect.core.errors import ConfigError, EdgeInspectError
 from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.records.changes import record_change
-from edgeinspect.station.line_guard import check_fit_for_line
+from edgeinspect.sources.camera import is_emulated
+from edgeinspect.station.line_guard import check_fit_for_line, may_drive_line
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.recipe_archive import ArchiveWriter
 from edgeinspect.station.self_test import self_test
@@ -60,8 +62,9 @@ class RecipeDraft:
         self._path.unlink(missing_ok=True)
 
     def values(self) -> dict[str, Any]:
-        """Returns the recipe's keys as the config will have them."""
-        return _edited(self.config_path, self.number, self.changes).recipe_values(self.number)
+        """Returns the recipe's keys as the config will have them, but with `***` for a camera's password."""
+        document = _edited(self.config_path, self.number, self.changes)
+        return _each_text(hide_passwords, document.recipe_values(self.number))
 
     def config(self) -> Config:
         return config_from_text(_edited(self.config_path, self.number, self.changes).text, self.config_path)
@@ -117,8 +120,8 @@ def tested(config: Config, number: int, progress: Progress | None = None) -> Rec
     with config.locating(number), Recipe(config.recipe(number)) as recipe:
         self_tested = self_test(recipe, count)
         cameras = recipe.config.cameras
-        simulated = any(camera.emulator_images for camera in cameras)
-        if config.line.has_outputs and cameras and (config.line.simulation or not simulated):
+        simulated = any(map(is_emulated, cameras))
+        if cameras and may_drive_line(config.line, simulated=simulated):
             check_fit_for_line(recipe.info, config.line, self_tested=self_tested, simulated=simulated)
         return recipe.info
 
@@ -130,7 +133,7 @@ def as_typed(value: Any, config_path: Path) -> Any:
     if isinstance(value, list | tuple):
         return [as_typed(item, config_path) for item in value]
     if isinstance(value, Path):
-        path, folder = Path(os.path.abspath(value)), os.path.abspath(config_path.parent)
+        path, folder = Path(os.path.normpath(value.absolute())), os.path.normpath(config_path.absolute().parent)
         return str(path.relative_to(folder) if path.is_relative_to(folder) else path)
     return value
 
@@ -152,12 +155,21 @@ def _edited(path: Path, number: int, changes: dict[str, Any]) -> ConfigDocument:
         running = as_typed(config.recipe(number).model_dump(by_alias=True, exclude_unset=True, exclude_none=True), path)
         if len(running.get("cameras", ())) == 1:
             running["camera"] = running.pop("cameras")[0]
-        document.change(number, {key: running.get(key) for key in typed | running if key != "number"})
-    document.change(number, changes)
+        replaced = {key: running.get(key) for key in typed | running if key != "number"}
+        document.change(number, _each_text(with_passwords, replaced))
+    document.change(number, _each_text(with_passwords, changes))
     return document
 
 
 def _settings(document: ConfigDocument, number: int, changes: dict[str, Any]) -> dict[str, Any]:
     """Returns the recipe's keys, and the station's keys among the changes."""
-    recipe = document.recipe_values(number)
-    return {key: value for key, value in document.values.items() if key in changes} | recipe
+    station = {key: value for key, value in document.values.items() if key in changes}
+    return _each_text(hide_passwords, station | document.recipe_values(number))
+
+
+def _each_text(change: Callable[[str], str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _each_text(change, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_each_text(change, item) for item in value]
+    return change(value) if isinstance(value, str) else value

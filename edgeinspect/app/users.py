@@ -46,10 +46,6 @@ class _UsersFile(LazyModel):
     users: dict[str, User]
 
 
-def users_path(config_path: Path) -> Path:
-    return config_path.with_name(f"{config_path.stem}.users.json")
-
-
 def read_users(path: Path) -> dict[str, User]:
     """Returns the users by name. A damaged file raises, since no users would mean no login."""
     try:

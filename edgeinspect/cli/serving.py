@@ -5,12 +5,14 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
 from edgeinspect.app.running import StationRun
 from edgeinspect.cli.terminal import console
 from edgeinspect.config.loading import Config
+from edgeinspect.core.changes import SIGNAL
 from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.core.status import Listener
 from edgeinspect.core.verdicts import Verdict
@@ -43,7 +45,7 @@ def serve(
         # A line's station outlives the reader of its log.
         on_closed_pipe=station.stop if run.blocking else lambda: None,
     )
-    page = _page(run)
+    page = _page(run, load_config)
     signals.attach(station)
     run.run(console=output, page=page)
     counts = station.status().counts
@@ -74,7 +76,7 @@ class _Signals:
         if self.received:
             station.stop()
         elif self._reload_asked:
-            station.reload(self._load_config)
+            station.reload(self._load_config, by=SIGNAL)
 
     def _stop(self, number: int, _frame: FrameType | None) -> None:
         if self.received:
@@ -87,10 +89,10 @@ class _Signals:
         self._reload_asked = True
         # On a thread, since the interrupted one may hold the station's locks.
         if self._station:
-            threading.Thread(target=self._station.reload, args=(self._load_config,), daemon=True).start()
+            threading.Thread(target=partial(self._station.reload, self._load_config, by=SIGNAL), daemon=True).start()
 
 
-def _page(run: StationRun) -> Listener | None:
+def _page(run: StationRun, load_config: Callable[[], Config]) -> Listener | None:
     config = run.station.config
     if not config.page:
         return None
@@ -98,8 +100,10 @@ def _page(run: StationRun) -> Listener | None:
 
     coil_folders = [recipe.strip.maps for recipe in config.recipes if recipe.strip]
     with config.locating():
-        page = OperatorPage(config.page, run.journal, run.energy, coil_folders)
+        page = OperatorPage(config.page, run.journal, run.energy, coil_folders, config.path, load_config)
     console.print(f"Operator's page: {page.url}", style="bold")
+    if page.certificate:
+        console.print(printable(f"Its certificate: {page.certificate}"))
     return page
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.resolver import VersionedResolver
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString, PlainScalarString
 
 from edgeinspect.config.loading import StationSettings, laid_over_shared
 from edgeinspect.core.errors import ConfigError
@@ -199,10 +199,10 @@ def _as_yaml(value: Any) -> Any:
         return node
     if isinstance(value, str):
         is_plain = re.fullmatch(r"[^\W\d][\w./ -]*(?<! )", value) and value.lower() not in ("null", "true", "false")
-        return value if is_plain else DoubleQuotedScalarString(value)
+        return PlainScalarString(value) if is_plain else DoubleQuotedScalarString(value)
     if isinstance(value, float):
-        return repr(value) if "." in repr(value) else repr(value).replace("e", ".0e")
-    return "null" if value is None else str(value).lower()
+        return PlainScalarString(repr(value) if "." in repr(value) else repr(value).replace("e", ".0e"))
+    return PlainScalarString("null" if value is None else str(value).lower())
 
 
 def _is_own(node: Any, kind: type) -> bool:

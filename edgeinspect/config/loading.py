@@ -12,7 +12,7 @@ from pydantic import Field, PositiveInt, field_validator
 from edgeinspect.config.archive import as_it_ran
 from edgeinspect.config.energy import EnergyConfig
 from edgeinspect.config.line import LineConfig
-from edgeinspect.config.page import PageConfig
+from edgeinspect.config.page import NEEDS_LOGIN, PageConfig, users_path
 from edgeinspect.config.parsing import located, parse_section, typed_values
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.records import RecordsConfig
@@ -92,8 +92,21 @@ class Config:
 
 def load_config(path: Path | None = None) -> Config:
     """Loads the named file, else the first of the usual places that exists, else the defaults."""
-    path = path or next((place for place in USUAL_PLACES if place.exists()), None)
+    path = find_config(path)
     return default_config() if path is None else _parse(load_yaml(path))
+
+
+def find_config(path: Path | None = None) -> Path | None:
+    return path or next((place for place in USUAL_PLACES if place.exists()), None)
+
+
+def station_settings(file: YamlFile) -> StationSettings:
+    """Parses only the keys that are not part of a recipe."""
+    values = {key: value for key, value in typed_values(file).items() if key in StationSettings.model_fields}
+    try:
+        return parse_section(StationSettings, values, file.path.parent)
+    except SettingError as error:
+        raise located(file, error) from None
 
 
 def config_from_text(text: str, path: Path) -> Config:
@@ -109,10 +122,11 @@ def default_config(**values: Any) -> Config:
 def _parse(file: YamlFile, *, from_file: bool = True) -> Config:
     values = typed_values(file)
     station_keys = set(StationSettings.model_fields)
+    settings = station_settings(file)
     try:
-        settings = parse_section(
-            StationSettings, {k: v for k, v in values.items() if k in station_keys}, file.path.parent
-        )
+        page, has_users = settings.page, from_file and users_path(file.path).exists()
+        if page and page.others_can_reach and not (page.password_file or has_users):
+            raise SettingError(("page",), NEEDS_LOGIN)
         _check_top_keys(values, [*station_keys, *RecipeConfig.model_fields, "camera", "recipes"])
         recipes = _parse_recipes({k: v for k, v in values.items() if k not in station_keys}, file, settings.records)
         settings.line.check_routes({route for recipe in recipes for route in recipe.route_names})

@@ -1,11 +1,15 @@
 """How a station shows itself to outputs, records and the page, and what they may ask of it."""
 
+from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.verdicts import PartResult, RecipeInfo, Verdict
+
+if TYPE_CHECKING:
+    from edgeinspect.core.changes import Actor
 
 State = Literal["starting", "ready", "changing", "faulted", "stopped"]
 
@@ -26,7 +30,7 @@ class Fault:
 class Event:
     """A journal entry that is not a part."""
 
-    kind: Literal["start", "stop", "fault", "fault_cleared", "reset", "recipe", "recipe_failed"]
+    kind: Literal["start", "stop", "fault", "fault_cleared", "reset", "recipe", "recipe_failed", "change", "review"]
     message: str
     details: dict[str, Any] = field(default_factory=dict)
 
@@ -60,7 +64,10 @@ class StationStatus:
 
 
 class StationControl(Protocol):
-    """Safe to call from any thread, a listener's callbacks included. No method blocks."""
+    """Safe to call from any thread, a listener's callbacks included. No method blocks.
+
+    A change is recorded as made `by` whoever asked for it.
+    """
 
     def status(self) -> StationStatus: ...
 
@@ -80,24 +87,26 @@ class StationControl(Protocol):
         `serial` is kept with the result. A code with `match_plc` must read `expected_text`.
         """
 
-    def request_recipe(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
+    def request_recipe(self, number: int, *, required: bool = False, by: "Actor | None" = None) -> Future[RecipeInfo]:
         """Change over between parts. On failure the future holds an EdgeInspectError and the old recipe runs on.
 
         With `required` the line has changed product, so after a failure Ready stays low until a recipe is chosen.
         """
 
-    def request_previous_recipe(self) -> Future[RecipeInfo]: ...
+    def request_previous_recipe(self, *, by: "Actor | None" = None) -> Future[RecipeInfo]: ...
+
+    def reload(self, load_config: Callable[[], Any], *, by: "Actor | None" = None) -> Future[RecipeInfo]: ...
 
     def raise_fault(self, fault: Fault) -> None: ...
 
     def clear_fault(self, code: str) -> None: ...
 
-    def reset_faults(self) -> None:
+    def reset_faults(self, *, by: "Actor | None" = None) -> None:
         """Release the latched faults."""
 
     def set_encoder_count(self, count: int) -> None: ...
 
-    def start_coil(self, name: str) -> None: ...
+    def start_coil(self, name: str, *, by: "Actor | None" = None) -> None: ...
 
     def latest_frame(self, camera: str | None = None) -> Frame | None:
         """Return a copy of a camera's newest frame, with or without a part. The first call may find none."""

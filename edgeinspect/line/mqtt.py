@@ -66,7 +66,8 @@ class MqttPublisher(Listener):
         self._queue("result", result.without_pictures())
 
     def on_event(self, event: Event) -> None:
-        self._queue("event", {"kind": event.kind, "message": event.message, "time": _now()})
+        if event.kind != "change":  # It names people, and the station reports what it did in another event.
+            self._queue("event", {"kind": event.kind, "message": event.message, "time": _now()})
 
     def on_status(self, status: StationStatus) -> None:
         with self._changed:

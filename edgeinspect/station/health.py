@@ -79,12 +79,14 @@ class Health:
                         self.on_latched(self.faults)
                     self.report(Event("fault_cleared", f"Cleared: {fault.message}", asdict(fault)))
 
-    def reset_latched(self) -> None:
+    def reset_latched(self) -> list[str]:
+        """Releases the latched faults, and returns their codes."""
         with self._lock:
-            for fault in self.faults:
-                if fault.latched:
-                    self.report(Event("reset", f"The fault {fault.code} was reset."))
-                    self.clear_fault(fault.code)
+            codes = [fault.code for fault in self.faults if fault.latched]
+            for code in codes:
+                self.report(Event("reset", f"The fault {code} was reset."))
+                self.clear_fault(code)
+            return codes
 
     def report(self, event: Event) -> None:
         with self._lock:

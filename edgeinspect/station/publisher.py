@@ -45,6 +45,12 @@ class Publisher:
         self._coil = self._resumed_coil = Coil(mark.name, geometry, mark)
         self._coil_geometry = geometry
 
+    @property
+    def coil_name(self) -> str | None:
+        """The name of the coil that was started last."""
+        coil = self._coil
+        return self.next_coil or (coil.name if coil else None)
+
     def start_coil(self, name: str) -> None:
         """Starts a coil with the next frame. Any thread may call this, without the lock."""
         # After a restart the PLC writes its last values again, and they may hold the running coil's start.

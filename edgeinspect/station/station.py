@@ -8,11 +8,13 @@ from pathlib import Path
 from time import perf_counter
 
 from edgeinspect.config.loading import Config
+from edgeinspect.core.changes import Actor
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Event, Fault, Listener, StationStatus
 from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.sources.part_ledger import LineTexts
+from edgeinspect.station.change_log import ChangeLog
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
 from edgeinspect.station.pipeline import Pipeline
@@ -55,6 +57,7 @@ class Station:
             # A wired encoder is counted from zero at each start. The PLC's count runs on.
             wired = config.line.gpio and config.line.gpio.encoder
             self._publisher.resume_coil(replace(mark, encoder_count=None) if wired else mark, self.recipe.strip)
+        self._changes = ChangeLog(self.recipe.info, lambda: self.config, self._health.report)
         self._stop_asked = False
         self._heartbeat = 0
         self._announced: StationStatus | None = None
@@ -128,15 +131,15 @@ class Station:
         texts = LineTexts(serial or None, expected_text or "")
         return self._pipeline.trigger(plc_part, refusal or self.feed.trigger_refusal, waited_s, texts)
 
-    def request_recipe(self, number: int, *, required: bool = False) -> Future[RecipeInfo]:
-        return self._recipes.change_to(number, required=required)
+    def request_recipe(self, number: int, *, required: bool = False, by: Actor | None = None) -> Future[RecipeInfo]:
+        return self._changes.follow(self._recipes.change_to(number, required=required), by)
 
-    def request_previous_recipe(self) -> Future[RecipeInfo]:
-        return self._recipes.change_back()
+    def request_previous_recipe(self, *, by: Actor | None = None) -> Future[RecipeInfo]:
+        return self._changes.follow(self._recipes.change_back(), by)
 
-    def reload(self, load_config: Callable[[], Config]) -> Future[RecipeInfo]:
+    def reload(self, load_config: Callable[[], Config], *, by: Actor | None = None) -> Future[RecipeInfo]:
         """Takes the recipes of a new config, and changes over to the one with the running recipe's number."""
-        return self._recipes.reload(load_config)
+        return self._changes.follow(self._recipes.reload(load_config), by)
 
     def raise_fault(self, fault: Fault) -> None:
         self._health.raise_fault(fault)
@@ -144,13 +147,14 @@ class Station:
     def clear_fault(self, code: str) -> None:
         self._health.clear_fault(code)
 
-    def reset_faults(self) -> None:
-        self._health.reset_latched()
+    def reset_faults(self, *, by: Actor | None = None) -> None:
+        self._changes.record(by, "latched faults", ", ".join(self._health.reset_latched()) or None, None)
 
     def set_encoder_count(self, count: int) -> None:
         self._pipeline.set_encoder_count(count)
 
-    def start_coil(self, name: str) -> None:
+    def start_coil(self, name: str, *, by: Actor | None = None) -> None:
+        self._changes.record(by, "coil", self._publisher.coil_name, name)
         self._publisher.start_coil(name)
 
     def latest_frame(self, camera: str | None = None) -> Frame | None:

@@ -17,6 +17,7 @@ from starlette.routing import Route
 from edgeinspect.core.lazy_model import Fraction
 from edgeinspect.records.picture_files import SCREEN_SIDE, encode_jpeg
 from edgeinspect.system.priority import SpareTime
+from edgeinspect.web.access import actor
 from edgeinspect.web.live_state import LiveState
 from edgeinspect.web.messages import Action
 from edgeinspect.web.remote import RemoteStation
@@ -167,7 +168,7 @@ class LiveApi:
     async def _change(self, request: Request, action: Action, argument: Any = None) -> Any:
         uptime_ms = query_of(request, _ChangeQuery).uptime_ms
         asked_at = math.inf if uptime_ms is None else self._state.started_at + uptime_ms / 1000
-        return await self._station.ask(action, argument, asked_at)
+        return await self._station.ask(action, argument, asked_at, actor(request))
 
     async def _start_coil(self, request: Request) -> Response:
         name = (await body_of(request, _NewCoil)).name

@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from edgeinspect.core.changes import Actor
 from edgeinspect.core.findings import ValueInfo
 from edgeinspect.core.status import StationStatus
 from edgeinspect.core.verdicts import PartResult, StripPlace
@@ -29,6 +30,7 @@ class PageSettings:
     shifts: dict[str, str]
     started_at: float
     """When the station started, on the clock of `time.monotonic`, which the two processes share."""
+    config_path: Path | None = None
 
 
 class PartSummary(NamedTuple):
@@ -90,7 +92,7 @@ class Update:
     """It already includes `parts`."""
 
 
-Action = Literal["recipe", "previous_recipe", "reset_faults", "start_coil", "picture"]
+Action = Literal["recipe", "previous_recipe", "reload", "reset_faults", "start_coil", "picture"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +102,7 @@ class Request:
     argument: Any
     expires_at: float
     """A station that was frozen must not act on a request when nobody expects it any more."""
+    by: Actor | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from edgeinspect.config.page import users_path
 from edgeinspect.system.priority import lower_priority
 from edgeinspect.system.sidecar import StationLink
 from edgeinspect.web.guards import RequestGuard
@@ -27,6 +28,8 @@ from edgeinspect.web.replies import ERROR_HANDLERS
 
 MAX_CONNECTIONS = 200
 MAX_HEADER_BYTES = 16 * 1024
+UPLOADS: dict[str, int] = {}
+"""An engineer may send this many bytes to the paths that start so."""
 
 
 def serve(link: StationLink) -> None:
@@ -48,8 +51,10 @@ async def _serve(settings: PageSettings, messages: Iterator[Any], station: Remot
         *metrics.routes,
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
-    app = RequestGuard(Starlette(routes=routes, exception_handlers=ERROR_HANDLERS), settings.login, settings.names)
-    server = uvicorn.Server(_server_config(app, settings))
+    users_file = settings.config_path and users_path(settings.config_path)
+    endpoints = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
+    app = RequestGuard(endpoints, settings.login, settings.names, users_file, UPLOADS)
+    server = uvicorn.Server(server_config(app, settings.tls_files))
     server.config.load()
     lower_priority()
 
@@ -70,8 +75,8 @@ async def _serve(settings: PageSettings, messages: Iterator[Any], station: Remot
     await asyncio.gather(follow_station(), server.serve([socket.socket(fileno=settings.listening_socket)]))
 
 
-def _server_config(app: RequestGuard, settings: PageSettings) -> uvicorn.Config:
-    certificate, key = settings.tls_files or (None, None)
+def server_config(app: RequestGuard, tls_files: tuple[Path, Path] | None) -> uvicorn.Config:
+    certificate, key = tls_files or (None, None)
     return uvicorn.Config(
         app,
         http="h11",

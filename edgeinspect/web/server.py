@@ -1,24 +1,24 @@
 """The station's end of the operator's page. The page itself is served by a process of its own."""
 
-import os
-import socket
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import asdict
-from ipaddress import ip_address
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from edgeinspect.config import loading
+from edgeinspect.config.loading import Config
 from edgeinspect.config.page import PageConfig
-from edgeinspect.core.errors import SettingError
 from edgeinspect.core.status import Fault, Listener, StationControl, StationStatus
 from edgeinspect.core.verdicts import PartResult, Verdict
 from edgeinspect.records.energy import EnergyMeter
 from edgeinspect.records.journal import Journal
 from edgeinspect.system.sidecar import Sidecar
 from edgeinspect.web.coils import CoilHistory
+from edgeinspect.web.listening import PageSocket
 from edgeinspect.web.messages import REJECTS_LISTED, Answer, History, PageSettings, PartSummary, Request, Update
 from edgeinspect.web.picture_pacer import PicturePacer
 
@@ -26,7 +26,6 @@ UPDATE_EVERY_S = 0.3
 BEHIND_ABOVE_BYTES = 2**20
 """While this much waits for the page, it is sent no more pictures, so that the counts always have room."""
 MAX_WAITING_BYTES = 128 * 2**20
-SHORTEST_PASSWORD = 8
 
 _EXPIRED = "The request reached the station too late, so nothing was changed. Look at its state, and try again."
 _RESTARTED = Fault(
@@ -45,25 +44,29 @@ class OperatorPage(Listener):
         journal: Journal | None = None,
         energy: EnergyMeter | None = None,
         coil_folders: Iterable[Path] = (),
+        config_path: Path | None = None,
+        load_config: Callable[[], Config] | None = None,
     ) -> None:
-        login = _read_login(config)
-        tls_files = _checked_tls_files(config)
-        self._socket = _listen(config)
+        """`load_config` reads the file at `config_path` again, with the command's options, after the page edits it."""
+        listening = PageSocket(config, config_path)
+        self._socket, self.url = listening.socket, listening.url
+        self.certificate = listening.tls_files and listening.tls_files[0]
+        self._load_config = load_config or partial(loading.load_config, config_path)
         folder = journal.folder.absolute() if journal else None
         keeps_pictures = journal is not None and journal.keeps_pictures
         maps = tuple(path.absolute() for path in coil_folders)
         self._settings = PageSettings(
             self._socket.fileno(),
-            login,
+            listening.login,
             config.names,
-            tls_files,
+            listening.tls_files,
             folder,
             keeps_pictures,
             maps,
             config.shifts,
             time.monotonic(),
+            config_path and config_path.absolute(),
         )
-        self.url = f"{'https' if tls_files else 'http'}://{_shown_host(config)}:{self._socket.getsockname()[1]}/"
         self._journal, self._energy = journal, energy
         self._station: StationControl
         self._sidecar: Sidecar
@@ -146,12 +149,13 @@ class OperatorPage(Listener):
         if time.monotonic() > request.expires_at:
             self._sidecar.send(Answer(request.ticket, error=_EXPIRED))
             return
-        station = self._station
+        station, by = self._station, request.by
         actions = {
-            "recipe": lambda: station.request_recipe(request.argument),
-            "previous_recipe": station.request_previous_recipe,
-            "reset_faults": station.reset_faults,
-            "start_coil": lambda: station.start_coil(request.argument),
+            "recipe": lambda: station.request_recipe(request.argument, by=by),
+            "previous_recipe": lambda: station.request_previous_recipe(by=by),
+            "reload": lambda: station.reload(self._load_config, by=by),
+            "reset_faults": lambda: station.reset_faults(by=by),
+            "start_coil": lambda: station.start_coil(request.argument, by=by),
             "picture": lambda: station.latest_frame(request.argument),
         }
 
@@ -168,48 +172,3 @@ class OperatorPage(Listener):
                 self._sidecar.send(Answer(request.ticket, value))
 
         answer(actions[request.action])
-
-
-def _listen(config: PageConfig) -> socket.socket:
-    family = socket.AF_INET6 if ip_address(config.host).version == 6 else socket.AF_INET
-    try:
-        return socket.create_server((config.host, config.port), family=family, backlog=128)
-    except OSError as error:
-        raise SettingError(
-            ("page", "port"),
-            f"The page cannot listen on {config.host}, port {config.port}: {os.strerror(error.errno or 0)}. "
-            "Choose another port with --port or page.port; 0 picks a free one.",
-        ) from None
-
-
-def _shown_host(config: PageConfig) -> str:
-    address = ip_address(config.host)
-    if address.is_unspecified:
-        return config.names[0] if config.names else socket.gethostname()
-    return f"[{address}]" if address.version == 6 else config.host
-
-
-def _read_login(config: PageConfig) -> bytes | None:
-    if config.password_file is None:
-        return None
-    try:
-        password = config.password_file.read_text("utf-8-sig").strip()
-    except (OSError, UnicodeError) as error:
-        raise SettingError(("page", "password_file"), f"It cannot be read as UTF-8 text: {error}.") from None
-    if len(password) < SHORTEST_PASSWORD or "\n" in password:
-        remedy = f"Put one line of at least {SHORTEST_PASSWORD} characters in it."
-        raise SettingError(("page", "password_file"), f"{config.password_file} holds no usable password. {remedy}")
-    return f"{config.user}:{password}".encode()
-
-
-def _checked_tls_files(config: PageConfig) -> tuple[Path, Path] | None:
-    if not config.tls_certificate or not config.tls_key:
-        return None
-    import ssl
-
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(config.tls_certificate, config.tls_key, password="")
-    except OSError as error:
-        remedy = "Give a PEM certificate and its unencrypted key."
-        raise SettingError(("page", "tls_certificate"), f"They cannot be loaded: {error}. {remedy}") from None
-    return config.tls_certificate.absolute(), config.tls_key.absolute()

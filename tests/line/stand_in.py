@@ -75,7 +75,7 @@ class StandInStation:
             self.give(self.judge(plc_part) if taken else "uninspected", plc_part=plc_part)
         return taken
 
-    def request_recipe(self, number, *, required=False):
+    def request_recipe(self, number, *, required=False, by=None):
         answer = Future()
         if number in self._status.recipe_names:
             self.change(recipe=replace(RECIPE, number=number))
@@ -90,13 +90,13 @@ class StandInStation:
     def clear_fault(self, code):
         self._set_faults([fault for fault in self._status.faults if fault.code != code])
 
-    def reset_faults(self):
+    def reset_faults(self, *, by=None):
         self._set_faults([fault for fault in self._status.faults if not fault.latched])
 
     def set_encoder_count(self, count):
         self.encoder_count = count
 
-    def start_coil(self, name):
+    def start_coil(self, name, *, by=None):
         self.coils.append(name)
 
     def set_camera_output(self, line, active):

@@ -60,7 +60,7 @@ class Station(stand_in.StandInStation):
     def beat_until(self, condition):
         return wait_until(lambda: self.beat() or condition())
 
-    def request_previous_recipe(self):
+    def request_previous_recipe(self, *, by=None):
         return self.request_recipe(1)
 
     def latest_frame(self, camera=None):

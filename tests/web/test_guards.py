@@ -1,11 +1,15 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import httpx
 import pytest
+from starlette.responses import Response
 
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.page import PageConfig
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.status import Fault
-from edgeinspect.web import guards
+from edgeinspect.web import guards, rate_limiter
 from edgeinspect.web.server import OperatorPage
 from tests.line.stand_in import make_certificate
 from tests.web.serving import serving
@@ -54,12 +58,16 @@ def test_another_site_may_link_to_the_page_and_no_more(station):
 
 def test_a_rate_limit_refills_with_time_and_is_each_clients_own(monkeypatch):
     now = [100.0]
-    monkeypatch.setattr(guards, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
-    guard = guards.RequestGuard(None, None, ())
+    monkeypatch.setattr(rate_limiter, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    guard = guards.RequestGuard(Response(), None, ())
+
+    async def ask(client, count):
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(guard, client=(client, 1))) as http:
+            return [(await http.get("http://[::1]/healthz")).status_code for _ in range(count)]
 
     def statuses(client, count):
-        scope = {"type": "http", "client": (client, 1), "method": "GET", "path": "/", "headers": [(b"host", b"[::1]")]}
-        return [getattr(guard._refusal(scope), "status_code", 200) for _ in range(count)]
+        with ThreadPoolExecutor(1) as pool:  # The browser tests leave an event loop running on this thread.
+            return pool.submit(asyncio.run, ask(client, count)).result()
 
     assert statuses("a", 402) == [200] * 400 + [429] * 2
     assert statuses("b", 1) == [200]

@@ -10,6 +10,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from edgeinspect.config.line import HandshakeConfig
+from edgeinspect.core.changes import PLC
 from edgeinspect.core.status import Fault, Listener, StationControl, StationStatus
 from edgeinspect.core.verdicts import PartResult, RecipeInfo
 from edgeinspect.line.plc.handshake import (
@@ -149,14 +150,14 @@ class PlcLink(Listener):
                     part_number, refusal=refusal, waited_s=waited_s, serial=serial, expected_text=expected_text
                 )
             case ChangeRecipe(number, request):
-                answer = self._station.request_recipe(number, required=True)
+                answer = self._station.request_recipe(number, required=True, by=PLC)
                 answer.add_done_callback(partial(self._recipe_answered, request))
             case ResetFaults():
-                self._station.reset_faults()
+                self._station.reset_faults(by=PLC)
             case SetEncoder(count):
                 self._station.set_encoder_count(count)
             case StartCoil(number):
-                self._station.start_coil(str(number))
+                self._station.start_coil(str(number), by=PLC)
         return True
 
     def _recipe_answered(self, request: int, answer: Future[RecipeInfo]) -> None:

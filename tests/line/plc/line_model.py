@@ -86,7 +86,7 @@ class ModelStation:
         self.recipe = replace(RECIPE, number=self.saved.recipe_to_start((1, 2, BROKEN_RECIPE), 1))
         self.saved.started(self.recipe)
         self.raise_fault, self.clear_fault = self.health.raise_fault, self.health.clear_fault
-        self.reset_faults = self.health.reset_latched
+        self.reset_faults = lambda by=None: self.health.reset_latched()
         self.health.advance(None, "running")
         self.link.listener.start(self)
 
@@ -103,7 +103,7 @@ class ModelStation:
         self.jobs.append(lambda: self.link.listener.on_result(judged))
         return taken
 
-    def request_recipe(self, number, *, required=False):
+    def request_recipe(self, number, *, required=False, by=None):
         answer = Future()
 
         def change_over():
