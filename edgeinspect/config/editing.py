@@ -144,7 +144,7 @@ class ConfigDocument:
         if not is_list and key not in node:
             # The comments after a section's last key introduce the next section, so a new key goes before it.
             before_last = node is not self._top and "\n#" in self._dumped(node)
-            node.insert(len(node) - before_last, key, _as_yaml(new))
+            node.insert(len(node) - before_last, _as_yaml(key), _as_yaml(new))
         elif old == new:
             return
         elif _is_own(child := node[key], CommentedMap) and isinstance(new, dict) and child.keys() == old.keys():
