@@ -107,7 +107,13 @@ class Locator:
         return middle, level.shrunk(second) if second % first else middle.shrunk(second // first)
 
     def _matches(self, middle: Level, smallest: Level) -> list[Match]:
-        return self._shape.matches(middle, *self._search(smallest, 0.7 * self._min_score), self._min_score)
+        shape, least = self._shape, self._min_score
+        matches = shape.matches(middle, *self._search(smallest, 0.7 * least), least)
+        if matches and matches[0].score < least + 0.1:
+            return shape.distinct(
+                matches + [new for old in matches[:2] for new in shape.matches_around(middle, old, least)]
+            )
+        return matches
 
     def _check_is_whole(self, match: Match) -> None:
         if match.score < self._min_score:

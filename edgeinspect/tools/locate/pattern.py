@@ -1,5 +1,6 @@
 """A part's edges at one size, learnt from the master picture, and how well a frame matches them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import cv2
@@ -63,22 +64,31 @@ class Pattern:
     def matches(self, level: Level, shifts: np.ndarray, turns: np.ndarray, least_score: float) -> list[Match]:
         """Refines rough poses, and returns the distinct ones that come near to `least_score`, best first."""
         few = self.edges[:_FITTED_POINTS]
-        for probe, tolerance, least in ((_WIDE, 4, 0.6), (_WIDE, 2, 0.7), (_NARROW, 1, 0.8)):
+        for tolerance, least in ((3, 0.6), (1.5, 0.8)):
             if not len(shifts):
                 return []
-            seen = probe(level, few, shifts, turns)
+            seen = _WIDE(level, few, shifts, turns)
             shifts, turns = fit(few, seen, shifts, turns, (tolerance * self.step,))
             likely = (seen.strengths > 0.1 * few.strengths).sum(axis=1) >= least * least_score * len(few)
             shifts, turns = shifts[likely], turns[likely]
-        poses: list[tuple[complex, complex]] = []
-        for pose in zip(shifts.tolist(), turns.tolist(), strict=True):
-            if not any(self.are_near(pose, earlier) for earlier in poses):
-                poses.append(pose)
-        if not poses:
+        if not len(shifts):
             return []
-        found = self._found(self.edges, *_NARROW(level, self.edges, *np.array(poses).T))
-        matches = [Match(*pose, each, float(self.weights @ each)) for pose, each in zip(poses, found, strict=True)]
-        return sorted(matches, key=lambda match: -match.score)
+        found = self._found(self.edges, *_NARROW(level, self.edges, shifts, turns))
+        return self.distinct(map(Match, shifts.tolist(), turns.tolist(), found, (found @ self.weights).tolist()))
+
+    def distinct(self, matches: Iterable[Match]) -> list[Match]:
+        """Keeps the best of the matches at each pose, best first."""
+        kept: list[Match] = []
+        for match in sorted(matches, key=lambda each: -each.score):
+            if not any(self.are_near(match, better) for better in kept):
+                kept.append(match)
+        return kept
+
+    def matches_around(self, level: Level, match: Match, least_score: float) -> list[Match]:
+        """Starts again from nearby, since a fit can catch on the wrong one of two parallel edges."""
+        shifts, angles = np.meshgrid([0, 2, -2, 2j, -2j], [0, 3, -3])
+        turns = match.turn * np.exp(1j * angles.ravel() * self.step / self.radius)
+        return self.matches(level, match.shift + match.turn * shifts.ravel() * self.step, turns, least_score)
 
     def refined(self, level: Level, shift: complex, turn: complex) -> Match:
         """Improves a pose that is right to about a pixel."""

@@ -57,7 +57,9 @@ class Symmetry:
         """Returns the best of the poses that look like this one, and any reason not to trust it."""
         pattern = self._pattern
         match = pattern.refined(level, shift, turn)
-        if self._sweep and min(match.found[each.ours].mean() for each in self._turned) < _BEYOND_DOUBT:
+        if _shows_keys(match, self._turned + self._mirrored):
+            return match, None
+        if not _shows_keys(match, self._turned):
             alike = [each for each in self._swept(level, match) if each.score > match.score - 0.1]
             match = max([*alike, match], key=lambda each: float(self._telling @ each.found))
         turned = [] if self._any_will_do else self._turned
@@ -113,6 +115,11 @@ class Symmetry:
             self._telling = np.mean([each.ours for each in differing], axis=0)
             telling = self._telling > 0
             self._sweep = AngleSweep(pattern.master, axis, pattern.edges[telling], self._telling[telling])
+
+
+def _shows_keys(match: Match, lookalikes: list[Lookalike]) -> bool:
+    """Tells whether nearly all the edges were found that tell the match from each lookalike."""
+    return all(np.count_nonzero(match.found & each.ours) >= 0.9 * np.count_nonzero(each.ours) for each in lookalikes)
 
 
 def _axis_of(pattern: Pattern) -> complex | None:
