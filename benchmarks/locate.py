@@ -120,7 +120,7 @@ def screws(job: Path) -> list[list[object]]:
 
 
 def _overlap(master: Picture, picture: Picture, pose: Pose) -> float:
-    """The dark pixels' intersection over union checks a pose without edges."""
+    """The dark pixels' intersection over union, which checks a pose without edges. Threads and shadows lower it."""
     first, second = (
         cv2.threshold(each.to_bgr()[..., 1], 0, 1, cv2.THRESH_BINARY_INV | cv2.THRESH_OTSU)[1]
         for each in (master, picture)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from edgeinspect.app.known_parts import KnownParts, Sample
 from edgeinspect.app.progress import Progress, step_counter
 from edgeinspect.config.loading import Config
-from edgeinspect.core.errors import DataError
+from edgeinspect.core.errors import DataError, SettingError
 from edgeinspect.evaluation.acceptance import thresholds
 from edgeinspect.station.recipe import Recipe
 
@@ -27,6 +27,11 @@ def choose_thresholds(config: Config, known: KnownParts, progress: Progress | No
     """Scores the known parts with the config's starting recipe. It writes nothing."""
     with config.locating():
         recipe = Recipe(config.recipe())
+        if recipe.config.counted_classes:
+            problem = (
+                "thresholds are chosen for defects, and this recipe counts things. Use `validate` to try min_score"
+            )
+            raise SettingError(("rules",), problem)
         sample = known.load(recipe)
     scored, left_out = thresholds.score_parts(recipe, sample.parts, step_counter(progress, len(sample.parts)))
     notes = [f"Shots that could not be inspected are left out: {len(left_out)}, as {first}." for first in left_out[:1]]

@@ -95,6 +95,11 @@ class JudgingSettings(Section):
     rules: tuple[RuleConfig, ...] = ()
 
     @property
+    def counted_classes(self) -> set[str]:
+        """The classes that a good part must have, which are therefore no defects."""
+        return {label for rule in self.rules if rule.requires for label in rule.classes}
+
+    @property
     def route_names(self) -> tuple[str, ...]:
         return self.routes or tuple({rule.route for rule in self.rules if rule.route})
 

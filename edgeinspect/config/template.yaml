@@ -10,6 +10,9 @@ version: 1
 ## An ONNX model, or an engine from `edgeinspect build`. Left out, the demonstration model runs.
 $model
 
+## Or several, in place of `model`.
+# models: [components.onnx, defects.onnx]
+
 ## Defaults: the fastest back end installed, and the model's own thresholds.
 # backend: onnxruntime
 # threads: 2
@@ -82,6 +85,11 @@ part:
 #   - {name: large dent, class: dent, min_length_mm: 25}
 #   - {name: dent on the weld, class: dent, zone: weld}
 #   - {name: scratches, class: scratch, allowed: 2, verdict: rework, route: polish}
+#   - {name: four screws, class: screw, exactly: 4}
+
+## Finds the part first, so that zones, masks and crops follow it. They are then in the master picture's pixels.
+# zones: {plate: [360, 280, 920, 680]}
+# locate: {picture: master.png, zone: plate}
 
 ## Sizes and codes, in zones. With `model: none` they run alone. See docs/tools.md.
 # scale: {mm_per_pixel: 0.2}

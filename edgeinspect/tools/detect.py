@@ -50,6 +50,7 @@ class DetectTool(Tool):
         )
         self.classes = tuple(model.prefix + name for name in self.detector.classes)
         self.knows_the_part = bool(self.detector.appearances)
+        self._is_defect = np.array([name not in recipe.counted_classes for name in self.classes])
         self._alignment = self._alignment_as_taught()
 
     @property
@@ -69,6 +70,8 @@ class DetectTool(Tool):
                 fault = featureless(view.seen)
             if self._model.prefix:
                 found = replace(found, classes=self.classes)
+            if not self._is_defect.all():  # A component that is there does not make the part likelier to be bad.
+                found = replace(found, score=float(found.scores[self._is_defect[found.class_ids]].max(initial=0)))
             findings.append(Findings(found, fault=fault, keep_going=True))
         return findings
 

@@ -185,3 +185,11 @@ def test_an_aligned_model_runs_only_as_it_was_taught(config, aligned_model, tmp_
     cv2.imwrite(str(tmp_path / "master.png"), shot(Pose(203, 160)).pixels)
     with pytest.raises(ConfigError, match="another master"):
         Recipe(config(model=model, region=REGION))
+
+
+def test_counted_things_follow_the_part_and_do_not_raise_its_score(config, tmp_path):
+    model = blob_model(tmp_path / "pins.onnx", ("pin",), size=(320, 256), head="map")
+    recipe = Recipe(config(model=model, rules=[{"name": "pin", "class": "pin", "zone": "end", "exactly": 1}]))
+    view, decision = judged(recipe, shot(MOVED, CRACK))
+    assert decision.verdict == "accept" and view.score == 0
+    assert judged(recipe, shot(MOVED, ELSEWHERE))[1].reason == "pin: 0 found, exactly 1 required"

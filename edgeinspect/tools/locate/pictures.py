@@ -40,6 +40,8 @@ class Level:
         return samples if samples.ndim == 2 else cv2.cvtColor(samples, cv2.COLOR_BGR2GRAY)
 
     def shrunk(self, factor: int) -> "Level":
+        if factor == 1:
+            return self
         height, width = self.pixels.shape
         if factor > 2 and min(height, width) >= factor:  # OpenCV is quick only at halving.
             return Level(
