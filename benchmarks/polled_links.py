@@ -27,7 +27,7 @@ from edgeinspect.line.plc.poller import Poller
 from edgeinspect.line.plc.signals import Controls
 from tests.line.plc.plc_servers import open_memory, plc_server
 from tests.line.plc.test_values import FINDINGS
-from tests.line.stand_in import StandInStation, running
+from tests.line.stand_in import StandInStation, result, running
 from tests.stations import wait_until
 
 LIBRARY_CALLS = {"s7": ("db_read", "db_write"), "logix": ("Read", "Write")}
@@ -75,7 +75,10 @@ def handshakes(section: str, server: dict[str, Any], parts: int) -> dict[str, np
                 plc.write(CONTROL_ARRAY, CONTROL_ARRAY.pack(Message(sequence, 0, controls._asdict())))
                 steps = [poller.read_controls, poller.write_signals]
                 if step == 1:
-                    steps += [partial(station.give, "scrap", plc_part=part + 1, **FINDINGS), poller.write_signals]
+                    steps += [
+                        partial(link.on_result, result("scrap", part, plc_part=part + 1, **FINDINGS)),
+                        poller.write_signals,
+                    ]
                 requests.clear()
                 seconds[0, part] += cpu_s(*steps)
                 seconds[1, part] += cpu_s(*requests)

@@ -8,6 +8,8 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache, cached_property
+from operator import mul
 from typing import Any, NamedTuple
 
 from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS, RegisterBlock
@@ -16,6 +18,7 @@ HEADER_WORDS = 4
 COUNTER_LIMIT = 1 << 15
 """The sequence number and the PLC's heartbeat wrap round here, so that they are never negative."""
 REQUEST_TIMEOUT_S = 2.0
+_HASHES = ((31337, 32749), (20011, 32719))
 
 
 class Message(NamedTuple):
@@ -31,7 +34,7 @@ class PlcArray:
     byte_offset: int
     registers: RegisterBlock
 
-    @property
+    @cached_property
     def size(self) -> int:
         return HEADER_WORDS + self.registers.count
 
@@ -44,7 +47,9 @@ class PlcArray:
         """Returns None if the array is half written, or holds something else."""
         if list(words[:2]) != _check(words[2:]):
             return None
-        return Message(words[2], words[3], self.registers.decode([word & 0xFFFF for word in words[HEADER_WORDS:]]))
+        return Message(
+            words[2], words[3], self.registers.decode(array("H", array("h", words[HEADER_WORDS:]).tobytes()))
+        )
 
 
 CONTROL_ARRAY = PlcArray("Controls", 0, CONTROLS)
@@ -53,11 +58,21 @@ SIGNAL_ARRAY = PlcArray("Signals", 2 * CONTROL_ARRAY.size, SIGNALS)
 
 def _check(words: Sequence[int]) -> list[int]:
     """Returns two hashes that fit a PLC's arithmetic. Unlike a counter at each end, they hold in any write order."""
-    first = second = 1
-    for word in words:
-        first = (first * 31337 + word + 32768) % 32749
-        second = (second * 20011 + word + 32768) % 32719
-    return [first, second]
+    start, weights = _weights(len(words))
+    total = start + sum(map(mul, words, weights))
+    return [total % modulus for _, modulus in _HASHES]
+
+
+@cache
+def _weights(count: int) -> tuple[int, list[int]]:
+    """The PLC computes `hash = (hash * factor + word + 32768) MOD modulus` from 1, which is a weighted sum.
+
+    By the Chinese remainder theorem, one factor serves both hashes, and Python needs only one fast sum.
+    """
+    (factor_a, modulus_a), (factor_b, modulus_b) = _HASHES
+    factor = factor_a + modulus_a * (factor_b - factor_a) * pow(modulus_a, -1, modulus_b)
+    start, *weights = (pow(factor, power, modulus_a * modulus_b) for power in range(count, -1, -1))
+    return start + 32768 * sum(weights), weights
 
 
 class PlcMemory(ABC):

@@ -1,7 +1,7 @@
 """Decides which of a server's clients drives the handshake. It has no I/O, and its clock is the station's heartbeat."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
@@ -19,7 +19,7 @@ class Peer:
 
     @property
     def address(self) -> "Peer":
-        return replace(self, connection=None)
+        return self if self.connection is None else Peer(self.protocol, self.host)
 
     def __str__(self) -> str:
         return f"{self.host} ({self.protocol})"

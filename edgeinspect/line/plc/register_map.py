@@ -1,9 +1,9 @@
 """Where each signal lies among the 16-bit registers. PLC programs depend on it: add at the end, and move nothing."""
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 from edgeinspect.line.plc.signals import MAX_NUMBERS, MAX_TEXTS, SIGNAL_NAMES, TEXT_BYTES, UINT16, Controls, Kind, kind
@@ -59,6 +59,10 @@ class RegisterBlock:
     def count(self) -> int:
         return max(place.stop for place in self.places.values())
 
+    @cached_property
+    def _fields(self) -> list[tuple[str, Kind, slice]]:
+        return [(name, kind(name), place) for name, place in self.places.items()]
+
     def signals_in(self, start: int, count: int) -> list[str]:
         """The signals that these registers hold, whole or in part. `start` is counted from the start of the block."""
         others = [name for name, place in self.places.items() if place.start < start + count and start < place.stop]
@@ -66,20 +70,22 @@ class RegisterBlock:
 
     def encode(self, values: Mapping[str, Any], order: Order = HIGH_FIRST) -> list[int]:
         registers = [sum(values[name] << bit for bit, name in enumerate(self.bits))]
-        for name in self.places:
-            registers += _encode(kind(name), values[name], order)
+        for name, signal_kind, _ in self._fields:
+            registers += _encode(signal_kind, values[name], order)
         return registers
 
     def decode(self, registers: Sequence[int], order: Order = HIGH_FIRST) -> dict[str, Any]:
         bits = {name: bool(registers[0] >> bit & 1) for bit, name in enumerate(self.bits)}
-        return bits | {name: _decode(kind(name), registers[place], order) for name, place in self.places.items()}
+        return bits | {name: _decode(signal_kind, registers[place], order) for name, signal_kind, place in self._fields}
 
 
 CONTROLS = RegisterBlock(0, Controls._fields)
 SIGNALS = RegisterBlock(100, SIGNAL_NAMES)
 
 
-def _encode(signal_kind: Kind, value: Any, order: Order) -> Iterable[int]:
+# Most signals keep their value from one request to the next.
+@lru_cache(maxsize=128)
+def _encode(signal_kind: Kind, value: Any, order: Order) -> Sequence[int]:
     match signal_kind:
         case "uint32":
             words = divmod(value, UINT16)
@@ -88,7 +94,7 @@ def _encode(signal_kind: Kind, value: Any, order: Order) -> Iterable[int]:
             fits = value is not None and abs(value * 1000) < -NO_VALUE - 1
             return _encode("uint32", (round(value * 1000) if fits else NO_VALUE) % (1 << 32), order)
         case "decimals":
-            return [word for each in value for word in ((0, 0) if each == 0 else _encode("decimal", each, order))]
+            return [word for each in value for word in _encode("decimal", each, order)]
         case "text":
             return struct.unpack(order.text_format, value[:TEXT_BYTES].ljust(TEXT_BYTES, b"\0"))
         case "texts":
