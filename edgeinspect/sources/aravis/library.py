@@ -46,7 +46,7 @@ for _kind, _type in {"boolean": c_int, "integer": c_int64, "float": c_double, "s
     _FUNCTIONS[f"device_get_{_kind}_feature_value"] = (_type, *_NAME, ERROR)
     _FUNCTIONS[f"device_set_{_kind}_feature_value"] = (None, *_NAME, _type, ERROR)
 
-# Aravis has these from 0.8.23. Ubuntu 22.04, and so JetPack 6, comes with an older one.
+# Early releases of 0.8 lack these.
 _NEWER_FUNCTIONS = {
     "buffer_get_image_data": (pointer, pointer, pointer),
     "buffer_get_image_padding": (None, pointer, pointer, pointer),
