@@ -20,6 +20,8 @@ from tests.sources.test_camera_contract import TIMEOUT_S, CameraContract, Device
 
 CACHE = Path.home() / ".cache/edgeinspect-tests/vivid-1"
 MODULES = ("virtio_pci", "9pnet_virtio", "9p", "vivid")
+BLACK, WHITE = 5, 6
+"""These are two of the driver's test patterns."""
 MARK = "edgeinspect.vivid_guest"
 IN_GUEST = MARK in Path("/proc/cmdline").read_text()
 INIT = f"""#!/bin/busybox sh
@@ -66,7 +68,7 @@ def set_controls(**controls):
 
 def show(level):
     """Shifts the brightness of a black or a white picture."""
-    pattern, shift = (5, level - 255) if level > 127 else (4, level)
+    pattern, shift = (WHITE, level - 255) if level > 127 else (BLACK, level)
     set_controls(osd_text_mode=2, test_pattern=pattern, brightness=128 + round(shift * 219 / 255))
 
 
