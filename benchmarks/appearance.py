@@ -85,7 +85,7 @@ def accuracy(data: Path, each: int) -> None:
             good = read(data / "jobs" / name / "teach/good")
             for count in (50, 10, 5):
                 rows.append(row(f"{name}, from {count}", learnt_judge(good[:count]), pictures, others, each))
-        else:
+        elif name != "tile-fast":  # It learnt from these pictures, which serve only as other parts.
             rows.append(row(name, shipped_judge(name), pictures, others, 3 * each))
     header = ("", "sound: doubted", "10% dimmer", "10% brighter", "spoilt: accepted", "held-out kinds", "other parts")
     print_table("Appearance", (*header, "accepted by kind"), rows)

@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from edgeinspect.core.errors import ModelError
+from edgeinspect.teaching.backbones import fetch_all
+
 # Set before pypylon loads. With it the product opens the emulator's transport and no other.
 os.environ["PYLON_CAMEMU"] = "2"
 
@@ -42,3 +45,11 @@ def small_disk(tmp_path):
         pytest.skip("needs the right to mount a small disk")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.fixture(scope="session")
+def backbones():
+    try:
+        fetch_all()
+    except ModelError as error:
+        pytest.skip(f"needs the pretrained backbones: {error}")

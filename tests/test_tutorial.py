@@ -6,10 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
-from edgeinspect.evaluation.datasets import YoloWriter
 from tests.manual import DOCS, code_blocks
 from tests.tiny_models import part
 
@@ -32,30 +32,31 @@ def follow_the_tutorial(folder, tiles, shortcuts):
         print(block, printed[-1])
         assert done.returncode == 0
     text = "\n".join(printed)
-    shift = len(list((folder / "shift/images").iterdir()))
+    shift = len(list((folder / "shift").iterdir()))
     assert re.search("^(FAIL|NOT PROVEN)$.*^not accepted$", text, re.MULTILINE | re.DOTALL)
     assert f"0 of {shift} verdicts flip." in text
     assert len(re.findall(rf"\d+ of {shift} verdicts flip", text)) == 2
+    assert "not usable" not in text
     assert "Drift is not watched" not in text
     assert load_checkpoint(folder / "second").more_data == (folder / "reviewed",)
-    assert all((folder / name).exists() for name in ("trade-off.png", "first.html", "limits.html", "second.html"))
+    assert all((folder / name).exists() for name in ("first.html", "limits.html", "second.html"))
     return text
 
 
-def test_on_made_tiles(tmp_path):
-    writer, random = YoloWriter(tmp_path / "made", ["blowhole"]), np.random.default_rng(0)
-    for tile in range(36):
+def test_on_made_tiles(tmp_path, backbones):
+    random = np.random.default_rng(0)
+    for tile in range(30):
         left, top = random.integers(5, 40, 2).tolist()
-        boxes = [(left, top, left + 16, top + 14)] * (tile % 2)
+        boxes = [(left, top, left + 16, top + 14)] * (tile % 3 == 1)
+        picture, split = part(*boxes, size=(64, 64), seed=tile), "train" if tile < 24 else "val"
+        mask = np.zeros((64, 64), np.uint8)
+        mask[top : top + 14, left : left + 16] = 255
         for shot in (1, 2):
-            name = f"{'blowhole' if boxes else 'free'}_exp{shot}_num_{1000 * tile + shot}"
-            picture = part(*boxes, size=(64, 64), seed=[tile, shot])
-            xyxy = np.reshape(boxes, (-1, 4))
-            writer.add(name, picture, xyxy, np.zeros(len(boxes), int), split="train" if tile < 30 else "val")
-    shortcuts = {
-        "--size 544x384 --crop 256 --epochs 100": "--size 64 --epochs 20 --batch 8",
-        "--epochs 10 ": "--epochs 1 ",
-    }
+            name = f"{'blowhole' if boxes else 'free'}_exp{shot}_num_{1000 * tile + shot}.png"
+            for folder, pixels in (("made/images", picture + 5 * shot), ("made-masks", mask)):
+                (tmp_path / folder / split).mkdir(parents=True, exist_ok=True)
+                cv2.imwrite(str(tmp_path / folder / split / name), pixels)
+    shortcuts = {"--time 5m": "--epochs 9", "--time 1m": "--epochs 1"}
     assert "6 parts in 12 shots" in follow_the_tutorial(tmp_path, tmp_path / "made", shortcuts)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.evaluation.acceptance.known_parts import KnownPart, labelled_parts, parts_in_folders
 from edgeinspect.evaluation.datasets import load_dataset
+from edgeinspect.evaluation.datasets.picture_marks import marked
 from edgeinspect.station.recipe import Recipe
 
 
@@ -45,6 +46,8 @@ class KnownParts:
         split = self.split or ("test" if use_test else dataset.split_to_score(trained_on))
         images = dataset.select(split)
         cautions = [f"In the data set: {finding}" for finding in dataset.findings if finding.kind != "unused_classes"]
-        if dataset.description in trained_on and not set(images).isdisjoint(dataset.splits["train"]):
+        marks = "".join(manifest.trained_pictures for manifest in recipe.manifests)
+        same_set = dataset.description in trained_on and not set(images).isdisjoint(dataset.splits["train"])
+        if marked(marks, images) if marks else same_set:
             cautions.append("The model was trained on some of these pictures, so the figures flatter it.")
         return Sample(labelled_parts(images, dataset.classes, *grouping), f"{self.data} ({split})", cautions)

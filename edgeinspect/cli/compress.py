@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from edgeinspect.cli.export import PicturesOption, write_model
+from edgeinspect.app.training import export_model, unused_folder
+from edgeinspect.cli.export import PicturesOption
 from edgeinspect.cli.options import JsonOption
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.cli.train import parse_duration_s, progress_display, unused_folder
+from edgeinspect.cli.train import parse_duration_s, progress_display
 from edgeinspect.core.errors import ConfigError, import_extra
 
 if TYPE_CHECKING:
@@ -57,10 +58,15 @@ def command(
     from edgeinspect.training.checkpoints import BEST, checkpoint_file, load_checkpoint
     from edgeinspect.training.compression.engines import engine_kind
     from edgeinspect.training.compression.tuning import Tuner
-    from edgeinspect.training.settings import Settings
+    from edgeinspect.training.settings import OUTLINE, Settings
 
     source = checkpoint_file(checkpoint)
     original = load_checkpoint(source)
+    if original.network.architecture == OUTLINE:
+        raise ConfigError(
+            f"{source} holds `outline`, and only box detectors are pruned. Make it faster with `edgeinspect build` or "
+            "a smaller --size, or train a box detector: edgeinspect train fast --data DIR"
+        )
     trained_on = [original.data, *original.more_data] if original.data else []
     if not data and not (trained_on and all(path.exists() for path in trained_on)):
         raise ConfigError(f"The pictures that {source} was trained on are not where they were. Name them with --data.")
@@ -81,13 +87,13 @@ def command(
     )
     goal = compressing.Goal(target_ms, speed_up, parameters, method.lower(), stages, qat)
     kind = engine_kind(backend, precision and precision.lower())
-    dataset = load_together(settings.data, *settings.more_data)
+    dataset = load_together(settings.data, *settings.more_data).with_whole_parts()
     console.print(dataset.report())
     with progress_display() as hooks:
         report = compressing.compress(source, original, goal, kind, Tuner(settings, dataset, hooks))
     _show(report, settings.output)
     model = settings.output / "model.onnx"
-    write_model(settings.output / BEST, model, data=settings.data, pictures=pictures)
+    console.print(str(export_model(settings.output / BEST, model, data=settings.data, pictures=pictures)))
     if as_json:
         print_json({"checkpoint": str(settings.output / BEST), "model": str(model), **report.to_json()})
     if not report.reached_goal:

@@ -35,6 +35,7 @@ def command(
     from rich.progress import Progress
 
     from edgeinspect.evaluation.datasets import load_dataset
+    from edgeinspect.evaluation.datasets.picture_marks import marked
     from edgeinspect.evaluation.model_report import ModelReport
     from edgeinspect.evaluation.runs import read_pictures, run_detector
     from edgeinspect.inference.detector import Detector
@@ -47,6 +48,10 @@ def command(
         for finding in found.findings:
             if finding.kind != "unused_classes":
                 console.print(f"! {finding}", style="yellow")
+        if seen := detector.manifest and marked(detector.manifest.trained_pictures, images):
+            console.print(
+                f"! The model was trained on {len(seen)} of these pictures, so they flatter it.", style="yellow"
+            )
         if not any(len(image.xyxy) for image in images):
             raise DataError(
                 f"None of the {len(images)} images ({split}) in {data} has a labelled box. Add the labels, "

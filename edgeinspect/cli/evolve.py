@@ -15,7 +15,7 @@ from edgeinspect.core.errors import import_extra
 
 def command(
     data: Annotated[list[Path], Option(help="Labelled pictures. Further sets add to the training split.")],
-    architecture: Annotated[str, typer.Argument(help="As for `edgeinspect train`.")] = "fast",
+    architecture: Annotated[str, typer.Argument(help="A box detector, as for `edgeinspect train`.")] = "fast",
     output: Annotated[
         Path | None, Option("--output", "-o", help="The search's folder. Default: runs/evolve-ARCHITECTURE.")
     ] = None,
@@ -54,7 +54,7 @@ def command(
         hyperparameters=(paper_hyperparameters(architecture) if paper else Hyperparameters()).with_options(changes),
     )
     searching = import_extra("edgeinspect.training.evolution.search", "train")
-    dataset = load_together(*data)
+    dataset = load_together(*data).with_whole_parts()
     console.print(dataset.report())
     search = searching.Search(settings, dataset, storage, fixed=[text.partition("=")[0].strip() for text in changes])
     for trial in search.run(trials):

@@ -25,7 +25,7 @@ def command(
     min_score: MinScoreOption = None,
 ) -> None:
     """Draw a heat map for each picture, to see what the model responds to."""
-    from edgeinspect.cli.train import unused_folder
+    from edgeinspect.app.training import unused_folder
     from edgeinspect.evaluation.datasets.files import make_report_folder
     from edgeinspect.evaluation.score_maps import ScoreMaps
     from edgeinspect.system.images import find_images
@@ -36,12 +36,12 @@ def command(
     if output and output.exists() and any(output.iterdir()):
         raise ConfigError(f"{output} is not empty, and heat maps must not mix with pictures of parts. Choose another.")
     is_checkpoint = model.suffix.lower() == ".pt" or model.is_dir()
-    kind = import_extra("edgeinspect.training.explain", "train").GradCam if is_checkpoint else ScoreMaps
+    kind = import_extra("edgeinspect.training.explain", "train").explainer_for if is_checkpoint else ScoreMaps
     explainer = kind(model, only_class, min_score)
     folder = make_report_folder(output or unused_folder(Path("runs", "explain")))
     # Numbered, because pictures in different folders may share a name.
     drawn = sum(_draw(file, explainer, folder / f"{n:04}-{file.stem}.png") for n, file in enumerate(files, 1))
-    console.print(f"Wrote {drawn} {'Grad-CAM' if is_checkpoint else 'score'} map(s) to {folder}.")
+    console.print(f"Wrote {drawn} {'Grad-CAM' if explainer.relative else 'score'} map(s) to {folder}.")
     if drawn < len(files):
         raise typer.Exit(1)
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from edgeinspect.app.training import copy_with_appearance, export_model
 from edgeinspect.cli.terminal import console
 from edgeinspect.core.errors import ConfigError, import_extra
 
@@ -39,81 +40,23 @@ def command(
             raise ConfigError(
                 f"{checkpoint} is exported already. To add what its parts look like, give only --data DIR and -o FILE."
             )
-        _write_with_appearance(checkpoint, _onnx_name(output), data, pictures)
+        read = copy_with_appearance(checkpoint, _onnx_name(output), data, keep_pictures=pictures)
+        console.print(f"Wrote {output}, which knows what its parts look like from {read} pictures.")
         return
     if frame and size:
         raise ConfigError("Give --frame or --size, not both.")
     checkpoint = import_extra("edgeinspect.training.checkpoints", "train").checkpoint_file(checkpoint)
     output = _onnx_name(output or checkpoint.with_suffix(".onnx"))
-    write_model(
+    exported = export_model(
         checkpoint, output, frame=_pair(frame), size=_pair(size), data=data, iou=iou, mirrors=mirrors, pictures=pictures
     )
-
-
-def write_model(
-    checkpoint_path: Path,
-    output: Path,
-    *,
-    frame: tuple[int, int] | None = None,
-    size: tuple[int, int] | None = None,
-    data: Path | None = None,
-    iou: float | None = None,
-    mirrors: bool = False,
-    pictures: bool = False,
-) -> None:
-    exporting = import_extra("edgeinspect.training.export", "train")
-    from edgeinspect.core.manifest import DEFAULT_IOU
-    from edgeinspect.evaluation.datasets import load_dataset
-    from edgeinspect.training.checkpoints import load_checkpoint
-    from edgeinspect.training.starting_point import shaped_like
-
-    checkpoint = load_checkpoint(checkpoint_path)
-    if frame and not checkpoint.input.tiled:
-        size = shaped_like(frame, max(checkpoint.input.width, checkpoint.input.height))
-    if data is None and checkpoint.data and checkpoint.data.exists():
-        data = checkpoint.data
-    if data is None:
-        console.print(
-            "The training data is not where it was, so the model cannot learn its thresholds or what its parts look "
-            "like, which it needs to drive a line. Name the data with --data."
-        )
-    dataset = data and load_dataset(data).for_classes(checkpoint.network.classes)
-    samples = dataset.splits["train"] if dataset and pictures else ()
-    manifest = exporting.export(
-        checkpoint, output, size, samples, dataset, DEFAULT_IOU if iou is None else iou, mirrors
-    )
-    console.print(
-        f"Wrote {output}: input {manifest.input.width}x{manifest.input.height}, checked against PyTorch. "
-        f"Its self-test holds a synthetic picture and {len(manifest.picture_samples)} of the training pictures.\n"
-        f"Next: edgeinspect run PICTURES --model {output}"
-    )
+    console.print(str(exported))
 
 
 def _onnx_name(output: Path) -> Path:
     if output.suffix.lower() != ".onnx":
         raise ConfigError(f"The model's name must end in .onnx, and {output} does not.")
     return output
-
-
-def _write_with_appearance(model: Path, output: Path, data: Path, keep_pictures: bool) -> None:
-    import onnx
-
-    from edgeinspect.evaluation.datasets import load_dataset
-    from edgeinspect.evaluation.runs import read_pictures
-    from edgeinspect.inference.description import manifest_of
-    from edgeinspect.inference.learn_appearance import evenly_chosen, store_appearance
-    from edgeinspect.inference.model_file import open_model
-    from edgeinspect.inference.samples import record_samples
-    from edgeinspect.system.atomic_files import replacing
-
-    manifest, dataset = manifest_of(open_model(model)), load_dataset(data)
-    images = dataset.splits["train"] if "train" in dataset.given else dataset.images
-    with replacing(output) as scratch:
-        scratch.write_bytes(onnx.load(model).SerializeToString())
-        appearance = store_appearance(scratch, read_pictures(evenly_chosen(images)))
-        if manifest and manifest.picture_samples and not keep_pictures:
-            record_samples(scratch)
-    console.print(f"Wrote {output}, which knows what its parts look like from {appearance.pictures} pictures.")
 
 
 def parse_size(text: str) -> tuple[int, int] | int:

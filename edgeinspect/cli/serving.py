@@ -18,6 +18,7 @@ from edgeinspect.core.status import Listener
 from edgeinspect.core.verdicts import Verdict
 from edgeinspect.records.console import VERDICT_STYLES, ConsoleOutput, printable
 from edgeinspect.records.summary import RunSummary
+from edgeinspect.station.line_guard import why_not_usable
 from edgeinspect.station.station import Station
 from edgeinspect.system.priority import extend_niceness_to_session
 
@@ -116,6 +117,8 @@ def _introduce(station: Station) -> None:
     if size:
         console.print(printable(f"Model: {info.model}, {size[0]}x{size[1]}, on {info.backend} ({info.precision})"))
     console.print(printable(f"Source: {station.feed}"))
+    if problem := why_not_usable(station.recipe.manifests):
+        console.print(printable(problem), style="bold reverse yellow")
     if info.demonstration:
         warning = "DEMONSTRATION MODEL: it was trained on rendered parts, and its verdicts on real ones mean nothing."
         console.print(f"{warning} Train your own, and name it with --model.", style="bold reverse yellow")

@@ -1,25 +1,23 @@
 """`edgeinspect train`: from labelled pictures to a model that runs."""
 
-import os
 import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Option
 
-from edgeinspect.cli.export import PicturesOption, parse_size, write_model
+from edgeinspect.app.training import export_model, train_model
+from edgeinspect.cli.export import PicturesOption, parse_size
 from edgeinspect.cli.options import JsonOption
 from edgeinspect.cli.terminal import console, print_json
 from edgeinspect.core.errors import ConfigError, import_extra
 
 if TYPE_CHECKING:
-    from edgeinspect.training.history import Epoch
-    from edgeinspect.training.trainer import Hooks
+    from edgeinspect.training.history import Epoch, Hooks
 
 SECONDS_BY_UNIT = {"s": 1, "m": 60, "min": 60, "h": 3600}
 # What may stand beside --resume. Everything else was fixed when the run began.
@@ -29,16 +27,17 @@ RESUME_OPTIONS = ("resume", "export", "pictures", "as_json")
 def command(
     context: typer.Context,
     architecture: Annotated[
-        str | None, typer.Argument(help="fast (the default), fast-n, fast-m, fast-l, gldd, bamboo, lfpd, yolov5s, ...")
+        str | None,
+        typer.Argument(help="outline, fast, gldd, bamboo, lfpd, ... Default: outline, or fast if no part is good."),
     ] = None,
     data: Annotated[
         list[Path] | None,
-        Option(help="A folder of labelled pictures, or its data.yaml. Further ones add to its training split."),
+        Option(help="A folder with good/, bad/ and masks/, or with labelled pictures. Further ones add to training."),
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", help="The run's folder. Default: runs/ARCHITECTURE.")
+        Path | None, Option("--output", "-o", help="The run's folder. Default: runs/fast, or runs/ARCHITECTURE.")
     ] = None,
-    epochs: Annotated[int | None, Option(help="Default: 300, or as many as --time allows.")] = None,
+    epochs: Annotated[int | None, Option(help="Default: as many as --time allows, or as the network needs.")] = None,
     budget: Annotated[str | None, Option("--time", help="Fit the schedule to this long: 90s, 20m or 1.5h.")] = None,
     size: Annotated[str | None, Option(help="The input: WIDTHxHEIGHT, or its longer side. Multiples of 32.")] = None,
     crop: Annotated[int | None, Option(help="Train on squares of this many input pixels.")] = None,
@@ -46,9 +45,9 @@ def command(
         bool, Option("--tile", help="Keep large frames' resolution: train on crops, run in tiles.")
     ] = False,
     grey: Annotated[bool | None, Option("--grey/--colour", help="Default: grey if no picture has colour.")] = None,
-    batch: Annotated[int, Option(help="Pictures a step on each device.")] = 16,
-    weights: Annotated[Path | None, Option(help="Fine-tune this checkpoint, with its own recipe.")] = None,
-    teacher: Annotated[Path | None, Option(help="Distil from this checkpoint of a larger model.")] = None,
+    batch: Annotated[int | None, Option(help="Pictures a step on each device. Default: 16; 8 for outline.")] = None,
+    weights: Annotated[Path | None, Option(help="Fine-tune this run, checkpoint or exported ONNX model.")] = None,
+    teacher: Annotated[Path | None, Option(help="Distil from this larger box detector.")] = None,
     paper: Annotated[bool, Option("--paper", help="The papers' optimiser, loss and augmentation.")] = False,
     changes: Annotated[list[str] | None, Option("--set", help="A hyperparameter, such as flip_up_down=0.5.")] = None,
     seed: int = 0,
@@ -58,52 +57,51 @@ def command(
     pictures: PicturesOption = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Train a detector on labelled pictures, and export it."""
-    from edgeinspect.training.settings import Hyperparameters, Settings, paper_hyperparameters
-
+    """Train a model on good and bad or labelled pictures, and export it."""
     began = time.monotonic()
     if resume:
         _refuse_other_options(context)
         with progress_display() as hooks:
             result = import_extra("edgeinspect.training.trainer", "train").resume(resume, hooks)
-    else:
-        if not data:
-            raise ConfigError("Name the labelled pictures with --data, or a run to continue with --resume.")
-        start = weights and import_extra("edgeinspect.training.checkpoints", "train").load_checkpoint(weights)
-        name = start.network.architecture if start else architecture or "fast"
-        if architecture not in (None, name):
-            raise ConfigError(f"{weights} holds {name}, not {architecture}. Leave out the architecture.")
-        recipe = paper_hyperparameters(name) if paper else start.hyperparameters if start else Hyperparameters()
-        settings = Settings.checked(
-            data=data[0],
-            more_data=data[1:],
-            output=output or unused_folder(Path("runs", name)),
-            architecture=name,
-            size=size and parse_size(size),
-            crop=crop or (start.crop if start and not size else None),
-            tiled=tile,
-            grey=grey,
-            epochs=epochs,
-            time_s=budget and parse_duration_s(budget),
-            batch=batch,
-            seed=seed,
-            device=device,
-            teacher=teacher,
-            hyperparameters=recipe.with_options(changes or ()),
-        )
+    elif data:
+        sides, time_s = size and parse_size(size), budget and parse_duration_s(budget)
         with progress_display() as hooks:
-            result = import_extra("edgeinspect.training.trainer", "train").train(settings, start, hooks)
-    if int(os.environ.get("RANK", 0)) > 0:
+            result = train_model(
+                data,
+                hooks,
+                architecture=architecture,
+                weights=weights,
+                paper=paper,
+                changes=changes or (),
+                output=output,
+                size=sides,
+                crop=crop,
+                tiled=tile,
+                grey=grey,
+                epochs=epochs,
+                time_s=time_s,
+                batch=batch,
+                seed=seed,
+                device=device,
+                teacher=teacher,
+            )
+    else:
+        raise ConfigError("Name the pictures with --data, or a run to continue with --resume.")
+    if result.estimate is None:  # Of several processes, the first one reports.
         return
-    best = result.best_epoch
-    console.print(f"Kept epoch {best.number} of {len(result.history)} as {result.best}: {_accuracy(best)}")
+    best, unusable = result.best_epoch, result.unusable
+    console.print(f"Kept epoch {best.number} of {len(result.history)} as {result.best}.\n{result.estimate}")
     model = result.best.with_name("model.onnx") if export else None
     if model:
-        write_model(result.best, model, pictures=pictures)
+        exported = export_model(result.best, model, pictures=pictures)
+        unusable = exported.manifest.unusable
+        console.print(str(exported))
+    elif unusable:
+        console.print(f"The model is not usable: {unusable}. With few bad parts, use `edgeinspect teach`.")
     if as_json:
-        files = {"checkpoint": str(result.best), "model": model and str(model)}
+        files = {"checkpoint": str(result.best), "model": model and str(model), "usable": not unusable}
         figures = {"epochs": len(result.history), "best_epoch": best.number, "seconds": time.monotonic() - began}
-        print_json({**files, **figures, "map50": best.map50, "map50_95": best.map50_95})
+        print_json({**files, **figures, **result.estimate.to_json()})
 
 
 def parse_duration_s(text: str) -> float:
@@ -113,32 +111,30 @@ def parse_duration_s(text: str) -> float:
     return float(match[1]) * SECONDS_BY_UNIT[match[2]]
 
 
-def unused_folder(wanted: Path) -> Path:
-    """`wanted`, or else the first of `wanted-2`, `wanted-3` ... that does not exist."""
-    numbered = (wanted.with_name(f"{wanted.name}-{number}") for number in count(2))
-    return next(folder for folder in numbered if not folder.exists()) if wanted.exists() else wanted
-
-
 @contextmanager
 def progress_display() -> Iterator["Hooks"]:
-    """A bar with the time left on a terminal, and a line for each validation anywhere."""
+    """A bar with the time left on a terminal, and about ten lines anywhere."""
     from rich.progress import Progress
 
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Training", total=1, visible=False)
 
+        tenths_shown = -1
+
         def on_epoch(epoch: "Epoch") -> None:
-            if epoch.map50 is not None or epoch.number == 1:
-                left_min = epoch.seconds * (1 / epoch.progress - 1) / 60
-                losses = f"box loss {epoch.box_loss:.3f}, score loss {epoch.score_loss:.3f}"
-                console.print(f"epoch {epoch.number}: {losses}{_accuracy(epoch, ', ')}; {left_min:.1f} min left")
+            nonlocal tenths_shown
+            if epoch.map50 is None and int(epoch.progress * 10) <= tenths_shown:
+                return
+            tenths_shown = int(epoch.progress * 10)
+            left_min = epoch.seconds * (1 / epoch.progress - 1) / 60
+            name, shape = (f"{epoch.number}, {epoch.stage}", "outline") if epoch.stage else (epoch.number, "box")
+            figures = f"{shape} loss {epoch.box_loss:.3f}, score loss {epoch.score_loss:.3f}"
+            if epoch.map50 is not None:
+                figures += f", val mAP50 {epoch.map50:.3f}, mAP50-95 {epoch.map50_95:.3f}"
+            console.print(f"epoch {name}: {figures}; {left_min:.1f} min left")
 
-        hooks = import_extra("edgeinspect.training.trainer", "train").Hooks
+        hooks = import_extra("edgeinspect.training.history", "train").Hooks
         yield hooks(on_step=lambda done: bar.update(task, completed=done, visible=True), on_epoch=on_epoch)
-
-
-def _accuracy(epoch: "Epoch", before: str = "") -> str:
-    return "" if epoch.map50 is None else f"{before}val mAP50 {epoch.map50:.3f}, mAP50-95 {epoch.map50_95:.3f}"
 
 
 def _refuse_other_options(context: typer.Context) -> None:

@@ -1,7 +1,10 @@
 """Decides whether a station may move gates."""
 
+from collections.abc import Iterable
+
 from edgeinspect.config.line import LineConfig
 from edgeinspect.core.errors import ConfigError
+from edgeinspect.core.manifest import Manifest
 from edgeinspect.core.verdicts import RecipeInfo
 
 LONGEST_WAIT_MS = 500
@@ -23,7 +26,18 @@ def line_triggers(line: LineConfig, *, simulated: bool) -> bool:
     return line.takes_triggers and may_drive_line(line, simulated=simulated)
 
 
-def check_fit_for_line(recipe: RecipeInfo, line: LineConfig, *, self_tested: bool, simulated: bool) -> None:
+def why_not_usable(manifests: Iterable[Manifest]) -> str | None:
+    """What to tell a user whose model failed on its held-out parts when it was trained or taught."""
+    reason = next((manifest.unusable for manifest in manifests if manifest.unusable), None)
+    return reason and (
+        f"The model is not usable: {reason}. It never drives line outputs. With few bad parts, use "
+        "`edgeinspect teach --good DIR --bad DIR`. Otherwise add parts or masks, or train for longer."
+    )
+
+
+def check_fit_for_line(
+    recipe: RecipeInfo, manifests: Iterable[Manifest], line: LineConfig, *, self_tested: bool, simulated: bool
+) -> None:
     """Raises unless this recipe, with these frames, may drive the line's outputs."""
     if not may_drive_line(line, simulated=simulated):
         raise ConfigError(f"Recipe {recipe.number} uses an emulated camera, which cannot drive the line's outputs.")
@@ -32,6 +46,8 @@ def check_fit_for_line(recipe: RecipeInfo, line: LineConfig, *, self_tested: boo
             f"{recipe.model} holds demonstration weights, trained on rendered parts. They never drive line outputs "
             "from a real camera: train a model on your own parts with `edgeinspect train`."
         )
+    if problem := why_not_usable(manifests):
+        raise ConfigError(problem)
     if not self_tested:
         raise ConfigError(
             f"{recipe.model} has no self-test samples, so a broken model would pass every part. To drive line outputs, "

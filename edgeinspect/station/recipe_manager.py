@@ -284,7 +284,9 @@ class RecipeManager:
 
     def _check_fit(self, recipe: Recipe, self_tested: bool, feed: Feed) -> None:
         if self.drives_line:
-            check_fit_for_line(recipe.info, self.config.line, self_tested=self_tested, simulated=feed.simulated)
+            check_fit_for_line(
+                recipe.info, recipe.manifests, self.config.line, self_tested=self_tested, simulated=feed.simulated
+            )
 
 
 def _names_the_emulator(recipe: Recipe) -> bool:

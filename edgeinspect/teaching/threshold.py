@@ -26,8 +26,11 @@ def centre_and_spread(scores: np.ndarray) -> tuple[float, float]:
     return middle, max((high - low) / 2, 1e-6)
 
 
-def choose_threshold(good: np.ndarray, bad: np.ndarray, least_spread: float = 0.0) -> float:
-    """Returns a threshold that about FALSE_REJECT_AIM of new good parts reach. Scores are logits, or as unbounded."""
+def choose_threshold(good: np.ndarray, bad: np.ndarray, least_spread: float = 0.0, escape_cost: float = 0.0) -> float:
+    """Returns a threshold that about FALSE_REJECT_AIM of new good parts reach. Scores are logits, or as unbounded.
+
+    With an `escape_cost` it is lowered to where the false reject rate plus that many times the escape rate is least.
+    """
     centre, spread = centre_and_spread(good)
     spread = max(spread, least_spread)
     ranked = np.sort(np.minimum(good, centre + _MOST_SPREADS * spread))
@@ -36,13 +39,28 @@ def choose_threshold(good: np.ndarray, bad: np.ndarray, least_spread: float = 0.
     # Few scores show little of the tail, so the limit is no lower than a bell curve would put it.
     threshold = max(seen, centre + spread * (1.9 + 12 / len(good)))
     # Where every bad part is far off, good parts get more room: a little, since new defects may be fainter.
-    return threshold + float(np.clip((bad.min() - threshold) / 2, 0, spread)) if len(bad) else threshold
+    threshold += float(np.clip((bad.min() - threshold) / 2, 0, spread)) if len(bad) else 0
+    if not (escape_cost and len(bad)):
+        return threshold
+    candidates = np.linspace(threshold, centre, 50)
+    cost = escape_cost * _share_below(bad, candidates) - _share_below(good, candidates)
+    return float(candidates[cost.argmin()])
 
 
-def expectation(good: np.ndarray, bad: np.ndarray, least_spread: float = 0.0) -> Expectation:
+def _share_below(scores: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Each score is blurred by Silverman's bandwidth, so that a limit keeps a margin from the few that were seen."""
+    blur = 0.5 * centre_and_spread(scores)[1] * len(scores) ** -0.2
+    return (0.5 + 0.5 * np.tanh((limits[:, None] - scores) / (2 * blur))).mean(axis=1)
+
+
+def expectation(good: np.ndarray, bad: np.ndarray, least_spread: float = 0.0, escape_cost: float = 0.0) -> Expectation:
     """Takes one score for each part."""
-    rejected = sum(score >= choose_threshold(np.delete(good, at), bad, least_spread) for at, score in enumerate(good))
-    escaped = sum(score < choose_threshold(good, np.delete(bad, at), least_spread) for at, score in enumerate(bad))
+    rejected = sum(
+        score >= choose_threshold(np.delete(good, at), bad, least_spread, escape_cost) for at, score in enumerate(good)
+    )
+    escaped = sum(
+        score < choose_threshold(good, np.delete(bad, at), least_spread, escape_cost) for at, score in enumerate(bad)
+    )
     area = auroc(good, bad) if len(bad) else None
     return Expectation(Rate(int(rejected), len(good)), Rate(int(escaped), len(bad)), area)
 

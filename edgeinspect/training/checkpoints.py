@@ -1,7 +1,7 @@
 """A trained network on disk. It holds tensors and plain values alone, so loading runs no code."""
 
 import pickle
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,14 @@ BEST, LAST = "best.pt", "last.pt"
 
 
 @dataclass(frozen=True)
+class Judgement:
+    """What parts that the network did not learn from have shown."""
+
+    min_scores: dict[str, float] = field(default_factory=dict)
+    unusable: str = ""
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     network: Network
     input: ModelInput
@@ -29,7 +37,7 @@ class Checkpoint:
     data: Path | None = None
     """Where the data lay, so that export can find self-test pictures."""
     figures: dict[str, float] = field(default_factory=dict)
-    """`epoch`, and `map50` and `map50_95` on the validation split."""
+    """`epoch`, and figures such as `map50` on held-out pictures."""
     resume: dict[str, Any] | None = None
     """The trainer's state. Only last.pt has it."""
     int8_ranges: dict[str, tuple[float, float]] = field(default_factory=dict)
@@ -38,6 +46,12 @@ class Checkpoint:
     crop: int | None = None
     more_data: tuple[Path, ...] = ()
     """How it was trained, so that fine-tuning and compression go on alike."""
+    judgement: Judgement = field(default_factory=Judgement)
+    trained_pictures: str = ""
+    outlines: bool = True
+    """These two are the manifest's."""
+    unfolded: bool = False
+    """Read from an exported model, so its BatchNorm layers have no statistics yet."""
 
     def manifest(self) -> Manifest:
         head = self.network.head
@@ -52,6 +66,10 @@ class Checkpoint:
             trained_on=self.trained_on,
             demonstration=self.demonstration,
             int8_ranges=self.int8_ranges,
+            min_scores=self.judgement.min_scores,
+            unusable=self.judgement.unusable,
+            trained_pictures=self.trained_pictures,
+            outlines=self.outlines,
         )
 
 
@@ -72,6 +90,9 @@ def save_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
         "hyperparameters": checkpoint.hyperparameters.model_dump(),
         "crop": checkpoint.crop,
         "int8_ranges": checkpoint.int8_ranges,
+        "judgement": asdict(checkpoint.judgement),
+        "trained_pictures": checkpoint.trained_pictures,
+        "outlines": checkpoint.outlines,
     }
     with replacing(path) as scratch, scratch.open("wb") as file:
         torch.save(contents, file)
@@ -112,7 +133,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
 def _from_contents(contents: dict[str, Any]) -> Checkpoint:
     model_input = ModelInput(**contents["input"])
     network = Network(contents["architecture"], contents["classes"], model_input.channels)
-    _take_widths(network, contents["weights"])
+    take_widths(network, contents["weights"])
     network.load_state_dict(contents["weights"])
     return Checkpoint(
         network.eval(),
@@ -126,10 +147,13 @@ def _from_contents(contents: dict[str, Any]) -> Checkpoint:
         Hyperparameters(**contents["hyperparameters"]),
         contents["crop"],
         tuple(map(Path, contents["more_data"])),
+        Judgement(**contents.get("judgement", {})),
+        contents.get("trained_pictures", ""),
+        contents.get("outlines", True),
     )
 
 
-def _take_widths(network: Network, weights: dict[str, Tensor]) -> None:
+def take_widths(network: Network, weights: dict[str, Tensor]) -> None:
     """Pruning changes only channel counts, and the stored tensors' shapes give them."""
     for name, tensor in network.state_dict(keep_vars=True).items():
         tensor.data = tensor.new_empty(weights[name].shape)

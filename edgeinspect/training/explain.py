@@ -1,6 +1,7 @@
 """Grad-CAM (Selvaraju et al.) on the maps that the head reads."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -10,12 +11,24 @@ from torch.nn import functional as F
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.heat_maps import class_numbers
+from edgeinspect.evaluation.score_maps import ScoreMaps
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.nms import detections_from
 from edgeinspect.inference.seams import boxes_in_frame
 from edgeinspect.training.checkpoints import load_checkpoint
+from edgeinspect.training.export import export
 from edgeinspect.training.networks.network import folded
 from edgeinspect.training.pictures import letterboxed
+
+
+def explainer_for(path: Path, only_class: str | None, min_score: float | None) -> "GradCam | ScoreMaps":
+    """An `outline` network's output is a heat map already, so it is shown as its export gives it."""
+    checkpoint = load_checkpoint(path)
+    if checkpoint.network.table.head != "map":
+        return GradCam(path, only_class, min_score)
+    with TemporaryDirectory(prefix="edgeinspect-explain-") as folder:
+        export(checkpoint, model := Path(folder, "model.onnx"))
+        return ScoreMaps(model, only_class, min_score)
 
 
 class GradCam:

@@ -21,6 +21,7 @@ from edgeinspect.core.manifest import DEFAULT_IOU, MANIFEST_KEY, Manifest
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.acceptance.thresholds import tune_thresholds
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
+from edgeinspect.evaluation.datasets.picture_marks import marked
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.learn_appearance import evenly_chosen, store_appearance
@@ -29,6 +30,8 @@ from edgeinspect.inference.runner import Job, open_runner
 from edgeinspect.inference.samples import record_samples
 from edgeinspect.system.atomic_files import replacing
 from edgeinspect.training.checkpoints import Checkpoint
+from edgeinspect.training.estimates import too_many_wrong
+from edgeinspect.training.networks.heads import Head
 from edgeinspect.training.networks.mirrors import MeanOfMirrors
 from edgeinspect.training.networks.network import folded
 from edgeinspect.training.pictures import letterboxed, read
@@ -46,9 +49,10 @@ class _FromBytes(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
+        self._finished = next(module for module in network.modules() if isinstance(module, Head)).finished
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        return self.network(pixels.float() * (1 / 255))
+        return self._finished(self.network(pixels.float() * (1 / 255)))
 
 
 def export(
@@ -62,8 +66,9 @@ def export(
 ) -> Manifest:
     """Write the model, or leave `path` as it was. A few of `samples` that it judges rightly are stored inside it.
 
-    It learns what its parts look like from the train split of `dataset`. Thresholds are chosen on the val split, if
-    that has good parts. A `mirrored` model gives the mean of its outputs over the flips that it was trained with.
+    It learns what its parts look like from the train split of `dataset`. A box detector's thresholds are chosen on
+    the val split, if that has good parts. A `mirrored` model gives the mean of its outputs over the flips that it was
+    trained with.
     """
     if size:
         sides = {"width": check_side(size[0]), "height": check_side(size[1])}
@@ -75,11 +80,23 @@ def export(
     with replacing(path) as scratch:
         scratch.write_bytes(model.SerializeToString())
         _check_against_torch(scratch, network, manifest)
-        if dataset and (choice := tune_thresholds(scratch, dataset)):
+        if dataset and manifest.head != "map" and (choice := tune_thresholds(scratch, dataset)):
             log.info("%s", choice)
+            if unusable := manifest.unusable or too_many_wrong(choice.escapes, choice.false_rejects):
+                _mark_unusable(scratch, unusable)
         if dataset:
-            store_appearance(scratch, map(read, evenly_chosen(dataset.splits["train"])))
+            # With folds, a model has learnt from a val split that was not given on disk.
+            learnt = marked(manifest.trained_pictures, dataset.splits["val"])
+            images = dataset.splits["train"] + [image for image in dataset.splits["val"] if image in learnt]
+            store_appearance(scratch, map(read, evenly_chosen(images)))
         return record_samples(scratch, _rightly_judged(scratch, samples))
+
+
+def _mark_unusable(path: Path, reason: str) -> None:
+    model = onnx.load_model_from_string(path.read_bytes())
+    entry = next(entry for entry in model.metadata_props if entry.key == MANIFEST_KEY)
+    entry.value = Manifest.model_validate_json(entry.value).model_copy(update={"unusable": reason}).model_dump_json()
+    path.write_bytes(model.SerializeToString())
 
 
 def traced(network: nn.Module, manifest: Manifest) -> onnx.ModelProto:
@@ -126,7 +143,8 @@ def _check_against_torch(path: Path, network: nn.Module, manifest: Manifest) -> 
     outputs = runner.raw_outputs(Job(picture, placement))
     runner.close()
     for level, wanted in zip(manifest.levels, expected, strict=True):
-        deviation = np.sqrt(np.square(outputs[level.output] - wanted[0].numpy()).mean()) / float(wanted.std())
+        spread = float(wanted.std()) + (manifest.head == "map")  # A map can be nearly flat.
+        deviation = np.sqrt(np.square(outputs[level.output] - wanted[0].numpy()).mean()) / spread
         if not deviation <= MOST_DEVIATION:
             raise ModelError(
                 f"The export differs from PyTorch by {deviation:.1%} at stride {level.stride}, so it was not kept. "
@@ -137,7 +155,7 @@ def _check_against_torch(path: Path, network: nn.Module, manifest: Manifest) -> 
 def _rightly_judged(path: Path, images: Sequence[LabelledImage]) -> Iterator[Picture]:
     """Bad and good pictures in turn, whose labels bear out all that the model finds. Tiles for a tiled model."""
     bad = [image for image in images if len(image.xyxy)]
-    good = [image for image in images if not len(image.xyxy)]
+    good = [image for image in images if not image.bad]
     in_turn = filter(None, chain.from_iterable(zip_longest(bad, good)))
     with Detector(path, backend="onnxruntime", threads=1) as detector:
         for image in islice(in_turn, SAMPLE_CANDIDATES):

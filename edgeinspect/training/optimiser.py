@@ -1,7 +1,7 @@
 """The optimiser and the weight average, over one flat buffer.
 
 Every parameter is a view into that buffer, so a step is a few large operations, ranks share gradients in one call,
-and nothing reads a value back from the device.
+and nothing reads a value back from the device, which a step that is replayed as a CUDA graph must not do.
 """
 
 import math

@@ -67,7 +67,7 @@ class PictureBank:
             width, height = np.max([self.size, *(image.size for image in images)], axis=0).tolist()
             self.size = width, height
         shape = self._channels, self.size[1], self.size[0]
-        self._capacity = min(len(images), max(1, int(MEMORY_SHARE * _memory_bytes(device) / np.prod(shape))))
+        self._capacity = min(len(images), max(1, int(MEMORY_SHARE * memory_bytes(device) / np.prod(shape))))
         self.pixels = torch.full((self._capacity + 1, *shape), PAD_GREY, dtype=torch.uint8, device=device)
         """The last picture stays blank."""
         self.labels = np.zeros((self._capacity + 1, max(len(image.xyxy) for image in images), 5), np.float32)
@@ -115,7 +115,7 @@ class PictureBank:
         self.pixels[first : first + count] = torch.from_numpy(np.stack(in_threads(load, count)))
 
 
-def _memory_bytes(device: torch.device) -> int:
+def memory_bytes(device: torch.device) -> int:
     """All of it rather than what is free, so that a resumed run holds the same pictures."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory

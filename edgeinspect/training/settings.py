@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from edgeinspect.core.errors import ConfigError, did_you_mean
 
 DEFAULT_EPOCHS = 300
+OUTLINE = "outline"
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Spread = Annotated[float, Field(ge=0, lt=1)]
@@ -86,6 +87,29 @@ class Hyperparameters(_Settings):
         return self.changed(
             **{name.strip(): value.strip() for name, _, value in (a.partition("=") for a in assignments)}
         )
+
+
+# With these values `outline` is trained by default, and it has no other hyperparameters.
+OUTLINE_RECIPE = {
+    "learning_rate": 0.004,
+    "final_rate_share": 0.01,
+    "momentum": 0.9,
+    "copy_paste": 0.45,
+    "scale": 0.25,
+    "stretch": 0.2,
+    "flip_left_right": 0.5,
+    "flip_up_down": 0.5,
+    "quarter_turn": 0.5,
+    "hue": 0.015,
+    "saturation": 0.2,
+    "brightness": 0.3,
+    "contrast": 0.25,
+    "gamma": 0.2,
+}
+
+
+def default_hyperparameters(architecture: str) -> Hyperparameters:
+    return Hyperparameters.checked(**OUTLINE_RECIPE) if architecture == OUTLINE else Hyperparameters()
 
 
 def paper_hyperparameters(architecture: str) -> Hyperparameters:

@@ -7,23 +7,29 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from edgeinspect.config.regions import TileConfig
 from edgeinspect.core.errors import ConfigError, DataError
 from edgeinspect.core.manifest import ModelInput
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.evaluation.rendered_dataset import is_rendered
+from edgeinspect.inference.geometry import placements
 from edgeinspect.training.anchors import fit_anchors
-from edgeinspect.training.checkpoints import Checkpoint, load_checkpoint
+from edgeinspect.training.checkpoints import Checkpoint
+from edgeinspect.training.from_onnx import load_weights, measure_statistics
 from edgeinspect.training.networks.heads import AnchorHead
 from edgeinspect.training.networks.network import LARGEST_STRIDE, Network
-from edgeinspect.training.pictures import have_colour
-from edgeinspect.training.settings import Settings
+from edgeinspect.training.pictures import have_colour, letterboxed, read
+from edgeinspect.training.settings import OUTLINE, Settings
 
 DEFAULT_LONGER_SIDE = 640
 SMALLEST_SIDE = 64
+# Bad pictures without labels are trained on whole, which is slow, so their input is by default no larger in area.
+WHOLE_PICTURE_SIDE = 384
+STATISTICS_PICTURES = 24
 
 
 def load_teacher(settings: Settings) -> Checkpoint | None:
-    return load_checkpoint(settings.teacher) if settings.teacher else None
+    return load_weights(settings.teacher) if settings.teacher else None
 
 
 def starting_point(
@@ -33,7 +39,8 @@ def starting_point(
     guide = start or teacher
     if guide and set(guide.network.classes) & set(dataset.classes):
         dataset = dataset.for_classes(guide.network.classes)
-    _check_data(dataset)
+    if (start.network.architecture if start else settings.architecture) != OUTLINE:
+        _check_boxes(dataset)
     images = dataset.splits["train"]
     model_input = _choose_input(settings, guide.input if guide else None, images)
     torch.manual_seed(settings.seed)
@@ -41,6 +48,8 @@ def starting_point(
         network = _with_classes(deepcopy(start.network), dataset.classes)
     else:
         network = Network(settings.architecture, dataset.classes, model_input.channels)
+    if start and start.unfolded:
+        measure_statistics(network, _some_inputs(images, model_input))
     if teacher:
         _check_teacher(teacher.network, network)
     if isinstance(network.head, AnchorHead) and not (start and start.resume):
@@ -52,13 +61,22 @@ def starting_point(
     return replace(model, hyperparameters=kept.hyperparameters, crop=kept.crop, more_data=kept.more_data), dataset
 
 
-def _check_data(dataset: Dataset) -> None:
+def _check_boxes(dataset: Dataset) -> None:
     for split in ("train", "val"):
         if not any(len(image.xyxy) for image in dataset.splits[split]):
             raise DataError(
                 f"The {split} split of {dataset.root} has no labelled defect. "
                 "Label more pictures, or move some with defects into that split."
             )
+
+
+def _some_inputs(images: Sequence[LabelledImage], model_input: ModelInput) -> torch.Tensor:
+    size, tile = (model_input.width, model_input.height), TileConfig() if model_input.tiled else None
+    inputs = []
+    for image in images[:: len(images) // STATISTICS_PICTURES + 1]:
+        view = placements(image.size, size, None, tile)
+        inputs.append(letterboxed(read(image), view[len(view) // 2], model_input.channels))
+    return torch.from_numpy(np.stack(inputs)) / 255
 
 
 def _choose_input(settings: Settings, guide: ModelInput | None, images: Sequence[LabelledImage]) -> ModelInput:
@@ -73,7 +91,10 @@ def _choose_input(settings: Settings, guide: ModelInput | None, images: Sequence
     elif settings.tiled:
         size = (settings.size or DEFAULT_LONGER_SIDE,) * 2
     else:
-        size = shaped_like(np.percentile([image.size for image in images], 75, axis=0), settings.size)
+        frame = np.percentile([image.size for image in images], 75, axis=0)
+        if any(image.unboxed_class for image in images):
+            frame *= min(1, WHOLE_PICTURE_SIDE / frame.prod() ** 0.5)
+        size = shaped_like(frame, settings.size)
     tiled = settings.tiled or bool(guide and guide.tiled)
     return ModelInput(width=size[0], height=size[1], channels=1 if grey else 3, tiled=tiled)
 

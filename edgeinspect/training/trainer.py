@@ -3,55 +3,32 @@
 import logging
 import math
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from edgeinspect.core.errors import ConfigError, DataError
-from edgeinspect.evaluation.datasets import Dataset, load_together
+from edgeinspect.evaluation.datasets import Dataset, load_together, part_groups
+from edgeinspect.evaluation.datasets.picture_marks import marked, marks_of
 from edgeinspect.training.augmentation.plan import Planner
-from edgeinspect.training.checkpoints import BEST, LAST, Checkpoint, load_checkpoint, save_checkpoint
-from edgeinspect.training.history import Epoch, best_epoch, write_curves, write_table
+from edgeinspect.training.checkpoints import BEST, LAST, Checkpoint, Judgement, load_checkpoint, save_checkpoint
+from edgeinspect.training.estimates import Estimate, estimate
+from edgeinspect.training.history import SAVE_EVERY_S, Epoch, Hooks, Result, best_epoch, write_curves, write_table
+from edgeinspect.training.maps.trainer import MapRun
 from edgeinspect.training.networks.network import count_parameters
 from edgeinspect.training.pictures import PictureBank
 from edgeinspect.training.sampling import epoch_order, shares_by_rarity
 from edgeinspect.training.schedule import Schedule, choose_device, rank_and_ranks, torchrun_group
-from edgeinspect.training.settings import Settings
+from edgeinspect.training.settings import OUTLINE, Settings
 from edgeinspect.training.starting_point import load_teacher, starting_point
-from edgeinspect.training.step import GradientHook, Stepper, own_stream
+from edgeinspect.training.step import Stepper, own_stream
 from edgeinspect.training.validation import Validator
 
-SAVE_EVERY_S = 60
 STEPS_PER_PLAN = 16
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Hooks:
-    """Each may raise to stop the run."""
-
-    after_backward: GradientHook | None = None
-    """May change the parameters' `grad` in place, as pruning penalties do."""
-    on_step: Callable[[float], None] | None = None
-    """Gets the share of the schedule that is done."""
-    on_epoch: Callable[[Epoch], None] | None = None
-
-
-@dataclass(frozen=True)
-class Result:
-    """The files are complete in the first process of a torchrun group."""
-
-    best: Path
-    last: Path
-    history: list[Epoch]
-
-    @property
-    def best_epoch(self) -> Epoch:
-        return best_epoch(self.history)
 
 
 def train(
@@ -78,38 +55,49 @@ def _run(settings: Settings, start: Checkpoint | None, hooks: Hooks, dataset: Da
     began = time.monotonic()
     device = choose_device(settings.device)
     with torchrun_group(device), own_stream(device):
+        # A caller that brings its own data set has reported on it, and may train many times.
+        alone = dataset is None and rank_and_ranks()[0] == 0
+        dataset = dataset or load_together(settings.data, *settings.more_data).with_whole_parts()
+        log.log(logging.INFO if alone else logging.DEBUG, "%s", dataset.report())
         try:
-            return _Run(settings, start, dataset, device, hooks, began).finish()
+            if (start.network.architecture if start else settings.architecture) != OUTLINE:
+                return _BoxRun(settings, start, dataset, device, hooks, began, alone).finish()
+            if rank_and_ranks()[1] > 1 or settings.teacher or hooks.after_backward:
+                raise ConfigError(
+                    "`outline` trains in one process, with no teacher or pruning. For those, train `fast`."
+                )
+            return MapRun(settings, start, dataset, device, hooks, began).finish()
         except torch.OutOfMemoryError as error:
             raise ConfigError("The GPU is out of memory. Lower --batch or --size, or train on a --crop.") from error
 
 
-class _Run:
+class _BoxRun:
     def __init__(
         self,
         settings: Settings,
         start: Checkpoint | None,
-        dataset: Dataset | None,
+        dataset: Dataset,
         device: torch.device,
         hooks: Hooks,
         began: float,
+        reports: bool,
     ) -> None:
-        self.settings, self.hooks = settings, hooks
+        self.settings, self.hooks, self.reports = settings, hooks, reports
         self.rank, self.ranks = rank_and_ranks()
-        # A caller that brings its own data set has reported on it, and may train many times.
-        level = logging.INFO if dataset is None and self.rank == 0 else logging.DEBUG
-        dataset = dataset or load_together(settings.data, *settings.more_data)
-        log.log(level, "%s", dataset.report())
         teacher = load_teacher(settings)
         self.model, dataset = starting_point(settings, start, teacher, dataset)
         model_input, network = self.model.input, self.model.network
         sides = model_input.width, model_input.height
         window = (min(settings.crop or sides[0], sides[0]), min(settings.crop or sides[1], sides[1]))
         self.images = dataset.splits["train"]
+        self.val = dataset.splits["val"]
+        self.model = replace(
+            self.model, trained_pictures=marks_of(self.images, start.trained_pictures if start else "")
+        )
         self.shares = shares_by_rarity(self.images)
         self.bank = PictureBank(self.images, model_input, device)
         self.planner = Planner(self.bank.labels, self.bank.contents, self.bank.size, window, model_input.channels)
-        self.validator = Validator(dataset.splits["val"], model_input, device) if self.rank == 0 else None
+        self.validator = Validator(self.val, model_input, device) if self.rank == 0 else None
         self.stepper = Stepper(
             network,
             self.bank.pixels,
@@ -127,6 +115,7 @@ class _Run:
             self._restore(start)
         self.saved_at_s = self.schedule.spent_s
         size = f"{count_parameters(network):,} parameters"
+        level = logging.INFO if reports else logging.DEBUG
         log.log(level, "Training %s (%s) at %dx%d on %s.", network.architecture, size, *sides, device.type)
 
     def finish(self) -> Result:
@@ -136,7 +125,26 @@ class _Run:
             self._end_epoch(validate=self._validations_due() > due_before)
         if self.rank == 0:
             write_curves(self.history, self.settings.output / "curves.png")
-        return Result(self.settings.output / BEST, self.settings.output / LAST, self.history)
+        found = self._estimate() if self.reports else None
+        return Result(
+            self.settings.output / BEST,
+            self.settings.output / LAST,
+            self.history,
+            found,
+            found.unusable if found else "",
+        )
+
+    def _estimate(self) -> Estimate:
+        """Scores the kept weights on val, and notes in their checkpoint if they are not usable."""
+        assert self.validator
+        path = self.settings.output / BEST
+        kept = load_checkpoint(path)
+        found = dict(zip(self.val, self.validator.detect(kept.network.to(self.bank.pixels.device)), strict=True))
+        seen = marked(kept.trained_pictures, self.val)
+        parts = [[(image, found[image]) for image in part] for part in part_groups(self.val) if seen.isdisjoint(part)]
+        figures = estimate(parts, kept.network.classes, with_threshold=False)
+        save_checkpoint(replace(kept, judgement=Judgement(unusable=figures.unusable)), path)
+        return figures
 
     def _validations_due(self) -> int:
         return int(self.schedule.progress * self.settings.validations + 1e-9)

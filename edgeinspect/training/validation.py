@@ -8,15 +8,22 @@ import torch
 from edgeinspect.config.regions import TileConfig
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import InferenceError
-from edgeinspect.core.manifest import ModelInput
+from edgeinspect.core.manifest import Manifest, ModelInput
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.evaluation.metrics import CURVE_MIN_SCORE, Scores, score
-from edgeinspect.inference.geometry import placements
+from edgeinspect.inference.decode import Thresholds
+from edgeinspect.inference.geometry import Placement, placements
+from edgeinspect.inference.maps import find_regions
 from edgeinspect.inference.nms import detections_from
 from edgeinspect.inference.seams import merge_tiles
 from edgeinspect.training.checkpoints import Checkpoint
 from edgeinspect.training.networks.network import Network
 from edgeinspect.training.pictures import in_threads, letterboxed, read
+
+# Below this, regions swell into the background.
+FAINTEST_REGION = 0.15
+
+Levels = tuple[np.ndarray, ...]
 
 
 class Validator:
@@ -33,23 +40,32 @@ class Validator:
         self._inputs = [pixels for view in in_threads(load, len(images)) for pixels in view]
 
     def __call__(self, network: Network) -> Scores:
-        """The network must be on the device, in evaluation mode."""
-        found = self._in_inputs(network)
-        in_frames = []
-        for view in self._views:
-            tiles = [placement.place(next(found)) for placement in view]
-            in_frames.append(tiles[0] if len(view) == 1 else merge_tiles(tiles, [tile.window for tile in view]))
-        return score(in_frames, self._images, network.classes)
+        return score(self.detect(network), self._images, network.classes)
+
+    def detect(self, network: Network) -> list[Detections]:
+        """What is found in each picture, however faintly. The network must be on the device, in evaluation mode."""
+        manifest, outputs = Checkpoint(network, self._input).manifest(), self._outputs(network)
+        find = _regions if manifest.head == "map" else _boxes
+        return [find(view, [next(outputs) for _ in view], manifest) for view in self._views]
 
     @torch.no_grad()
-    def _in_inputs(self, network: Network) -> Iterator[Detections]:
-        manifest = Checkpoint(network, self._input).manifest()
-        names = [level.output for level in manifest.levels]
+    def _outputs(self, network: Network) -> Iterator[Levels]:
         for first in range(0, len(self._inputs), self._batch):
             pixels = torch.from_numpy(np.stack(self._inputs[first : first + self._batch])).to(self._device)
-            outputs = network((pixels / 255).contiguous(memory_format=torch.channels_last))
-            for levels in zip(*(level.contiguous().cpu().numpy() for level in outputs), strict=True):
-                try:
-                    yield detections_from(dict(zip(names, levels, strict=True)), manifest, CURVE_MIN_SCORE)
-                except InferenceError:  # A run that diverges scores nothing, and an earlier checkpoint stays best.
-                    yield Detections.empty(network.classes)
+            outputs = network.head.finished(network((pixels / 255).contiguous(memory_format=torch.channels_last)))
+            yield from zip(*(level.contiguous().cpu().numpy() for level in outputs), strict=True)
+
+
+def _regions(view: Sequence[Placement], tiles: Sequence[Levels], manifest: Manifest) -> Detections:
+    thresholds = Thresholds(manifest.classes, [FAINTEST_REGION] * len(manifest.classes))
+    return find_regions(view, [np.nan_to_num(logits) for (logits,) in tiles], manifest.levels[0].stride, thresholds)
+
+
+def _boxes(view: Sequence[Placement], tiles: Sequence[Levels], manifest: Manifest) -> Detections:
+    names = [level.output for level in manifest.levels]
+    try:
+        found = [detections_from(dict(zip(names, tile, strict=True)), manifest, CURVE_MIN_SCORE) for tile in tiles]
+    except InferenceError:  # A run that diverges scores nothing, and an earlier checkpoint stays best.
+        return Detections.empty(manifest.classes)
+    placed = [placement.place(each) for placement, each in zip(view, found, strict=True)]
+    return placed[0] if len(view) == 1 else merge_tiles(placed, [tile.window for tile in view])

@@ -1,17 +1,7 @@
 import pytest
 
 from edgeinspect.app.teaching import teach_from_folders
-from edgeinspect.core.errors import ModelError
-from edgeinspect.teaching.backbones import fetch_all
 from tests.teaching.parts import write_plates
-
-
-@pytest.fixture(scope="session")
-def backbones():
-    try:
-        fetch_all()
-    except ModelError as error:
-        pytest.skip(f"needs the pretrained backbones: {error}")
 
 
 @pytest.fixture(scope="session")

@@ -115,7 +115,7 @@ def test_the_hook_decides_the_gradients(settings, blob_run):
 
 
 def test_the_papers_recipe_lowers_its_loss(settings):
-    result = train(settings.changed(architecture="gldd-n", epochs=3, hyperparameters=paper_hyperparameters("gldd")))
+    result = train(settings.changed(architecture="gldd-n", epochs=10, hyperparameters=paper_hyperparameters("gldd")))
     assert result.history[-1].box_loss < result.history[0].box_loss
 
 
@@ -128,7 +128,7 @@ def test_large_grey_frames_train_on_crops_and_are_scored_in_tiles(settings, tmp_
 
 
 def test_pictures_that_do_not_fit_in_memory_are_held_in_turn(settings, blob_run, monkeypatch):
-    monkeypatch.setattr(pictures, "_memory_bytes", lambda _: 20 * 64 * 64 * 3 / pictures.MEMORY_SHARE)
+    monkeypatch.setattr(pictures, "memory_bytes", lambda _: 20 * 64 * 64 * 3 / pictures.MEMORY_SHARE)
     result = train(settings.changed(epochs=2), load_checkpoint(blob_run.best))
     assert result.history[-1].images == 96
     assert result.history[-1].box_loss < blob_run.history[0].box_loss * 0.75

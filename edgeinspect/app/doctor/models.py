@@ -12,7 +12,7 @@ from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.inference.backends import BACKENDS, REFERENCE_BACKEND, backend_module, is_installed
 from edgeinspect.sources.camera import is_emulated
-from edgeinspect.station.line_guard import check_fit_for_line
+from edgeinspect.station.line_guard import check_fit_for_line, why_not_usable
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.self_test import self_test
 
@@ -47,13 +47,15 @@ def _check_recipe(config: Config, settings: RecipeConfig) -> Iterator[Finding]:
         self_tested = self_test(recipe)
     if config.line.has_outputs:
         simulated = any(map(is_emulated, settings.cameras or [CameraConfig()]))
-        check_fit_for_line(info, config.line, self_tested=self_tested, simulated=simulated)
+        check_fit_for_line(info, recipe.manifests, config.line, self_tested=self_tested, simulated=simulated)
     name = f"Recipe {info.number} ({info.name})"
     yield ok(f"{name} runs {info.model} on {info.backend}, in {info.precision}. Checksum {info.checksum[:8]}.")
     if self_tested:
         yield ok(f"{name} passes its self-test.")
     else:
         yield warning(f"{name} has no self-test.", "Name known-bad and known-good pictures under self_test.")
+    if problem := why_not_usable(recipe.manifests):
+        yield error(f"{name}: {problem}")
     if info.demonstration:
         yield warning(f"{name} has demonstration weights.", "Train on your own parts with `edgeinspect train`.")
     if config.line.has_outputs and settings.part.deadline_ms is None:

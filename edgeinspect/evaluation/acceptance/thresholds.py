@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from edgeinspect.evaluation.acceptance.bounds import Rate, percent
 from edgeinspect.evaluation.acceptance.known_parts import KnownPart, labelled_parts, sample_sha256
 from edgeinspect.evaluation.acceptance.threshold_search import LOWEST_SCORE, Scored, choose, wrong_when_held_out
 from edgeinspect.evaluation.charts import Plot
-from edgeinspect.evaluation.datasets import Dataset
+from edgeinspect.evaluation.datasets import Dataset, part_groups
 from edgeinspect.evaluation.datasets.class_names import plain
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import open_runner
@@ -65,11 +65,20 @@ class Choice:
 def tune_thresholds(model: Path, dataset: Dataset) -> Choice | None:
     """Writes thresholds chosen on the val split into one of our ONNX models. None if it lacks good or bad parts."""
     images = dataset.splits["val"]
-    bad = sum(bool(len(image.xyxy)) for image in images)
+    bad = sum(image.bad for image in images)
     if min(bad, len(images) - bad) < LEAST_PARTS:
         return None
     recipe = Recipe(RecipeConfig(model=model, backend="onnxruntime"))
-    parts = labelled_parts(images, dataset.classes, recipe.config.files)
+    parts = [
+        replace(shots[0], shots=tuple(shot for part in shots for shot in part.shots))
+        for group in part_groups(images)
+        for bad in (False, True)
+        if (
+            shots := labelled_parts(
+                [image for image in group if image.bad == bad], dataset.classes, recipe.config.files
+            )
+        )
+    ]
     with recipe:
         scored, _ = score_parts(recipe, parts)
     if not has_enough(scored):

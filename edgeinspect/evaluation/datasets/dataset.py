@@ -13,7 +13,7 @@ from edgeinspect.core.errors import DataError, did_you_mean
 from edgeinspect.evaluation.datasets.class_names import plain, similar_pairs
 from edgeinspect.evaluation.datasets.findings import EXAMPLES_SHOWN, Finding, Notes, group_notes, shortened
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT, LabelledImage
-from edgeinspect.evaluation.datasets.splitting import SPLIT_NAMES, duplicate_groups, hold_out
+from edgeinspect.evaluation.datasets.splitting import SPLIT_NAMES, duplicate_groups, hold_out, part_groups
 
 UNSPLIT = "unsplit"
 
@@ -40,6 +40,35 @@ class Dataset:
         more = {plain(name): name for name in names if plain(name) not in classes}
         given = {split: images + self.unboxed.get(split, []) for split, images in self.given.items()}
         return replace(self, classes=(*self.classes, *more.values()), given=given, unboxed={})
+
+    def with_whole_parts(self) -> "Dataset":
+        """The set with no part on both sides of a split: its shots join the split that is held out most strictly."""
+        whole = self.with_unboxed()
+        if len(self.given) == 1:
+            return self
+        # A val split that was not given is made later, of whole parts.
+        kept = {"val": "val" if "val" in self.given else "train"}
+        split_of = {image: kept.get(split, split) for split, images in whole.splits.items() for image in images}
+        moved = {}
+        for part in part_groups(whole.images):
+            strictest = max((split_of[image] for image in part), key=("train", "val", "test").index)
+            moved |= {image: strictest for image in part if split_of[image] != strictest}
+        if not moved:
+            return self
+        notes = [("repeats_across_splits", f"{image.path.name} to {split}") for image, split in moved.items()]
+        split_of |= moved
+        if "val" in self.given and 2 * len(moved) > len(
+            whole.splits["train"]
+        ):  # Val mostly repeats train, so both are split afresh.
+            train, val = hold_out([image for image, split in split_of.items() if split != "test"])
+            split_of |= dict.fromkeys(train, "train") | dict.fromkeys(val, "val")
+            notes = [("repeats_across_splits", "train and val are split afresh")]
+        given: dict[str, list[LabelledImage]] = {kept.get(split, split): [] for split in whole.splits}
+        unboxed: dict[str, list[LabelledImage]] = {}
+        boxed = set(self.images)
+        for image, split in split_of.items():
+            (given if image in boxed else unboxed).setdefault(split, []).append(image)
+        return replace(self, given=given, unboxed=unboxed, notes=self.notes + notes)
 
     def class_ids_of(self, image: LabelledImage) -> list[int]:
         """The classes of a picture's defects, with or without boxes."""

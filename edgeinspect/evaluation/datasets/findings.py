@@ -12,6 +12,7 @@ HEADINGS = {
     "unnamed_classes": "Classes have numbers only; name them in data.yaml or classes.txt",
     "unused_classes": "Classes with no box to train on",
     "duplicates_across_splits": "Duplicates across splits, which flatter the scores; keep each in one split",
+    "repeats_across_splits": "Shots of one part in several splits, moved so that none is trained on",
     "duplicates": "Duplicate images",
     "boxes_outside": "Boxes that reach outside the image, clipped",
     "empty_boxes": "Boxes with no area inside the image, dropped",

@@ -18,7 +18,7 @@ from edgeinspect.evaluation.datasets.files import make_report_folder
 from edgeinspect.system.atomic_files import replacing
 from edgeinspect.training.evolution.genetics import BOUNDS, GeneticSampler, finished_trials, genes_of
 from edgeinspect.training.networks.architectures import find_architecture
-from edgeinspect.training.settings import Settings
+from edgeinspect.training.settings import OUTLINE, Settings
 from edgeinspect.training.trainer import train
 
 FORMAT_VERSION = 1
@@ -31,6 +31,8 @@ class Search:
     ) -> None:
         """`settings` describes one trial, and its output is the search's folder. `fixed` genes do not evolve."""
         self._settings, self._dataset = settings, dataset
+        if settings.architecture == OUTLINE:
+            raise ConfigError("`evolve` searches the hyperparameters of box detectors. Name one, such as fast.")
         has_anchors = find_architecture(settings.architecture).head == "anchors"
         self._genes = genes_of(settings.hyperparameters, has_anchors, fixed)
         make_report_folder(settings.output)

@@ -10,6 +10,7 @@ from edgeinspect.core.errors import ConfigError, did_you_mean
 from edgeinspect.training.networks.attention import CoordinateAttention
 from edgeinspect.training.networks.convolutions import Conv, GhostConv, ReluConv, RepVGG
 from edgeinspect.training.networks.fusion import ASFF, CARAFE, Concat, Nearest, TopDown, WeightedConcat
+from edgeinspect.training.networks.mobile import Exposure, InvertedResidual, Stem, WideNeck
 from edgeinspect.training.networks.stages import C3, CSBL, ECAC3, SPPF, SPPFA, C2f, C3Faster, C3Ghost, PlainStage
 
 Block = Callable[..., nn.Module]
@@ -33,7 +34,7 @@ class Architecture:
     layers: tuple[Layer, ...]
     outputs: dict[str, int]
     """The layers that feed the head, with their strides."""
-    head: Literal["anchors", "distances"] = "anchors"
+    head: Literal["anchors", "distances", "map"] = "anchors"
 
     def halved(self) -> "Architecture":
         return replace(self, layers=tuple(replace(row, width=row.width and row.width // 2) for row in self.layers))
@@ -139,6 +140,28 @@ def _fast(widths: tuple[int, int, int, int], repeats: tuple[int, int, int], neck
     return Architecture(layers, {"p3": 8, "p4": 16, "p5": 32}, "distances")
 
 
+# A block's arguments are its hidden width, kernel and stride, and whether it has hard swish for ReLU.
+_OUTLINE = Architecture(
+    (
+        Layer(Exposure),
+        Layer(Stem, 16),
+        Layer(InvertedResidual, 24, (64, 3, 2, False)),
+        Layer(InvertedResidual, 24, (72, 3, 1, False)),
+        Layer(InvertedResidual, 40, (72, 5, 2, False)),
+        Layer(InvertedResidual, 40, (120, 5, 1, False)),
+        Layer(InvertedResidual, 40, (120, 5, 1, False), "c3"),
+        Layer(InvertedResidual, 80, (240, 3, 2, True)),
+        Layer(InvertedResidual, 80, (200, 3, 1, True)),
+        Layer(InvertedResidual, 80, (184, 3, 1, True)),
+        Layer(InvertedResidual, 80, (184, 3, 1, True)),
+        Layer(InvertedResidual, 112, (480, 3, 1, True)),
+        Layer(InvertedResidual, 112, (672, 3, 1, True), "c4"),
+        Layer(WideNeck, 32, name="p3", sources=("c4", "c3")),
+    ),
+    {"p3": 4},  # The head gives two by two cells for each of the neck's.
+    "map",
+)
+
 _PAPERS = {
     "yolov5s": _yolo(),
     "gldd": _ghost(backbone=ECAC3, with_p5=False),
@@ -162,6 +185,7 @@ _PAPERS = {
 }
 
 ARCHITECTURES = {
+    "outline": _OUTLINE,
     "fast-n": _fast((16, 32, 64, 96), (1, 1, 1), (48, 32)),
     "fast": _fast((32, 48, 96, 128), (1, 1, 1), (64, 32)),
     "fast-m": _fast((32, 64, 128, 192), (1, 2, 1), (96, 64)),

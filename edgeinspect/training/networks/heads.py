@@ -9,6 +9,9 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edgeinspect.training.networks.fusion import enlarge
 
 DEFAULT_ANCHORS = {
     8: ((10, 13), (16, 30), (33, 23)),
@@ -16,6 +19,16 @@ DEFAULT_ANCHORS = {
     32: ((116, 90), (156, 198), (373, 326)),
 }
 ACROSS, DOWN = 3, 2
+QUARTERS = 4
+# In cells of 16 pixels.
+NEARBY_CELLS, VOTING_CELLS = 5, 11
+# In cells of 4 pixels.
+CLOSING_CELLS = 5
+# A defect is outlined at this logit, which errs on the large side, or if it is faint this far below its highest cell.
+EDGE_LOGIT, FAINT_MARGIN = -1.0, 1.5
+# Keeps the scores of clear defects apart, short of 1.
+TEMPERATURE = 2.0
+STEEPNESS, LOWEST_LOGIT = 6.0, -12.0
 
 Mirror = tuple[int, ...]
 """The axes of a batch to reverse."""
@@ -34,6 +47,10 @@ class Head(nn.Module):
 
     def forward(self, maps: list[Tensor]) -> list[Tensor]:
         return [conv(x) for conv, x in zip(self.convs, maps, strict=True)]
+
+    def finished(self, outputs: list[Tensor]) -> list[Tensor]:
+        """The outputs as the exported model gives them."""
+        return outputs
 
     def by_place(self, outputs: Sequence[Tensor]) -> Tensor:
         """(batch, places, values) in 32 bits."""
@@ -124,3 +141,46 @@ class DistanceHead(Head):
 
     def scores(self, values: Tensor) -> Tensor:
         return values[..., 4:].sigmoid()
+
+
+class MapHead(Head):
+    """Whether each of a cell's four quarters is part of a defect, then the logits of the cell's class."""
+
+    places_per_cell = 1
+
+    def __init__(self, inputs: Sequence[int], strides: Sequence[int], classes: int) -> None:
+        super().__init__(inputs, strides, QUARTERS + classes)
+        weight, bias = (tensor.data for tensor in self.convs.parameters())
+        weight[:QUARTERS] = weight[0].clone()
+        bias[:QUARTERS], bias[QUARTERS:] = math.log(0.02), 0
+
+    @staticmethod
+    def split(output: Tensor) -> tuple[Tensor, Tensor]:
+        """The defect logits at the head's stride, and the classes' logits at twice that."""
+        return F.pixel_shuffle(output[:, :QUARTERS], 2), output[:, QUARTERS:]
+
+    def mirrored(self, output: Tensor, mirror: Mirror) -> Tensor:
+        values = output.flip(mirror).split([1] * QUARTERS + [self.values_per_place - QUARTERS], 1)
+        swap = (ACROSS in mirror) + 2 * (DOWN in mirror)
+        return torch.cat([*(values[quarter ^ swap] for quarter in range(QUARTERS)), values[-1]], 1)
+
+    def finished(self, outputs: list[Tensor]) -> list[Tensor]:
+        """One map of logits for each class. Doubt between classes does not lower the highest cell.
+
+        A region takes the highest logit nearby, and falls off steeply where the network stops seeing a defect. So its
+        outline stays the same whichever threshold is chosen for the verdict.
+        """
+        logits, class_logits = self.split(outputs[0])
+        highest = F.max_pool2d(F.max_pool2d(logits, 4), NEARBY_CELLS, 1, NEARBY_CELLS // 2)
+        edge = (highest - FAINT_MARGIN).clamp(max=EDGE_LOGIT)
+        # A scratch that fell into pieces would measure short, so small gaps are closed.
+        window = CLOSING_CELLS, 1, CLOSING_CELLS // 2
+        closed = -F.max_pool2d(-F.max_pool2d(logits, *window), *window)
+        regions = enlarge(highest / TEMPERATURE, 4) - STEEPNESS * (enlarge(edge, 4) - closed).relu()
+        if class_logits.shape[1] > 1:
+            # The class is voted over a wide area, so that one defect is not cut into pieces of several.
+            votes = class_logits.softmax(1) * F.avg_pool2d(logits.clamp(min=-12).sigmoid(), 2)
+            votes = F.avg_pool2d(F.avg_pool2d(votes, 2), VOTING_CELLS, 1, VOTING_CELLS // 2).clamp(min=1e-9).log()
+            behind = votes.amax(1, keepdim=True) - votes
+            regions = regions - enlarge(behind * 4 * STEEPNESS, 4)
+        return [regions.clamp(min=LOWEST_LOGIT)]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from edgeinspect.training.networks.architectures import find_architecture
 from edgeinspect.training.networks.attention import ECA
 from edgeinspect.training.networks.convolutions import Conv, RepVGG
-from edgeinspect.training.networks.heads import AnchorHead, DistanceHead, Head
+from edgeinspect.training.networks.heads import AnchorHead, DistanceHead, Head, MapHead
 
 LARGEST_STRIDE = 32
 
@@ -37,7 +37,7 @@ class Network(nn.Module):
         self.head = self.new_head([widths[name] for name in self.table.outputs])
 
     def new_head(self, widths: Sequence[int]) -> Head:
-        kind = AnchorHead if self.table.head == "anchors" else DistanceHead
+        kind = {"anchors": AnchorHead, "distances": DistanceHead, "map": MapHead}[self.table.head]
         return kind(widths, list(self.table.outputs.values()), len(self.classes))
 
     def features(self, x: Tensor) -> list[Tensor]:

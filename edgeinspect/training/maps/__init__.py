@@ -1,0 +1,1 @@
+"""Trains `outline`, whose output is a map of defects: it learns the verdict and the outlines together."""
