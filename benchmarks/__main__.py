@@ -31,6 +31,7 @@ BENCHMARKS = (
     "appearance",
     "data_sets",
     "training_speed",
+    "optimiser",
 )
 
 
