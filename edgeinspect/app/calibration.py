@@ -16,7 +16,7 @@ _CORNERS = (SQUARES[0] - 1, SQUARES[1] - 1)
 _SEARCH_SIDE = 1600
 _WORST_ERROR_IN_SQUARES = 0.1
 _LENS_TERMS = (1, 3, 4)
-"""How many of k1, the centre's two coordinates and k2 are fitted, in turn."""
+"""This many of k1, the centre's two coordinates and k2 are fitted, in turn."""
 _WORTHWHILE = 0.8
 """More terms are used only if they cut the error to this share. Others would fit noise, and be wrong off the target."""
 
@@ -69,7 +69,7 @@ class _Fit(NamedTuple):
 
 
 def _fit(corners: np.ndarray, true_mm: np.ndarray, size: tuple[int, int], lens_terms: int) -> _Fit:
-    """Least squares over the homography and the lens together, by Gauss-Newton steps."""
+    """Fits the homography and the lens together, by Gauss-Newton steps of least squares."""
     middle, radius = complex(*size) / 2, math.hypot(*size) / 2
     # The unknowns correct a first homography in coordinates of about 1, so that one step size suits them all.
     to_unit = np.array([[1, 0, -middle.real], [0, 1, -middle.imag], [0, 0, radius]]) / radius

@@ -111,7 +111,8 @@ def _show(results: "Results", cautions: list[str]) -> None:
     from edgeinspect.records.console import printable
 
     info = results.recipe.info
-    console.print(printable(f"Recipe {info.number} ({info.name}), {info.checksum[:8]}: {info.model} on {info.backend}"))
+    model = f"{info.model} on {info.backend}" if info.classes else "no model"
+    console.print(printable(f"Recipe {info.number} ({info.name}), {info.checksum[:8]}: {model}"))
     console.print(printable(f"{len(results.parts)} parts in {len(results.shots)} shots, from {results.source}"))
     for check in results.checks:
         console.print(f"{check.name.capitalize() + ':':<15}{check.rate}. {check.explanation}".rstrip())

@@ -1,4 +1,4 @@
-"""The codes that a recipe reads."""
+"""Describes the codes that a recipe reads."""
 
 import re
 from typing import Annotated, Literal
@@ -16,10 +16,10 @@ class CodeConfig(ValueConfig):
     """Without a zone, the whole picture is searched."""
 
     formats: Annotated[OneOrMore[CodeFormat], Field(min_length=1)] | None = None
-    """Default: the usual ones."""
+    """By default the usual ones are read."""
     required: bool = True
     pattern: str | None = None
-    """A regular expression that the whole text must match."""
+    """The whole text must match this regular expression."""
     match_plc: bool = False
     """The text must be the one that the PLC gave with the part's trigger."""
 

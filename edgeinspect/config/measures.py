@@ -1,4 +1,4 @@
-"""What a recipe measures, and the tolerances."""
+"""Describes what a recipe measures, and the tolerances."""
 
 from collections.abc import Collection, Mapping
 from typing import Annotated, Literal
@@ -25,19 +25,19 @@ _OWN_KEYS = {
 
 
 class ValueConfig(Section):
-    """What measures and codes have in common."""
+    """Measures and codes have these keys in common."""
 
     name: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=64)]
     zone: str | None = None
     camera: str | None = None
-    """Default: every camera."""
+    """By default it applies to every camera."""
     verdict: Literal["scrap", "rework"] = "scrap"
-    """For a part whose value is wrong. A part whose value cannot be had is uninspected."""
+    """This is for a part whose value is wrong. A part whose value cannot be had is uninspected."""
     route: str | None = None
 
     @property
     def zone_keys(self) -> list[tuple[str, str]]:
-        """Each zone that it uses, after the key that names it."""
+        """Lists each zone that it uses, after the key that names it."""
         return [] if self.zone is None else [("zone", self.zone)]
 
     def applies_to(self, camera: str | None) -> bool:
@@ -47,7 +47,7 @@ class ValueConfig(Section):
     def problem_among(
         self, names: Collection[str], zones: Mapping[str, Polygon], cameras: Collection[str], routes: Collection[str]
     ) -> tuple[str, str] | None:
-        """The key that does not fit the rest of the recipe, and why. `names` are those of earlier values."""
+        """Returns the key that does not fit the rest of the recipe, and why. `names` are those of earlier values."""
         if self.name in names:
             return "name", f"two measures or codes are named '{self.name}'"
         if self.camera is not None and self.camera not in cameras:
@@ -79,13 +79,13 @@ class ValueConfig(Section):
 class MeasureConfig(ValueConfig):
     kind: Literal["diameter", "width", "distance", "angle", "brightness", "colour"]
     circles: OneOrMore[str] = ()
-    """Zones that each hold a circle."""
+    """Each of these zones holds a circle."""
     edges: OneOrMore[str] = ()
-    """Zones that each hold a straight edge."""
+    """Each of these zones holds a straight edge."""
     pick: Literal["outer", "inner"] = "outer"
-    """Which of several circles around one centre."""
+    """This chooses among several circles around one centre."""
     min_contrast: Positive = 10
-    """The faintest edge that counts, in grey levels of 255."""
+    """This is the faintest edge that counts, in grey levels of 255."""
     channel: Literal["red", "green", "blue"] | None = None
     rgb: tuple[_Level, _Level, _Level] | None = None
     min_mm: float | None = None

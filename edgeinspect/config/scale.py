@@ -36,7 +36,7 @@ class Calibration(Section):
     version: Literal[1] = 1
     frame_size: tuple[PositiveInt, PositiveInt]
     lens: LensCalibration | None = None
-    """Left out if no distortion showed."""
+    """It is left out if no distortion showed."""
     pixels_to_mm: tuple[_Row, _Row, _Row]
     """This homography maps pixels, once they are corrected for the lens, onto the target's plane."""
     worst_error_mm: float

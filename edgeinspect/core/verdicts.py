@@ -98,17 +98,17 @@ class View:
 
 @dataclass(frozen=True, slots=True)
 class WorstDefect:
-    """The defect that weighs most in a part's verdict. Millimetres are None without a scale."""
+    """This defect weighs most in a part's verdict. Millimetres are None without a scale."""
 
     label: str
     score: float
     view: int
-    """The index of the view that shows it."""
+    """This is the index of the view that shows it."""
     xyxy: tuple[float, ...]
     length_mm: float | None = None
     width_mm: float | None = None
     x_mm: float | None = None
-    """The middle of its box, in the scale's plane."""
+    """The middle of its box lies here in the scale's plane."""
     y_mm: float | None = None
 
 
@@ -144,7 +144,7 @@ class RecipeInfo:
     values: tuple[ValueInfo, ...] = ()
     """What its tools measure and read, in their order."""
     components: tuple[str, ...] = ()
-    """The classes that a rule requires, which are no defects."""
+    """A rule requires these classes, so they are no defects."""
 
     @property
     def measures(self) -> tuple[str, ...]:
@@ -196,9 +196,9 @@ class PartResult:
     """This is the first frame of a coil, which may have the name of the one before."""
     worst_defect: WorstDefect | None = None
     serial: str | None = None
-    """The PLC's text for this part."""
+    """The PLC gave this text with the part's trigger."""
     expected_text: str | None = None
-    """What the PLC said that the part's code must read."""
+    """The PLC said that the part's code must read this."""
 
     @property
     def fully_seen(self) -> bool:

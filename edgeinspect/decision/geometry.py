@@ -19,7 +19,7 @@ _RASTER_SIDE = 512
 
 @dataclass(frozen=True)
 class Lens:
-    """Radial distortion, as `LensCalibration` describes it. Points are (n, 2) arrays of floats."""
+    """Models radial distortion, as `LensCalibration` describes it. Points are (n, 2) arrays of floats."""
 
     centre: complex
     radius: float
@@ -65,13 +65,13 @@ class Scale:
 
     @cached_property
     def mm_per_pixel(self) -> float:
-        """One figure for the middle of the frame. It is exact only if the scale `is_plain`."""
+        """Returns one figure for the middle of the frame. It is exact only if the scale `is_plain`."""
         x, y = np.divide(self.frame_size or (0, 0), 2)
         return math.sqrt(self.sides_mm(np.array([[x, y, x + 1, y + 1]])).prod())
 
     @cached_property
     def is_plain(self) -> bool:
-        """True if it only multiplies by one figure."""
+        """Returns True if it only multiplies by one figure."""
         return self.lens is None and np.array_equal(self.pixels_to_mm, np.diag([*[self.pixels_to_mm[0, 0]] * 2, 1]))
 
     @cached_property
@@ -85,7 +85,7 @@ class Scale:
         return cv2.perspectiveTransform(corrected[None], self.pixels_to_mm)[0]
 
     def points_px(self, points_mm: np.ndarray) -> np.ndarray:
-        """Where (n, 2) points of the part's plane lie in the frame."""
+        """Returns where (n, 2) points of the part's plane lie in the frame."""
         points = cv2.perspectiveTransform(np.asarray(points_mm, float)[None], self._mm_to_pixels)[0]
         return self.lens.distorted(points) if self.lens else points
 

@@ -13,7 +13,7 @@ from edgeinspect.decision.rules import Defect, Rule
 def worst_defect(
     defects: Sequence[Defect], rules: Sequence[Rule], views: Sequence[View], scales: Mapping[str | None, Scale]
 ) -> WorstDefect | None:
-    """The worst of the defects that break the severest rule or, if none is broken, of those that any rule looks at.
+    """Picks among the defects that break the severest rule or, if none is broken, those that any rule looks at.
 
     `rules` come severest first. Under a rule on size the worst is the largest, and otherwise it has the best score.
     """

@@ -20,7 +20,7 @@ from edgeinspect.tools.zones import Window, Zone, as_mark
 
 _LONGEST_IN_A_REASON = 80
 _LARGEST_TO_ZOOM = 400
-"""A zone's longest side, in pixels. A larger one is not tried at twice its size, which would take too long."""
+"""A zone with a side of more pixels is not tried at twice its size, which would take too long."""
 
 
 def build(setup: ToolSetup) -> list["CodeTool"]:
@@ -28,14 +28,14 @@ def build(setup: ToolSetup) -> list["CodeTool"]:
 
 
 class CodeTool(Tool):
-    """One code. It need only show in one of a part's views, but those that show it must agree."""
+    """Reads one code. It need only show in one of a part's views, but those that show it must agree."""
 
     name = "code"
 
     def __init__(self, code: CodeConfig, recipe: RecipeConfig) -> None:
         self._code = code
         self._zone = None if code.zone is None else Zone(code.zone, recipe.zones[code.zone])
-        self._formats = zxingcpp.barcode_formats_from_str(",".join(code.formats or get_args(UsualFormat)))
+        self._formats = ",".join(code.formats or get_args(UsualFormat))
         self.values = (ValueInfo(code.name, is_text=True),)
         self.knows_the_part = code.required and (recipe.pictures_a_part == 1 or not recipe.model_list)
 
@@ -83,11 +83,13 @@ class CodeTool(Tool):
         return Findings(values={name: None}, marks={name: outline}, fault=fault, keep_going=True)
 
     def _read(self, window: Window) -> dict[str, list[complex]]:
-        """Each text whose code has its middle in the zone, with the code's corners in the frame."""
+        """Returns each text whose code has its middle in the zone, with the code's corners in the frame."""
         zone = np.array([(corner.real, corner.imag) for corner in window.corners], np.float32)
+        # This is not kept, since zxing-cpp prints a page of warnings about any object of its own that is alive at exit.
+        formats = zxingcpp.barcode_formats_from_str(self._formats)
         for pixels, step, origin in _attempts(window):
             found = {}
-            for code in zxingcpp.read_barcodes(pixels, self._formats):
+            for code in zxingcpp.read_barcodes(pixels, formats):
                 at = code.position
                 points = at.top_left, at.top_right, at.bottom_right, at.bottom_left
                 corners = [origin + step * complex(point.x, point.y) for point in points]
@@ -100,7 +102,7 @@ class CodeTool(Tool):
 
 
 def _attempts(window: Window) -> Iterator[tuple[np.ndarray, complex, complex]]:
-    """Pictures of the zone, the likeliest first. A picture's point p lies at `origin + step * p` in the frame."""
+    """Yields pictures of the zone, the likeliest first. Point p of each lies at `origin + step * p` in the frame."""
     grey = window.grey()
     low, high, *_ = cv2.minMaxLoc(grey)
     gain = 255 / max(high - low, 1)

@@ -24,7 +24,7 @@ _RING = np.exp(2j * np.pi * np.arange(25) / 24)
 _NEARLY_PARALLEL_DEG = 5
 
 _Reading = tuple[float, np.ndarray]
-"""A value, and the points of a line that shows it, in the scale's plane."""
+"""A reading is a value and the points of a line that shows it, in the scale's plane."""
 
 
 def build(setup: ToolSetup) -> list["MeasureTool"]:
@@ -32,7 +32,7 @@ def build(setup: ToolSetup) -> list["MeasureTool"]:
 
 
 class MeasureTool(Tool):
-    """One measure. It must succeed in every view from its camera."""
+    """Takes one measure, which must succeed in every view from its camera."""
 
     name = "measure"
 
@@ -121,7 +121,7 @@ def _distance(first: Circle | Line, second: Circle | Line) -> _Reading:
 
 
 def _angle(first: Line, second: Line) -> _Reading:
-    """The opening of the corner that two edges make, from 0 degrees side by side to 180 end to end."""
+    """Measures the opening of the corner that two edges make, from 0 degrees side by side to 180 end to end."""
     gap, turn = (second.middle - first.middle) / first.direction, second.direction / first.direction
     # The two directions are made to point away from where the lines cross.
     if abs(turn.imag) > math.sin(math.radians(_NEARLY_PARALLEL_DEG)):
@@ -146,7 +146,7 @@ _FROM_SHAPES: dict[str, Callable[..., _Reading]] = {
 
 
 def _mean_colour(measure: MeasureConfig, zone: Zone, view: View, _: Scale) -> _Reading:
-    """The zone's mean brightness from 0 to 255, or how far its mean colour is from the right one in CIELAB."""
+    """Gives the zone's mean brightness from 0 to 255, or how far its mean colour is from the right one in CIELAB."""
     if _lacks_colour(measure, view.seen.pixel_format):
         raise ImageError("this picture has no colour")
     window = zone.window(view.seen, view.pose, margin=2)

@@ -12,9 +12,9 @@ from edgeinspect.decision.geometry import Scale
 from edgeinspect.tools.zones import Zone, as_xy
 
 SMOOTHING = 1.5
-"""The standard deviation of the slope's filter, in samples."""
+"""This is the standard deviation of the slope's filter, in samples."""
 REACH = 4
-"""Samples at each end of a row that only feed that filter."""
+"""This many samples at each end of a row only feed that filter."""
 
 _STEPS = np.arange(-REACH, REACH + 1)
 _SLOPE = _STEPS * np.exp(-(_STEPS**2) / (2 * SMOOTHING**2))
@@ -30,12 +30,12 @@ class NotFoundError(ImageError):
 
 
 class Peaks(NamedTuple):
-    """Each row's edge."""
+    """Holds each row's edge."""
 
     places: np.ndarray
-    """In samples from the row's start."""
+    """They are in samples from the row's start."""
     slopes: np.ndarray
-    """(3, rows): the steepest slope, between its two neighbours."""
+    """Its three rows hold the slope before each edge's steepest, that one, and the one after."""
 
 
 class Sampler:
@@ -49,16 +49,16 @@ class Sampler:
         self._origin = self.window.origin + (0.5 + 0.5j)
 
     def in_config(self, points: np.ndarray) -> np.ndarray:
-        """The grey levels at complex64 points that are given like zones, and so follow the part."""
+        """Returns the grey levels at complex64 points that are given like zones, and so follow the part."""
         return self._at(points * self.window.turn + (self.window.shift - self._origin))
 
     def along(self, middles: np.ndarray, directions: np.ndarray, steps: np.ndarray) -> np.ndarray:
-        """The grey levels in a row through each of these points of the frame."""
+        """Returns the grey levels in a row through each of these points of the frame."""
         starts = (middles - self._origin).astype(np.complex64)
         return self._at(directions.astype(np.complex64)[:, None] * steps + starts[:, None])
 
     def middle_of_edges(self) -> complex:
-        """The mean place of the zone's strong edges, given like a zone."""
+        """Returns the mean place of the zone's strong edges, given like a zone."""
         smooth = cv2.GaussianBlur(self._grey.astype(np.float32), (0, 0), SMOOTHING)
         slopes = cv2.magnitude(cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)) * (self.window.mask() > 0)
         ys, xs = np.nonzero(slopes >= _STRONG * slopes.max())
@@ -111,5 +111,5 @@ def _neighbours(rows: int, columns: int) -> np.ndarray:
 
 
 def middle_of(values: np.ndarray) -> float:
-    """The upper median, which is several times quicker to get than `np.median`."""
+    """Returns the upper median, which is several times quicker to get than `np.median`."""
     return float(np.sort(values)[len(values) // 2])

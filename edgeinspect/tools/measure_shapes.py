@@ -34,7 +34,7 @@ _TIGHTEST_PX = 0.3
 _OUTLIER_MEDIANS = 4.5
 """A point is an outlier beyond this many median errors, which is three standard deviations of normal noise."""
 _NEARLY_ALL = 0.95
-"""With this share of inliers, a second round of fitting would change nothing."""
+"""With this share of inliers, a second round of fitting changes too little to be worth its time."""
 _LEAST_RADIUS_PX = 6
 """Any texture has smaller blobs that pass for circles."""
 _LEAST_WIDTH_PX = 4
@@ -61,11 +61,11 @@ class Circle(NamedTuple):
 
 
 class Line(NamedTuple):
-    """The piece of a straight edge that its zone holds."""
+    """This is the piece of a straight edge that its zone holds."""
 
     middle: complex
     direction: complex
-    """Of length 1."""
+    """Its length is 1."""
     half_length: float
 
     @property
@@ -73,7 +73,7 @@ class Line(NamedTuple):
         return self.middle - self.half_length * self.direction, self.middle + self.half_length * self.direction
 
     def foot(self, point: complex) -> complex:
-        """The point of the endless line that is nearest."""
+        """Returns the point of the endless line that is nearest."""
         return self.middle + ((point - self.middle) / self.direction).real * self.direction
 
 
@@ -107,7 +107,7 @@ class CircleFinder:
         yield self._fan(sampler.middle_of_edges())  # For a circle that does not enclose the zone's middle.
 
     def _fan(self, start: complex) -> np.ndarray:
-        """Rays of samples that stop at the zone's border, and stay there."""
+        """Returns rays of samples that stop at the zone's border, and stay there."""
         rays = _AROUND[:: _RIM_ROWS // _RAYS, None]
         ends = (np.array(self._zone.corners) - start) / rays  # Each ray becomes the positive x axis.
         others = np.roll(ends, 1, axis=1)
@@ -137,7 +137,7 @@ class CircleFinder:
                     yield Circle(complex(centres[best]), float(radius))
 
     def _refined(self, sampler: Sampler, rough: Circle) -> tuple[Circle, float]:
-        """The circle, and the share of its rim that agrees with it."""
+        """Returns the circle, and the share of its rim that agrees with it."""
         pixel = sampler.scale.mm_per_pixel
         rim = sampler.from_plane(rough.centre + rough.radius * _AROUND)
         outwards = rim - rim.sum() / _RIM_ROWS
@@ -231,7 +231,7 @@ class LineFinder:
 
 
 class _Grid:
-    """Rows of samples one pixel apart, each from the side a-d of a zone to its side b-c."""
+    """Holds rows of samples one pixel apart, each from the side a-d of a zone to its side b-c."""
 
     _SAMPLES, _LEAST_ROWS, _MOST_ROWS = 6400, 24, 96
 
@@ -244,13 +244,13 @@ class _Grid:
         samples = np.arange(-REACH, length + REACH + 1)
         self.points = (starts[:, None] + self.steps[:, None] * samples).astype(np.complex64)
         self.starts = starts - self.steps
-        """Where each row's slopes begin, one sample outside the zone."""
+        """Each row's slopes begin here, one sample outside the zone."""
         firsts = np.linspace(0, rows - 1, 12).astype(int)
         self.pairs = np.array([firsts, (firsts + rows * 2 // 5) % rows])
 
 
 def _fitted_line(points: np.ndarray) -> tuple[complex, complex]:
-    """A point and the direction of the line from which these points are least far."""
+    """Returns a point and the direction of the line from which these points are least far."""
     middle = complex(points.sum()) / len(points)
     offsets = points - middle
     doubled = complex(offsets @ offsets)

@@ -17,7 +17,7 @@ from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS, to_bgr, unpack
 
 _OVERHANG = 1.0
-"""Pixels by which a zone may reach beyond the picture, so that one drawn up to the border survives a pose's jitter."""
+"""A zone may reach this far beyond the picture, so that one drawn up to the border survives a pose's jitter."""
 _ALIGNMENT = 4
 """A window that starts at a multiple of this keeps the Bayer pattern, and starts on a whole byte of packed samples."""
 
@@ -35,29 +35,29 @@ _TO_GREY = {
 
 
 class Window(NamedTuple):
-    """The upright piece of a frame around a zone."""
+    """This is the upright piece of a frame around a zone."""
 
     raw: Picture
     origin: complex
-    """Its top left corner in the frame."""
+    """The window's top left corner lies here in the frame."""
     turn: complex
     shift: complex
     """A point of the config lies at `point * turn + shift` in the frame."""
     corners: list[complex]
-    """The zone's corners in the frame."""
+    """The zone's corners lie here in the frame."""
 
     @property
     def white(self) -> int:
         return 2**self.raw.pixel_format.bits - 1
 
     def grey(self) -> np.ndarray:
-        """The window's brightness, from 0 to `white`. A mono frame is not copied."""
+        """Returns the window's brightness, from 0 to `white`. A mono frame is not copied."""
         pixel_format = self.raw.pixel_format
         samples = unpack(self.raw.pixels, pixel_format)
         return samples if pixel_format.colours == "Y" else cv2.cvtColor(samples, _TO_GREY[pixel_format.colours])
 
     def mask(self) -> np.ndarray:
-        """255 for each pixel of the window whose middle lies in the zone, and 0 for the others."""
+        """Returns 255 for each pixel of the window whose middle lies in the zone, and 0 for the others."""
         corners = as_xy(np.array(self.corners) - self.origin) - 0.5
         blank = np.zeros(self.raw.size[::-1], np.uint8)
         return cv2.fillPoly(blank, [(corners * 16).round().astype(np.int32)], (255,), shift=4)
@@ -84,7 +84,7 @@ class Zone:
 
 
 def as_xy(points: np.ndarray) -> np.ndarray:
-    """The same memory with a last axis of (x, y)."""
+    """Returns the same memory with a last axis of (x, y)."""
     return points[..., None].view(points.real.dtype)
 
 

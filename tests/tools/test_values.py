@@ -52,6 +52,7 @@ def test_a_run_on_files_is_recorded_found_exported_and_replayed(cli, tmp_path):
     ran = cli("run", "parts", "--json", "--save", "drawn")
     parts = [json.loads(line) for line in ran.stdout.splitlines()]
     assert [each["verdict"] for each in parts] == ["accept", "accept", "scrap"], ran.stderr
+    assert "leaked" not in ran.stderr
     assert parts[1]["values"] == {"bore": pytest.approx(12.1, abs=0.01), "serial": AWKWARD}
     drawn = cv2.imread(str(min((tmp_path / "drawn").glob("*.jpg")))).astype(int)
     assert (drawn[100, 158:163, 0] - drawn[100, 158:163, 2]).max() > 20, "the circle is drawn in colour"

@@ -19,20 +19,20 @@ class MeasureStudy:
     info: ValueInfo
     readings: list[float]
     missed: int
-    """Views in which there was nothing to measure."""
+    """In this many views there was nothing to measure."""
     repeats: list[list[float]]
-    """The readings of one view of one part, where it has several."""
+    """Each list has the readings of one view of one part, where it has several."""
 
     @property
     def repeatability(self) -> float | None:
-        """The standard deviation from shot to shot, pooled over the parts."""
+        """Returns the standard deviation from shot to shot, pooled over the parts."""
         weights = [len(readings) - 1 for readings in self.repeats]
         squares = sum(weight * variance(readings) for weight, readings in zip(weights, self.repeats, strict=True))
         return math.sqrt(squares / sum(weights)) if weights else None
 
     @property
     def share_of_tolerance(self) -> float | None:
-        """Six of those standard deviations, over the span between the two limits."""
+        """Returns six of those standard deviations, over the span between the two limits."""
         if self.repeatability is None or self.info.low is None or self.info.high is None:
             return None
         return 6 * self.repeatability / (self.info.high - self.info.low)
