@@ -47,10 +47,14 @@ def calibrate(picture: Picture, square_mm: float) -> Calibration:
         raise ImageError(f"The target's corners are up to {error_mm:.1f} mm off a flat grid. Lay it flat.")
     return Calibration(
         frame_size=picture.size,
-        lens=lens and LensCalibration(**vars(lens) | {"centre": (lens.centre.real, lens.centre.imag)}),
+        lens=_stored(lens) if lens else None,
         pixels_to_mm=best.scale.pixels_to_mm.tolist(),
         worst_error_mm=round(error_mm, 3),
     )
+
+
+def _stored(lens: Lens) -> LensCalibration:
+    return LensCalibration(centre=(lens.centre.real, lens.centre.imag), radius=lens.radius, k1=lens.k1, k2=lens.k2)
 
 
 class _Fit(NamedTuple):

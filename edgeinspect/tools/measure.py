@@ -145,7 +145,7 @@ _FROM_SHAPES: dict[str, Callable[..., _Reading]] = {
 }
 
 
-def _mean_colour(measure: MeasureConfig, zone: Zone, view: View, _: Scale) -> _Reading:
+def _mean_colour(measure: MeasureConfig, zone: Zone, view: View, _scale: Scale) -> _Reading:
     """Gives the zone's mean brightness from 0 to 255, or how far its mean colour is from the right one in CIELAB."""
     if _lacks_colour(measure, view.seen.pixel_format):
         raise ImageError("this picture has no colour")

@@ -25,13 +25,13 @@ def render_plate(seed: int | None, flaw: Flaw | None = None) -> np.ndarray:
     bore_mm = BORE_MM + (0 if seed is None else random.uniform(-0.08, 0.08)) + 0.35 * (flaw == "wide bore")
     rivets = np.delete(_RIVETS, random.integers(4)) if flaw == "missing rivet" else np.array(_RIVETS)
     text = "SAMPLE" if flaw == "wrong code" else f"SN-{seed or 0:06}"
-    scene = np.full((*SIZE[::-1], 3), _BELT, np.uint8)
+    scene: np.ndarray = np.full((*SIZE[::-1], 3), _BELT, np.uint8)
     scene[_WINDOW] = _plate(bore_mm, rivets, text, random)
     if seed is not None:
-        move = cv2.getRotationMatrix2D(_MIDDLE, random.uniform(-180, 180), 1)
+        move: np.ndarray = cv2.getRotationMatrix2D(_MIDDLE, random.uniform(-180, 180), 1)
         move[:, 2] += random.uniform(-1, 1, 2) * (220, 100)
         scene = cv2.warpAffine(scene, move, SIZE, borderValue=_BELT)
-    light = np.linspace(*random.uniform(0.85, 1.1, 2), SIZE[0], dtype=np.float32)[:, None]
+    light = np.linspace(random.uniform(0.85, 1.1), random.uniform(0.85, 1.1), SIZE[0], dtype=np.float32)[:, None]
     noise = 2 * random.standard_normal((*SIZE[::-1], 1), np.float32)
     return cv2.convertScaleAbs(cv2.GaussianBlur(scene, (0, 0), 0.7) * light + noise)
 
