@@ -28,6 +28,7 @@ BENCHMARKS = (
     "million_records",
     "drift",
     "decision",
+    "tools",
     "appearance",
     "data_sets",
     "training_speed",
