@@ -28,6 +28,7 @@ BENCHMARKS = (
     "million_records",
     "drift",
     "decision",
+    "locate",
     "tools",
     "appearance",
     "data_sets",

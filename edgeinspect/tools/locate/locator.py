@@ -51,7 +51,7 @@ class Locator:
             raise ImageError(f"the part is under {2 * _LEAST_RADIUS} pixels across")
         if abs((strong.normals**2).mean()) > 0.95:
             raise ImageError("all its edges there run the same way, so they cannot tell where the part lies along them")
-        self._hull = strong.points[cv2.convexHull(as_xy(strong.points), returnPoints=False).ravel()] - centre
+        self._hull = cv2.convexHull(as_xy(strong.points))[:, 0] @ np.array([1, 1j]) - centre
         self._factors = [max(1, round(radius / level.step / each)) for each in (_SHAPE_RADIUS, _SEARCH_RADIUS)]
         middle, smallest = self._smaller(level)
         self._details = Pattern(level, area.edges(level, _DETAIL_SHARE), centre)

@@ -154,7 +154,7 @@ class Area(NamedTuple):
         """Edges just outside the zone count too, since it is often drawn on the part's very outline."""
         inside, near = np.zeros((2, *level.pixels.shape), np.uint8)
         cv2.fillPoly(inside, [as_xy(level.index_of(self.zone)).round().astype(np.int32)], (1,))
-        middle = level.index_of(np.array(self.centre))
+        middle = complex(level.index_of(np.array(self.centre)))
         cv2.circle(near, (round(middle.real), round(middle.imag)), round(1.5 * self.radius / level.step), (1,), -1)
         return _clear(edges_in(level, (cv2.dilate(inside, np.ones((3, 3), np.uint8)) & near) > 0, least_share))
 

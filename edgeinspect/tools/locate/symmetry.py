@@ -39,8 +39,8 @@ class Symmetry:
     def learn_mirror_images(self, flipped: Level, matches: list[Match]) -> None:
         """`matches` are rough ones in the master, flipped about the top of the frame."""
         pattern = self._pattern
-        poses = [(match.shift, match.turn) for match in matches[:_MOST_LOOKALIKES]]
-        for rough in pattern.matches(flipped, *np.array(poses).T, _ALIKE) if poses else ():
+        shifts, turns = np.array([match[:2] for match in matches[:_MOST_LOOKALIKES]], complex).reshape(-1, 2).T
+        for rough in pattern.matches(flipped, shifts, turns, _ALIKE):
             for match in [rough, *self._swept(flipped, rough)][:2]:
                 image = pattern.lookalike(
                     match.shift.conjugate() - pattern.centre, match.turn.conjugate(), mirrored=True
