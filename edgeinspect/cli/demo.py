@@ -3,16 +3,13 @@
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from edgeinspect.cli.options import JsonOption, MaxPartsOption, ModelOption, PortOption
 from edgeinspect.cli.terminal import console
 from edgeinspect.core.errors import ConfigError, did_you_mean
-
-if TYPE_CHECKING:
-    from edgeinspect.config.loading import Config
 
 _PARTS_IN_THE_LOOP = 30
 _MOST_PARTS = 120
@@ -33,14 +30,16 @@ def command(
     """Run the whole product with no hardware: rendered parts, an emulated camera and the operator's page.
 
     The plate is located, its rivets are counted, its bore is measured and its code is read.
+    Under Teach, the page sets up a recipe of your own from the same parts.
     """
     from edgeinspect.cli.serving import serve
+    from edgeinspect.config.loading import load_config
 
     with tempfile.TemporaryDirectory(prefix="edgeinspect-demo-") as name:
         folder = Path(name)
         _render(kind, min(max_parts or _PARTS_IN_THE_LOOP, _MOST_PARTS), folder / "parts")
-        config = _config(kind, model, folder, rate or (None if max_parts else _WATCHABLE_HZ), port)
-        raise typer.Exit(serve(lambda: config, max_parts=max_parts, as_json=as_json))
+        config = _write_config(kind, model, folder, rate or (None if max_parts else _WATCHABLE_HZ), port)
+        raise typer.Exit(serve(lambda: load_config(config), max_parts=max_parts, as_json=as_json))
 
 
 def _render(kind: str, count: int, folder: Path) -> None:
@@ -61,10 +60,12 @@ def _render(kind: str, count: int, folder: Path) -> None:
         list(pool.map(save, range(count)))
 
 
-def _config(kind: str, model: Path | None, folder: Path, rate_hz: float | None, port: int | None) -> "Config":
+def _write_config(kind: str, model: Path | None, folder: Path, rate_hz: float | None, port: int | None) -> Path:
     """Puts the example's rules on the emulator. The user's config is never read, so no gate can move."""
+    import yaml
+
     from edgeinspect.app.plate_demo import plate_recipe
-    from edgeinspect.config.loading import default_config
+    from edgeinspect.app.recipe_drafts import as_typed
     from edgeinspect.packaged import packaged_config, packaged_model
     from edgeinspect.sources.rendered import KINDS
     from edgeinspect.system.yaml_files import read_yaml
@@ -78,10 +79,12 @@ def _config(kind: str, model: Path | None, folder: Path, rate_hz: float | None, 
         if "scale" in example:
             shrink = _CONFIG_FRAME_WIDTH / KINDS[kind].size[0]
             keys["scale"] = {"mm_per_pixel": example["scale"]["mm_per_pixel"] * shrink}
-    return default_config(
-        station="demo",
-        camera={"emulator_images": folder / "parts", "pixel_format": "BayerRG8", "rate_hz": rate_hz},
-        records={"folder": folder / "records", "pictures_gb": 0.2, "journal_gb": 0.1},
-        page={"port": port},
-        **keys,
-    )
+    keys |= {
+        "station": "demo",
+        "camera": {"emulator_images": "parts", "pixel_format": "BayerRG8"} | ({"rate_hz": rate_hz} if rate_hz else {}),
+        "records": {"pictures_gb": 0.2, "journal_gb": 0.1},
+        "page": {"port": port},
+    }
+    path = folder / "demo.yaml"
+    path.write_text(yaml.safe_dump(as_typed(keys, path), sort_keys=False), encoding="utf-8")
+    return path

@@ -15,6 +15,7 @@ from edgeinspect.core.errors import EdgeInspectError
 # Each is a module of this package with a function, or a Typer group, named `command`.
 COMMANDS = (
     "demo",
+    "setup",
     "run",
     "teach",
     "bench",

@@ -26,6 +26,9 @@ class Fault:
     """True if it stays until someone resets it."""
 
 
+PAUSED = Fault("paused", "Inspection is paused, so that the camera can be set up.", "Resume it under Teach, at Focus.")
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     """A journal entry that is not a part."""
@@ -96,6 +99,9 @@ class StationControl(Protocol):
     def request_previous_recipe(self, *, by: "Actor | None" = None) -> Future[RecipeInfo]: ...
 
     def reload(self, load_config: Callable[[], Any], *, by: "Actor | None" = None) -> Future[RecipeInfo]: ...
+
+    def pause(self, paused: bool, *, by: "Actor | None" = None) -> Future[RecipeInfo]:
+        """Drop Ready and release the cameras, so that set-up can use them, or take them back."""
 
     def raise_fault(self, fault: Fault) -> None: ...
 

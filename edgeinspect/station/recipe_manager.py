@@ -12,7 +12,7 @@ from typing import Literal
 
 from edgeinspect.config.loading import Config
 from edgeinspect.core.errors import ConfigError, EdgeInspectError
-from edgeinspect.core.status import Event
+from edgeinspect.core.status import PAUSED, Event
 from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.file_feed import FileFeed
@@ -36,6 +36,8 @@ class _Change:
     """The recipe for the product that the line has changed to."""
     outdated: bool = False
     """The line has asked for another product since, so this change does not count as its choice."""
+    pause: bool | None = None
+    """If this is set the recipe stays, and the cameras are released for set-up or taken back."""
     begun: bool = False
     holds_ready: bool = False
     outcome: Future[RecipeInfo] = field(default_factory=Future)
@@ -117,6 +119,9 @@ class RecipeManager:
 
         return self._enqueue(_Change(previous))
 
+    def pause(self, paused: bool) -> Future[RecipeInfo]:
+        return self._enqueue(_Change(lambda: (self.config, self.recipe), pause=paused))
+
     def reload(self, load_config: Callable[[], Config]) -> Future[RecipeInfo]:
         def reloaded() -> tuple[Config, Recipe]:
             config = load_config()
@@ -191,7 +196,10 @@ class RecipeManager:
         failure, retired = None, self._previous and weakref.ref(self._previous)
         replaced = weakref.ref(self.recipe)
         try:
-            self._change_over(change)
+            if change.pause is None:
+                self._change_over(change)
+            else:
+                self._set_paused(change.pause)
         except Exception as error:  # Whatever breaks, the old recipe stays loaded.
             failure = error if isinstance(error, EdgeInspectError) else EdgeInspectError(repr(error))
             self._report_failure(change, failure)
@@ -217,9 +225,23 @@ class RecipeManager:
             outcome = "Ready stays low until a recipe is chosen."
         self._health.report(Event("recipe_failed", f"{outcome} {failure}"))
 
+    def _set_paused(self, paused: bool) -> None:
+        if not self.from_camera or self._health.phase == "stopped":
+            raise EdgeInspectError("The station is not running on a camera.")
+        if paused and PAUSED not in self._health.faults:
+            self._pipeline.drain(self.config.fail_safe.stall_s, "the station was paused")
+            self.feed.stop(self.config.fail_safe.stall_s)
+            self._health.raise_fault(PAUSED)
+            self.feed.close()
+        elif not paused and PAUSED in self._health.faults:
+            self.feed.start()
+            self._health.clear_fault(PAUSED.code)
+
     def _change_over(self, change: _Change) -> None:
         if self._health.phase == "stopped":
             raise EdgeInspectError("The station stopped first.")
+        if PAUSED in self._health.faults:
+            raise EdgeInspectError(f"{PAUSED.message} {PAUSED.remedy}")
         with self._health.busy():
             config, recipe = change.load()
             self._health.note_progress()

@@ -137,6 +137,10 @@ class Station:
     def request_previous_recipe(self, *, by: Actor | None = None) -> Future[RecipeInfo]:
         return self._changes.follow(self._recipes.change_back(), by)
 
+    def pause(self, paused: bool, *, by: Actor | None = None) -> Future[RecipeInfo]:
+        self._changes.record(by, "inspection", *(("running", "paused") if paused else ("paused", "running")))
+        return self._recipes.pause(paused)
+
     def reload(self, load_config: Callable[[], Config], *, by: Actor | None = None) -> Future[RecipeInfo]:
         """Takes the recipes of a new config, and changes over to the one with the running recipe's number."""
         return self._changes.follow(self._recipes.reload(load_config), by)

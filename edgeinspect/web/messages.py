@@ -92,7 +92,7 @@ class Update:
     """It already includes `parts`."""
 
 
-Action = Literal["recipe", "previous_recipe", "reload", "reset_faults", "start_coil", "picture"]
+Action = Literal["recipe", "previous_recipe", "reload", "pause", "reset_faults", "start_coil", "picture"]
 
 
 @dataclass(frozen=True, slots=True)

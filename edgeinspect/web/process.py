@@ -25,10 +25,13 @@ from edgeinspect.web.metrics import Metrics
 from edgeinspect.web.records_api import RecordsApi
 from edgeinspect.web.remote import RemoteStation
 from edgeinspect.web.replies import ERROR_HANDLERS
+from edgeinspect.web.teach_api import PICTURE_UPLOADS, StationTeachApi
 
 MAX_CONNECTIONS = 200
 MAX_HEADER_BYTES = 16 * 1024
-UPLOADS: dict[str, int] = {}
+UPLOADS: dict[str, int] = {
+    **PICTURE_UPLOADS,
+}
 """An engineer may send this many bytes to the paths that start so."""
 
 
@@ -48,6 +51,7 @@ async def _serve(settings: PageSettings, messages: Iterator[Any], station: Remot
     routes = [
         *LiveApi(state, station).routes,
         *RecordsApi(settings.records_folder, settings.keeps_pictures).routes,
+        *StationTeachApi(settings.config_path, state, station).routes,
         *metrics.routes,
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]

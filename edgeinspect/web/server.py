@@ -154,6 +154,7 @@ class OperatorPage(Listener):
             "recipe": lambda: station.request_recipe(request.argument, by=by),
             "previous_recipe": lambda: station.request_previous_recipe(by=by),
             "reload": lambda: station.reload(self._load_config, by=by),
+            "pause": lambda: station.pause(request.argument, by=by),
             "reset_faults": lambda: station.reset_faults(by=by),
             "start_coil": lambda: station.start_coil(request.argument, by=by),
             "picture": lambda: station.latest_frame(request.argument),

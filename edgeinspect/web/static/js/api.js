@@ -11,7 +11,7 @@ export const address = (path, query = {}) => `${location.origin}/api/${path}${qu
 const failure = (status, message) => Object.assign(new Error(message), { status });
 
 async function request(url, timeoutMs, options = {}) {
-  const headers = { "X-Requested-With": "page", "Content-Type": "application/json" };
+  const headers = { "X-Requested-With": "page", "Content-Type": options.body instanceof Blob ? "application/octet-stream" : "application/json" };
   const response = await fetch(url, { ...options, headers, signal: AbortSignal.timeout(timeoutMs) }).catch(() => null);
   const body = await response?.json().catch(() => undefined);
   if (response?.status === 401) throw failure(401, t("The station refuses this login."));
@@ -22,8 +22,9 @@ async function request(url, timeoutMs, options = {}) {
 
 export const get = (path, query, timeoutMs = 30000) => request(address(path, query), timeoutMs);
 
+// A file is sent as it is, and any other body as JSON.
 export const post = (path, body = {}, query = {}, timeoutMs = 15000) =>
-  request(address(path, query), timeoutMs, { method: "POST", body: JSON.stringify(body) });
+  request(address(path, query), timeoutMs, { method: "POST", body: body instanceof Blob ? body : JSON.stringify(body) });
 
 // The station's uptime minus this browser's clock.
 let clockOffsetMs = null;

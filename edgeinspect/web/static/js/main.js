@@ -9,13 +9,14 @@ import { showPart } from "./part.js";
 import * as review from "./review.js";
 import { currentRoute } from "./route.js";
 import * as setup from "./setup.js";
-import { showConnecting, showFailure, showStatus } from "./shell.js";
+import { showConnecting, showFailure, showNoStation, showStatus } from "./shell.js";
 import * as station from "./station.js";
+import * as teach from "./teach.js";
 import * as trends from "./trends.js";
 import { showNoVerdict } from "./verdict.js";
 
 // Each may export open(signal), whose signal aborts when the view is left, onRoute(settings) and onStatus(status).
-const VIEWS = { live, rejects, review, trends, coil, setup, station };
+const VIEWS = { live, rejects, review, trends, coil, setup, teach, station };
 const ANSWER_WITHIN_MS = 3000;
 
 let shownName;
@@ -30,6 +31,9 @@ function follow() {
   const update = async () => {
     const answer = await get("live", { rejects_only: live.waitsForReject() }, ANSWER_WITHIN_MS);
     if (signal.aborted) return;
+    if (!answer.status) return setUpFirst();
+    // The station that was just set up has started.
+    if (document.body.classList.contains("no-station")) location.replace("#live");
     noteUptime(answer.status.uptime_ms);
     const state = showStatus(answer.status);
     view.onStatus?.(answer.status);
@@ -38,6 +42,12 @@ function follow() {
   };
   live.forgetVerdict();
   poll(update, view === live ? 200 : 700, signal, (error) => showNoVerdict(showFailure(error)));
+}
+
+function setUpFirst() {
+  showNoStation();
+  teach.onStatus(null);
+  if (shownName !== "teach") location.replace("#teach");
 }
 
 function route() {

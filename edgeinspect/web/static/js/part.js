@@ -22,6 +22,9 @@ dialog.onclose = () => {
   if (!dialog.open && currentRoute().settings.part) navigate({ part: null }, { replace: true });
 };
 
+const teachWith = ({ part, recipe }) =>
+  html("a", { class: "button wide", href: `#teach?step=pictures&recipe=${recipe.number}&stored=${part}` }, t("Teach with this picture"));
+
 export const openPart = (number) => navigate({ part: number });
 
 // Shows the part that the address names, or none. It follows the journal, for late pictures and others' marks.
@@ -41,7 +44,7 @@ export function showPart(number) {
       if (now !== undefined && !signal.aborted) draw({ ...part, review: now });
     };
     const remove = html("button", { class: "wide", disabled: !part.review, onclick: () => mark(null) }, t("Remove the mark"));
-    redraw(content, part, () => partInFull(part, mark, remove));
+    redraw(content, part, () => partInFull(part, mark, remove, part.pictured && teachWith(part)));
   };
   const update = async () => {
     const marksBefore = marks;

@@ -28,9 +28,10 @@ function moveLoupe({ clientX, clientY }) {
   if (picture) loupeAt = { x: within((clientX - picture.left) / picture.width), y: within((clientY - picture.top) / picture.height) };
 }
 
-export function open(signal) {
+// `look` fetches a picture with its loupe.
+export function open(signal, look = (query) => get("setup", query, 3000)) {
   showNoPicture(t("Loading…"));
-  poll(() => update(signal), 200, signal, (error) => showNoPicture(error.message));
+  poll(() => update(signal, look), 200, signal, (error) => showNoPicture(error.message));
 }
 
 export function onStatus({ cameras }) {
@@ -47,11 +48,11 @@ function showNoPicture(why) {
   byId("sharpness-bar").style.width = 0;
 }
 
-async function update(signal) {
+async function update(signal, look) {
   // The loupe is as large as its place on the screen, so that it shows all of the marked area.
   const area = byId("loupe-area");
   const [width, height] = [area.clientWidth, area.clientHeight].map((side) => Math.min(side, LARGEST_LOUPE_PX) || null);
-  const seen = await get("setup", { camera: camera.value, ...loupeAt, width, height }, 3000);
+  const seen = await look({ camera: camera.value, ...loupeAt, width, height });
   if (!seen) return showNoPicture(t("Waiting for a picture. A triggered camera needs a trigger."));
   const { size, stats } = seen;
   const picture = html("img", { src: seen.picture, alt: t("The camera's newest picture"), draggable: "false" });

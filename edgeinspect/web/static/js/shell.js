@@ -29,6 +29,7 @@ const SILENT = {
 // The station writes its faults in English. In other languages, the common ones get a heading.
 const HEADINGS = {
   camera_lost: t("A camera is lost. Check its cable and power."),
+  paused: t("Inspection is paused for set-up. Resume it under Teach."),
   hung: t("Inspection has hung. Restart the station."),
   blind: t("Parts cannot be seen. Stop the belt."),
   uninspected_in_a_row: t("Several parts in a row were not inspected. Fix the cause, then reset."),
@@ -42,6 +43,7 @@ byId("translation-note").hidden = language === "en";
 // Returns the state that it shows. Without a heartbeat, the state that the station last gave no longer holds.
 export function showStatus(status) {
   const silent = !status.responding && status.state !== "stopped";
+  document.body.classList.remove("no-station");
   knowClasses(status.recipe.classes);
   showFaults(silent ? [SILENT, ...status.faults] : status.faults);
   showNotProduction(status.recipe.demonstration, status.simulated);
@@ -63,6 +65,11 @@ export function showFailure({ status, message }) {
   };
   showFaults([{ message, remedy: remedies[name], stops_line: true, login: name === "login" }]);
   return showState(name);
+}
+
+export function showNoStation() {
+  document.body.classList.add("no-station");
+  showFaults([]);
 }
 
 export const showConnecting = () => showState("connecting");

@@ -1,0 +1,1 @@
+"""The guided set-up: from a camera and some parts to a validated recipe."""

@@ -1,0 +1,48 @@
+"""Serves the guided set-up while there is no station, until a recipe goes live."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from edgeinspect.config.page import PageConfig
+from edgeinspect.web.guards import RequestGuard
+from edgeinspect.web.listening import PageSocket
+from edgeinspect.web.process import server_config
+from edgeinspect.web.replies import ERROR_HANDLERS, Json
+from edgeinspect.web.teach_api import PICTURE_UPLOADS, TeachApi
+
+
+class SetupPage:
+    def __init__(self, config: PageConfig, config_path: Path) -> None:
+        self._listening = listening = PageSocket(config, config_path)
+        self.url = f"{listening.url}#teach"
+        self.port: int = listening.socket.getsockname()[1]
+        self._live: int | None = None
+        self._api = TeachApi(config_path, self._end)
+        routes = [
+            Route("/api/live", _no_station),
+            *self._api.routes,
+            Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
+        ]
+        endpoints = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
+        guarded = RequestGuard(endpoints, listening.login, config.names, listening.users_file, PICTURE_UPLOADS)
+        self._server = uvicorn.Server(server_config(guarded, listening.tls_files))
+
+    def serve(self) -> int | None:
+        """Returns the number of the recipe that went live, once the camera and the port are free again."""
+        with self._listening.socket, closing(self._api), suppress(KeyboardInterrupt):
+            self._server.run([self._listening.socket])
+        return self._live
+
+    def _end(self, number: int) -> None:
+        self._live, self._server.should_exit = number, True
+
+
+async def _no_station(_: Request) -> Response:
+    return Json({"status": None})
