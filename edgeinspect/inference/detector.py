@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -24,7 +25,7 @@ from edgeinspect.inference.decode import Thresholds
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.patches import patch_features
-from edgeinspect.inference.runner import Job, PassResult, Runner, open_runner
+from edgeinspect.inference.runner import CpuRunner, Job, PassResult, Runner, open_runner
 from edgeinspect.inference.self_test import run_self_test
 from edgeinspect.inference.staleness import check_freshness
 from edgeinspect.inference.tasks import task_for
@@ -121,6 +122,18 @@ class Detector:
                 "decode": max(time.perf_counter() - started - runner.letterbox_s - runner.network_s, 0) * 1000,
             }
         return found
+
+    def for_lane(self) -> "Detector":
+        """Returns a self-tested copy that runs on one core, for another thread to use at the same time. Never close it.
+
+        A GPU cannot be shared out like that, so there it returns this detector.
+        """
+        if not isinstance(self._runner, CpuRunner):
+            return self
+        lane = copy(self)
+        lane._runner, lane._lock = self._runner.for_lane(), threading.Lock()
+        lane.self_test()
+        return lane
 
     def prefetch(self, picture: Picture) -> None:
         """On a GPU, uploads a picture while another thread's call is still in the network. Otherwise it does nothing.

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from copy import copy
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
@@ -33,7 +34,7 @@ from edgeinspect.inference.tasks import Task
 
 log = logging.getLogger(__name__)
 
-_MAX_THREADS = 8
+MAX_THREADS = 8
 """Light networks are too small to gain from more, unless the user asks."""
 
 
@@ -103,7 +104,7 @@ def open_runner(model: ModelFile, backend: str | None, threads: int | None) -> R
         module = backend_module(model.built_for)
         if BACKENDS[model.built_for].on_gpu:
             return cast(GpuBackend, module).open_plan(model)
-    threads = min(threads or (model.record and model.record.threads) or _MAX_THREADS, usable_cores())
+    threads = min(threads or (model.record and model.record.threads) or MAX_THREADS, usable_cores())
     if chosen := backend or model.built_for:
         return CpuRunner(model, chosen, threads)
     fastest, fallback = next(filter(is_installed, ONNX_BACKENDS)), REFERENCE_BACKEND
@@ -162,6 +163,13 @@ class CpuRunner:
             remedy = f"Rebuild it: {model.record.rebuild_command(model.path)}" if model.record else "Export it again."
             cause = " ".join(str(error).split())
             raise _Unloadable(f"{backend} cannot run {model.path} ({cause}). {remedy}") from error
+
+    def for_lane(self) -> "CpuRunner":
+        """Returns a runner with a single-threaded network of its own. It needs no closing."""
+        lane = copy(self)
+        lane._network, lane._lanes = self._load(1)[0], []
+        lane._threads = lane.jobs_at_once = 1
+        return lane
 
     def frame_buffer(self, size: int) -> np.ndarray:
         return np.empty(size, np.uint8)

@@ -22,8 +22,9 @@ VERDICT_STYLES = {
     Verdict.UNINSPECTED: "magenta",
 }
 
-# Files keep the network on every core, and each line that is printed alone takes one of them from it.
-_REST_S = 0.03
+# Files keep every core busy, and each line that is printed alone takes one of them, and the GIL, from inspection.
+_REST_S = 0.02
+_LINES_A_WRITE = 32
 
 # A file's name must not move the cursor or look like a line of its own.
 _ESCAPES = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160))}
@@ -45,13 +46,15 @@ class ConsoleOutput(QueuedListener):
         count_parts: Callable[[], int | None],
         on_closed_pipe: Callable[[], None],
     ) -> None:
-        capacity, rest_s = (64, _REST_S) if blocking else (4096, 0)
+        capacity, rest_s = (128, _REST_S) if blocking else (4096, 0)
         super().__init__("console", capacity, blocking=blocking, rest_s=rest_s)
         self._console = console
         self._as_json = as_json
         self._count_parts = count_parts
         self._on_closed_pipe = on_closed_pipe
         self._live: LiveLine | None = None
+        self._unwritten: list[str] = []
+        self._newest_part = 0
 
     def start(self, station: StationControl) -> None:
         super().start(station)
@@ -60,6 +63,7 @@ class ConsoleOutput(QueuedListener):
             self._live = LiveLine(self._console, station, self._count_parts)
 
     def on_result(self, result: PartResult) -> None:
+        self._newest_part = result.part
         self._later(partial(self._print_part, result.without_pictures()))
 
     def on_event(self, event: Event) -> None:
@@ -82,13 +86,23 @@ class ConsoleOutput(QueuedListener):
             text.highlight_words([result.verdict.value], VERDICT_STYLES[result.verdict])
             self._console.print(text)
             return
+        self._unwritten.append(f"{line}\n")
+        # A blocking queue drops nothing, so the newest part is sure to come and write those before it.
+        if not self._blocking or result.part == self._newest_part or len(self._unwritten) == _LINES_A_WRITE:
+            self._write()
+
+    def _write(self) -> None:
+        lines, self._unwritten = self._unwritten, []
         try:
             # Past Python's buffer, whose lock a stalled reader would keep from the interpreter's exit.
             with open(sys.stdout.fileno(), "wb", closefd=False) as stream:
-                stream.write(f"{line}\n".encode())
+                stream.write("".join(lines).encode())
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             self._on_closed_pipe()
+        except OSError as error:
+            for _ in lines:
+                self._count_loss(str(error))
 
 
 class _Forwarding(logging.Handler):

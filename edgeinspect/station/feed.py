@@ -67,7 +67,7 @@ class Feed:
             self.latest[frame.camera] = frame
         return frame
 
-    def _spawn(self, name: str, work: Callable[[], None]) -> None:
+    def _spawn(self, name: str, work: Callable[[], None]) -> threading.Thread:
         def guarded() -> None:
             self._health.started.wait()  # Or a frame that comes at once would be refused.
             try:
@@ -76,8 +76,10 @@ class Feed:
                 self.crash = error
             self._health.wake.set()
 
-        self._threads.append(threading.Thread(target=guarded, name=name, daemon=True))
-        self._threads[-1].start()
+        thread = threading.Thread(target=guarded, name=name, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+        return thread
 
     def _new_cutter(self) -> StreamCutter:
         part = self._recipe.config.part

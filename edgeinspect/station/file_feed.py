@@ -1,19 +1,26 @@
 """Feeds the pipeline from files, at the pipeline's own pace."""
 
+import logging
+import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, islice
 from pathlib import Path
+from time import perf_counter
 
 from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.inference.backends import usable_cores
-from edgeinspect.sources.files import check_paths, group_files, is_video, list_files, read_video
+from edgeinspect.sources.files import check_paths, group_files, is_video, list_files, read_video, source_name
+from edgeinspect.sources.part_ledger import Part
 from edgeinspect.sources.streams import FramesAndFault
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
+from edgeinspect.station.lanes import FEWEST_PARTS, SPARE_PARTS, Lanes, plan_lanes
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
+
+_log = logging.getLogger(__name__)
 
 _LARGE_BYTES = 1_000_000
 _MOST_READERS = 4
@@ -57,10 +64,45 @@ class FileFeed(Feed):
         return self._stop.is_set() or self._pipeline.full
 
     def _read_pictures(self, parts: Iterator[Sequence[Path]]) -> None:
+        count, parts = plan_lanes(self._recipe, parts)
+        if count > 1 and self._pipeline.parts_wanted >= FEWEST_PARTS:
+            self._inspect_in_lanes(parts, count)
+            return
         for frames, fault in self._decoded(parts):
             self._submit([([self._remember(frame) for frame in frames], fault)])
             if self._has_enough:
                 return
+
+    def _inspect_in_lanes(self, parts: Iterator[Sequence[Path]], count: int) -> None:
+        """Each thread takes a part all the way from its files to its verdict, so that none waits for another."""
+        lanes, taking = Lanes(), threading.Lock()
+
+        def work() -> None:
+            lanes.copy_of(self._recipe)
+            while not self.crash:
+                with taking:
+                    files = next(parts, None)
+                    if not files:
+                        return
+                    reserved = self._pipeline.reserve(source_name(files[0]), self._stop, count + SPARE_PARTS)
+                if not reserved:
+                    return
+                self._inspect(files, *reserved, lanes)
+
+        for thread in [self._spawn("lane", work) for _ in range(count)]:
+            thread.join()
+
+    def _inspect(self, files: Sequence[Path], part: Part, recipe: Recipe, lanes: Lanes) -> None:
+        try:
+            recipe = lanes.copy_of(recipe)
+            frames, fault = recipe.read_part(files)
+            read_at = perf_counter()
+            views = recipe.inspect([self._remember(frame) for frame in frames])
+        except Exception as error:  # Whatever breaks, the part must get its verdict.
+            _log.exception("Inspection failed")
+            self._pipeline.complete(part, part.views, f"inspection failed: {error!r}", perf_counter(), {})
+        else:
+            self._pipeline.complete(part, views, fault, read_at, recipe.stages_ms)
 
     def _decoded(self, parts: Iterator[Sequence[Path]]) -> Iterator[FramesAndFault]:
         """Reads several files at once from the first large picture on, since decoding is slower than the network."""

@@ -4,13 +4,14 @@ import logging
 import math
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median_low
 from time import perf_counter, sleep
 
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Fault
+from edgeinspect.core.verdicts import View
 from edgeinspect.sources.part_ledger import LineTexts, Part, PartLayout, PartLedger
 from edgeinspect.station.health import Health
 from edgeinspect.station.line_guard import late_trigger
@@ -70,6 +71,11 @@ class Pipeline:
         return self._ledger.opened >= self._max_parts
 
     @property
+    def parts_wanted(self) -> float:
+        """How many more parts it will take, which may be infinite."""
+        return self._max_parts - self._ledger.opened
+
+    @property
     def finished(self) -> bool:
         """True once no more parts will come, and none is being inspected."""
         return (self._input_ended or self.full) and self._idle
@@ -94,13 +100,13 @@ class Pipeline:
     def set_encoder_count(self, count: int) -> None:
         self._encoder_count = count
 
-    def wait_for_room(self, stop: threading.Event) -> bool:
-        """Blocks until another part fits. Returns False if no more parts are wanted."""
+    def wait_for_room(self, stop: threading.Event, open_parts: int = 2) -> bool:
+        """Blocks until there are fewer than `open_parts`. Returns False if no more parts are wanted."""
         ledger = self._ledger
         with self._lock:
             while not (stop.is_set() or self.full):
                 # One part waits behind the network, unless the wait would count against its deadline.
-                room = 2 if math.isinf(ledger.layout.deadline_s) else 1
+                room = open_parts if math.isinf(ledger.layout.deadline_s) else 1
                 if len(ledger.open_parts) < room and ledger.collecting is None and self._health.refusal is None:
                     return True
                 self._room.wait(_POLL_S)
@@ -125,6 +131,31 @@ class Pipeline:
         if not taken_for and self._ledger.next_due() < math.inf:
             self._health.wake.set()
         return True
+
+    def reserve(self, source: str, stop: threading.Event, open_parts: int) -> tuple[Part, Recipe] | None:
+        """Waits for room, and opens a part that the caller will read and inspect itself, by the recipe returned.
+
+        The part keeps its place in the order, and is a fault until `complete`. Returns None if no more are wanted.
+        """
+        with self._lock:
+            if not self.wait_for_room(stop, open_parts):
+                return None
+            now = perf_counter()
+            part = self._ledger.add_whole([Frame(source, now, None, "not inspected in time")], now)
+            part.encoder_count = self._encoder_count
+            part.pending_views.add(0)
+            return part, self._recipe
+
+    def complete(
+        self, part: Part, views: list[View], fault: str | None, read_at: float, stages_ms: Mapping[str, float]
+    ) -> None:
+        """Gives a reserved part its views, unless it was abandoned meanwhile. Its clock starts at `read_at`."""
+        with self._lock:
+            if part.pending_views:
+                part.views, part.fault, part.stages_ms = views, fault, dict(stages_ms)
+                part.started_at = part.last_frame_at = read_at
+                part.pending_views.clear()
+        self.publish_due()
 
     def trigger(self, plc_part: int | None, refusal: str | None, waited_s: float, texts: LineTexts) -> bool:
         """Opens a part for the line's trigger. Returns False if the part will not be inspected."""

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -83,6 +84,10 @@ class Recipe:
         return [model.detector.manifest for model in self._models if model.detector.manifest]
 
     @property
+    def backends(self) -> list[str]:
+        return [model.detector.backend for model in self._models]
+
+    @property
     def input_size(self) -> tuple[int, int] | None:
         """The first model's (width, height), or None if there is no model."""
         return self._models[0].detector.input_size if self._models else None
@@ -129,6 +134,13 @@ class Recipe:
         for tool in self.tools:
             with suppress(ImageError):  # Every real frame will report it.
                 tool.warm_up(views)
+
+    def for_lane(self) -> "Recipe":
+        """Returns a copy that inspects files on one core, while other threads use other copies. Never close it."""
+        lane = copy(self)
+        lane.tools = [tool.for_lane() for tool in self.tools]
+        lane._models = [tool for tool in lane.tools if isinstance(tool, DetectTool)]
+        return lane
 
     def prefetch(self, picture: Picture) -> None:
         """On a GPU, uploads a picture while the last one is still in the network. Any thread may call it."""

@@ -1,6 +1,7 @@
 """Runs a model, which finds boxes or outlines and gives each view a score."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -99,6 +100,11 @@ class DetectTool(Tool):
 
     def warm_up(self, views: Sequence[View]) -> None:
         self._detect([replace(view, pose=Pose(0, 0)) for view in views] if self._alignment else views)
+
+    def for_lane(self) -> "DetectTool":
+        lane = copy(self)
+        lane.detector = self.detector.for_lane()
+        return lane
 
     def prefetch(self, picture: Picture) -> None:
         if not self._alignment:

@@ -22,7 +22,7 @@ class ToolSetup:
 
 
 class Tool(ABC):
-    """One step of a recipe, used by one thread at a time. Only `inspect` is required."""
+    """One step of a recipe. Only `inspect` is required. If that changes the tool, `for_lane` is required too."""
 
     name: str
     """Its time is reported under this name."""
@@ -65,6 +65,10 @@ class Tool(ABC):
     def warm_up(self, views: Sequence[View]) -> None:
         """Pays first-use costs, on blank pictures of the cameras' sizes and formats."""
         self.inspect(views)
+
+    def for_lane(self) -> "Tool":
+        """Returns a tool whose `inspect` may run on another thread at the same time. Copy whatever that changes."""
+        return self
 
     def prefetch(self, picture: Picture) -> None:  # noqa: B027
         """Starts early on a picture that `inspect` will get. Any thread may call it at any time."""

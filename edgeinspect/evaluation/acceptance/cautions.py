@@ -38,7 +38,7 @@ def cautions_about(results: Results) -> Iterator[str]:
     if pictures > 1 and config.files.group_by == "file":
         yield f"On the line a part has {pictures} pictures, and here each file was one part. Group them: --group-by."
     deadline_ms = config.part.deadline_ms
-    if late := sum(shot.latency_ms > deadline_ms for shot in results.shots) if deadline_ms else 0:
+    if late := sum((shot.latency_ms or 0) > deadline_ms for shot in results.shots) if deadline_ms else 0:
         yield (
             f"{late} of {len(results.shots)} shots took longer than the recipe's deadline of {deadline_ms:g} ms. "
             "Files have no deadline, but on the line such parts go uninspected."

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from edgeinspect.core.verdicts import Decision, PartResult, RecipeInfo, StripPla
 from edgeinspect.decision.picture_checks import FROZEN
 from edgeinspect.records.reading import Records
 from edgeinspect.records.rows import StoredPart
+from edgeinspect.station.lanes import in_lanes
 from edgeinspect.station.recipe import Recipe
 
 
@@ -89,10 +91,9 @@ class Replay:
 
     def run(self, parts: Iterable[StoredPart], advance: Callable[[], object] = lambda: None) -> Iterator[ReplayedPart]:
         """Yields the replayed parts, oldest first. Those that cannot be judged again are only counted."""
-        for stored in parts:
+        for stored, views in self._with_new_views(parts):
             advance()
             old = stored.result
-            views = self._inspected(stored)
             from_pictures = views is not None
             if views is None and (views := self._from_detections(old)) is None:
                 self.tally.left_out[old.verdict.value] += 1
@@ -102,7 +103,17 @@ class Replay:
             self.tally.add(replayed)
             yield replayed
 
-    def _inspected(self, stored: StoredPart) -> list[View] | None:
+    def _with_new_views(self, parts: Iterable[StoredPart]) -> Iterator[tuple[StoredPart, list[View] | None]]:
+        """Pairs each part with what its pictures show now, or with None if it has none."""
+        parts = iter(parts)
+        for first in parts:
+            if first.pictured:  # Lanes load only now, since old records often have no pictures left.
+                rest = chain([first], parts)
+                yield from in_lanes(self._recipe, lambda lane, each: (each, self._inspected(lane, each)), rest)
+            else:
+                yield first, None
+
+    def _inspected(self, recipe: Recipe, stored: StoredPart) -> list[View] | None:
         if not stored.pictured:
             return None
         try:
@@ -113,7 +124,7 @@ class Replay:
         again = [
             index for index, view in enumerate(views) if not (view.fault if same_recipe else _has_capture_fault(view))
         ]
-        for index, view in zip(again, self._recipe.inspect([self._frame(views[i]) for i in again]), strict=True):
+        for index, view in zip(again, recipe.inspect([self._frame(views[i]) for i in again]), strict=True):
             views[index] = view
         return views
 

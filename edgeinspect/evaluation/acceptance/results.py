@@ -108,7 +108,7 @@ class Results:
     def latency_ms(self) -> dict[str, float] | None:
         stats = LatencyStats()
         for shot in self.shots:
-            if shot.decision.verdict is not Verdict.UNINSPECTED:
+            if shot.latency_ms is not None and shot.decision.verdict is not Verdict.UNINSPECTED:
                 stats.add(shot.latency_ms)
         return stats.summary() if stats.count else None
 
