@@ -16,9 +16,10 @@ from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Findings, ValueInfo
 from edgeinspect.core.verdicts import Decision, Verdict, View
 from edgeinspect.tools.tool import Tool, ToolSetup
-from edgeinspect.tools.zones import Window, Zone, as_mark
+from edgeinspect.tools.zones import Window, Zone, as_mark, as_xy
 
 _LONGEST_IN_A_REASON = 80
+_SQUARE, _EDGE_LEVELS, _SHARE_OF_ANOTHER_CODE = np.ones((3, 3), np.uint8), 80, 0.2
 _LARGEST_TO_ZOOM = 400
 """A zone with a side of more pixels is not tried at twice its size, which would take too long."""
 
@@ -87,8 +88,8 @@ class CodeTool(Tool):
         zone = np.array([(corner.real, corner.imag) for corner in window.corners], np.float32)
         # This is not kept, since zxing-cpp prints a page of warnings about any object of its own that is alive at exit.
         formats = zxingcpp.barcode_formats_from_str(self._formats)
+        found = {}
         for pixels, step, origin in _attempts(window):
-            found = {}
             for code in zxingcpp.read_barcodes(pixels, formats):
                 at = code.position
                 points = at.top_left, at.top_right, at.bottom_right, at.bottom_left
@@ -96,9 +97,20 @@ class CodeTool(Tool):
                 middle = sum(corners) / 4
                 if code.text and cv2.pointPolygonTest(zone, (middle.real, middle.imag), measureDist=False) >= 0:
                     found[code.text] = corners
-            if found:
-                return found
-        return {}
+            if len(found) > 1:
+                break
+            # A second code may only yield to a later attempt.
+            if found and not _has_more_print(pixels[::2, ::2], (np.array(*found.values()) - origin) / step / 2):
+                break
+        return found
+
+
+def _has_more_print(pixels: np.ndarray, corners: np.ndarray) -> bool:
+    """Returns True if there are enough edges outside the code at these corners to make another one."""
+    edges = (cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, _SQUARE) > _EDGE_LEVELS).astype(np.uint8)
+    in_all, middle = cv2.countNonZero(edges), corners.mean()
+    cv2.fillConvexPoly(edges, as_xy(middle + 1.15 * (corners - middle)).astype(np.int32), (0,))
+    return cv2.countNonZero(edges) > _SHARE_OF_ANOTHER_CODE * in_all
 
 
 def _attempts(window: Window) -> Iterator[tuple[np.ndarray, complex, complex]]:

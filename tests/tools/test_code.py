@@ -75,6 +75,15 @@ def test_two_different_codes_in_a_zone_are_not_a_read(names, places):
     assert judged(reading(), pair("A1", "A1"))[0].values == {"serial": "A1"}
 
 
+def test_a_second_code_that_is_hard_to_read_is_still_noticed():
+    recipe, random = reading((20, 20, 280, 280)), np.random.default_rng(5)
+    for names in [("DataMatrix", "DataMatrix"), ("QRCode", "QRCode"), ("QRCode", "DataMatrix")] * 40:
+        places = [(x, int(random.uniform(120, 180))) for x in (102, 198)]
+        codes = zip(("SN-000017", "SN-000018"), names, (3, 3), places, strict=True)
+        spoilt = {"degrees": random.uniform(0, 360), "noise": random.uniform(1, 8), "blur": random.uniform(0.5, 1)}
+        assert judged(recipe, label(*codes, size=(300, 300), **spoilt))[0].values == {"serial": None}
+
+
 def test_one_view_is_enough_and_views_must_agree():
     blank = printed()
     blank[180:300, 180:300] = 40
