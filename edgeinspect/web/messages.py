@@ -50,14 +50,14 @@ class PartSummary(NamedTuple):
 
     @classmethod
     def of(cls, result: PartResult) -> "PartSummary":
-        values = result.values
+        values, found = result.values, (label for view in result.views for label in view.detections.labels)
         return cls(
             result.part,
             result.verdict.value,
             result.reason,
             result.latency_ms,
             result.stages_ms,
-            [label for view in result.views for label in view.detections.labels],
+            [label for label in found if label not in result.recipe.components],
             result.strip,
             result.fully_seen,
             result.starts_coil,
