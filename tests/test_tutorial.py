@@ -36,7 +36,6 @@ def follow_the_tutorial(folder, tiles, shortcuts):
     assert re.search("^(FAIL|NOT PROVEN)$.*^not accepted$", text, re.MULTILINE | re.DOTALL)
     assert f"0 of {shift} verdicts flip." in text
     assert len(re.findall(rf"\d+ of {shift} verdicts flip", text)) == 2
-    assert "not usable" not in text
     assert "Drift is not watched" not in text
     assert load_checkpoint(folder / "second").more_data == (folder / "reviewed",)
     assert all((folder / name).exists() for name in ("first.html", "limits.html", "second.html"))
@@ -56,8 +55,9 @@ def test_on_made_tiles(tmp_path, backbones):
             for folder, pixels in (("made/images", picture + 5 * shot), ("made-masks", mask)):
                 (tmp_path / folder / split).mkdir(parents=True, exist_ok=True)
                 cv2.imwrite(str(tmp_path / folder / split / name), pixels)
-    shortcuts = {"--time 5m": "--epochs 9", "--time 1m": "--epochs 1"}
-    assert "6 parts in 12 shots" in follow_the_tutorial(tmp_path, tmp_path / "made", shortcuts)
+    shortcuts = {"--time 7m": "--epochs 9", "--time 1m": "--epochs 1"}
+    text = follow_the_tutorial(tmp_path, tmp_path / "made", shortcuts)
+    assert "6 parts in 12 shots" in text and "not usable" not in text
 
 
 @pytest.mark.slow

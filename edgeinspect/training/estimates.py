@@ -58,7 +58,7 @@ class Estimate:
         return ""
 
     def to_json(self) -> dict[str, Any]:
-        figures = {"held_out_parts": self.parts, "map50_95": self.map50_95, "threshold": self.threshold}
+        figures: dict[str, Any] = {"held_out_parts": self.parts, "map50_95": self.map50_95, "threshold": self.threshold}
         for name, figure in (("map50", self.map50), ("auroc", self.auroc)):
             figures |= {name: figure and figure.value, f"{name}_lower_95": figure and figure.lower_95}
         if self.escapes and self.false_rejects:

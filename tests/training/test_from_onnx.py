@@ -5,6 +5,7 @@ import onnxruntime
 import pytest
 import torch
 
+from edgeinspect.app.training import export_model, train_model
 from edgeinspect.core.errors import ModelError
 from edgeinspect.training.from_onnx import load_weights, measure_statistics
 from edgeinspect.training.networks.mirrors import MeanOfMirrors
@@ -29,6 +30,18 @@ def test_a_shipped_model_comes_back_as_a_network_that_training_starts_from_uncha
         np.testing.assert_allclose(ours, theirs, atol=0.05)
     if name == "neu-fast":
         torch.testing.assert_close(network.train()(x), outputs, atol=0.05, rtol=0)
+
+
+def test_a_box_detector_is_fine_tuned_from_its_export(blobs, blob_run, tmp_path):
+    model = export_model(blob_run.best, tmp_path / "model.onnx").path
+    result = train_model([blobs], weights=model, output=tmp_path / "run", epochs=1, changes=["learning_rate=0.0005"])
+    assert result.estimate.map50.value > 0.8 and not result.unusable
+
+
+def test_a_box_detector_that_learnt_nothing_is_not_usable(blobs, tmp_path):
+    result = train_model([blobs], architecture="fast-n", output=tmp_path, epochs=1, changes=["learning_rate=1e-9"])
+    said = str(export_model(result.best, tmp_path / "model.onnx"))
+    assert "not usable" in said and "Next:" not in said
 
 
 def test_a_model_that_train_did_not_export_is_refused(tmp_path):

@@ -160,6 +160,13 @@ def test_a_box_detectors_option_is_refused_by_name(job):
         train_model([job], architecture="outline", changes=["mosaic=1"])
 
 
+def test_large_frames_are_learnt_in_tiles(job, trained, tmp_path):
+    new = write_job(tmp_path / "new", good=3, bad=3, seed=2)
+    result = train_model([new], weights=trained[0].best, tiled=True, size=64, epochs=3, output=tmp_path / "run")
+    exported = export_model(result.best, tmp_path / "model.onnx", mirrors=True)
+    assert exported.manifest.input.tiled and result.estimate.auroc.value == 1
+
+
 def test_a_model_from_boxes_alone_gives_no_outlines(blobs, tmp_path):
     result = train_model([blobs], output=tmp_path, epochs=1, batch=24, device="cpu")
     manifest = load_checkpoint(result.best).manifest()

@@ -49,7 +49,7 @@ class Dataset:
         # A val split that was not given is made later, of whole parts.
         kept = {"val": "val" if "val" in self.given else "train"}
         split_of = {image: kept.get(split, split) for split, images in whole.splits.items() for image in images}
-        moved = {}
+        moved: dict[LabelledImage, str] = {}
         for part in part_groups(whole.images):
             strictest = max((split_of[image] for image in part), key=("train", "val", "test").index)
             moved |= {image: strictest for image in part if split_of[image] != strictest}

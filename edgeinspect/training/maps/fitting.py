@@ -32,7 +32,8 @@ class Fitter:
         self._hyper, self._device = hyper, device
         self._scales: dict[str, Tensor] = {}
         self._tuned: dict[str, Tensor] = {}
-        trunk, new = [], []
+        trunk: list[Tensor] = []
+        new: list[Tensor] = []
         for name, weight in network.named_parameters():
             layer = len(network.layers) if name.startswith("head.") else int(name.split(".")[1])
             if layer >= FIRST_TUNED_LAYER:
