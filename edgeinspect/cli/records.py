@@ -52,6 +52,7 @@ def command(
     reviewed: Annotated[bool, typer.Option("--reviewed", help="Only parts that have been reviewed.")] = False,
     limit: Annotated[int | None, typer.Option(min=1, max=_LARGEST, help="Only the newest so many.")] = None,
     events: Annotated[bool, typer.Option("--events", help="List starts, faults and changes instead.")] = False,
+    changes: Annotated[bool, typer.Option("--changes", help="List who changed, reviewed or reset what.")] = False,
     count: Annotated[bool, typer.Option("--count", help="Count the parts by verdict instead.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
     dataset: Annotated[Path | None, typer.Option(help="Write the reviewed parts here as a YOLO data set.")] = None,
@@ -62,6 +63,7 @@ def command(
     from edgeinspect.records.query import Query, parse_time, parse_verdicts
     from edgeinspect.records.reading import Records
 
+    events = events or changes
     if sum((events, count, as_csv, dataset is not None, mark is not None)) > 1 or (as_csv and as_json):
         raise ConfigError("Give only one of --events, --count, --dataset, --mark and --csv, and not --csv with --json.")
     query = Query(
@@ -91,7 +93,7 @@ def command(
         elif count:
             _print_counts({str(verdict): parts for verdict, parts in records.counts(query).items()}, as_json)
         elif events:
-            _print_events(records, query, limit, as_json)
+            _print_events(records, query, limit, as_json, changes)
         elif as_csv or as_json:
             _export(records, query, limit, as_csv)
         else:
@@ -115,12 +117,14 @@ def _production(records: "Records", query: "Query") -> "Query":
 
 
 def _mark(records: "Records", query: "Query", limit: int | None, mark: ReviewMark, as_json: bool) -> None:
+    from edgeinspect.core.changes import Actor
     from edgeinspect.records.reading import review_all
 
     if query.matches_everything:
         raise ConfigError("--mark would change every part. Name a part, or give a filter such as --verdict.")
     review = None if mark is ReviewMark.NONE else mark.value
-    _print_counts({f"marked {mark.value}": review_all(records.folder, query, review, limit)}, as_json)
+    marked = review_all(records.folder, query, review, limit, Actor.at_the_shell())
+    _print_counts({f"marked {mark.value}": marked}, as_json)
 
 
 def _export(records: "Records", query: "Query", limit: int | None, as_csv: bool) -> None:
@@ -146,12 +150,12 @@ def _print_counts(counts: dict[str, int], as_json: bool) -> None:
     print(json.dumps({"parts": total, **counts}) if as_json else f"{total} part{'s' * (total != 1)}: {listed}")
 
 
-def _print_events(records: "Records", query: "Query", limit: int | None, as_json: bool) -> None:
+def _print_events(records: "Records", query: "Query", limit: int | None, as_json: bool, changes: bool) -> None:
     from edgeinspect.cli.records_text import event_line
 
     if query.to_sql() != query.times_alone.to_sql():
         raise ConfigError("Events belong to no part. With --events, give only --since, --until and --limit.")
-    for event in reversed(records.events(query, limit or (None if as_json else LISTED_BY_DEFAULT))):
+    for event in reversed(records.events(query, limit or (None if as_json else LISTED_BY_DEFAULT), changes=changes)):
         print(json.dumps(event) if as_json else event_line(event))
 
 

@@ -10,13 +10,23 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from edgeinspect.core.changes import Actor, change_event
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import pixel_format_named
 from edgeinspect.core.verdicts import PartResult, RecipeInfo, Verdict
 from edgeinspect.records.database import RecordsError, open_for_reading, open_for_writing
 from edgeinspect.records.picture_files import raw_path, read_raw
 from edgeinspect.records.query import LARGEST_NUMBER, Query
-from edgeinspect.records.rows import Review, Row, StoredPart, decoding, from_ms, recipe_from_text
+from edgeinspect.records.rows import (
+    INSERT_EVENT,
+    Review,
+    Row,
+    StoredPart,
+    decoding,
+    event_row,
+    from_ms,
+    recipe_from_text,
+)
 
 _SELECT = f"SELECT {', '.join(Row._fields)}, recipe_id, review, id FROM parts"
 _ROWS_A_READ = 500
@@ -96,15 +106,17 @@ class Records:
         return {"right": 0, "wrong": 0, **dict(counted)}
 
     def events(
-        self, query: Query = _EVERY_PART, limit: int | None = None, after: int | None = None
+        self, query: Query = _EVERY_PART, limit: int | None = None, after: int | None = None, *, changes: bool = False
     ) -> list[dict[str, Any]]:
-        """Returns starts, stops, faults, losses and recipe changes, newest first. Only the query's times apply.
+        """Returns starts, stops, faults, losses and changes, newest first. Only the query's times apply.
 
+        With `changes`, it returns only who changed what, and also the reviews, which would crowd the other events.
         To go on from an earlier list, `after` is its last event's `position`.
         """
         condition, values = query.times_alone.to_sql()
+        kinds = "kind IN ('change', 'review')" if changes else "kind != 'review'"
         rows = self._database.execute(
-            f"SELECT id, time_ms, kind, message, details FROM events WHERE {condition} AND id < :after "
+            f"SELECT id, time_ms, kind, message, details FROM events WHERE {condition} AND {kinds} AND id < :after "
             "ORDER BY id DESC LIMIT :limit",
             {**values, "limit": limit or -1, "after": LARGEST_NUMBER if after is None else after},
         )
@@ -183,16 +195,24 @@ class Records:
         return all(raw_path(self.folder, part.row.part, view).exists() for view in views)
 
 
-def set_review(folder: Path, part: int, review: Review | None) -> bool:
+def set_review(folder: Path, part: int, review: Review | None, by: Actor | None = None) -> bool:
     """Marks a verdict right or wrong, or removes the mark. Returns False if no such part was inspected."""
-    return review_all(folder, Query(part=min(part, LARGEST_NUMBER)), review) == 1
+    return review_all(folder, Query(part=min(part, LARGEST_NUMBER)), review, by=by) == 1
 
 
-def review_all(folder: Path, query: Query, review: Review | None, limit: int | None = None) -> int:
+def review_all(
+    folder: Path, query: Query, review: Review | None, limit: int | None = None, by: Actor | None = None
+) -> int:
     """Marks the inspected parts that match, or the newest `limit` of them, and returns their number."""
     condition, values = query.to_sql()
     chosen = f"SELECT id FROM parts WHERE verdict != 'uninspected' AND {condition} ORDER BY id DESC LIMIT :limit"
     with closing(open_for_writing(folder)) as database, database:
+        database.execute("BEGIN IMMEDIATE")  # A mark and the record of who made it are stored together, or not at all.
+        if by:
+            changed = f"SELECT part, review FROM parts WHERE id IN ({chosen}) AND review IS NOT :mark"
+            marks = database.execute(changed, {**values, "mark": review, "limit": limit or -1})
+            events = (change_event(by, f"review of part {part}", old, review, "review") for part, old in marks)
+            database.executemany(INSERT_EVENT, (event_row(each.kind, each.message, each.details) for each in events))
         return database.execute(
             f"UPDATE parts SET review = :mark, reviewed_ms = :now_ms WHERE id IN ({chosen})",
             {**values, "mark": review, "now_ms": review and round(time.time() * 1000), "limit": limit or -1},

@@ -25,6 +25,8 @@ _MOST_SESSIONS = 1000
 class Visitor:
     name: str | None
     role: Role
+    named: bool = False
+    """False for the shared login, and on a page without logins."""
     session: str | None = None
 
 
@@ -88,7 +90,7 @@ class Logins:
             right = self._users and await asyncio.to_thread(user.has_password, password)
             if right and self._users.get(name) == user:
                 self._proven[name] = _digest(password.encode())
-                return Visitor(name, user.role)
+                return Visitor(name, user.role, True)
             self._known_wrong.append(_digest(login))
             self._wrong_logins.spend(client)
             return None
@@ -114,12 +116,12 @@ class Logins:
             return None
         if renew:
             session.used_at = time.monotonic()
-        return Visitor(session.name, user.role, token)
+        return Visitor(session.name, user.role, True, token)
 
     def _remembered(self, login: bytes) -> Visitor | None:
         name, password = _split(login)
         if hmac.compare_digest(self._proven.get(name, b""), _digest(password.encode())):
-            return Visitor(name, self._users[name].role)
+            return Visitor(name, self._users[name].role, True)
         # A named user's name is theirs alone, so that the record of who did what is right.
         if self._shared_login and hmac.compare_digest(_digest(login), _digest(self._shared_login)):
             # Everyone knows a shared password, so it is an engineer's only until there are named users.

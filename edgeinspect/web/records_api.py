@@ -15,12 +15,14 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from edgeinspect.core.changes import Actor
 from edgeinspect.core.verdicts import Verdict
 from edgeinspect.records.export import csv_chunks
 from edgeinspect.records.picture_files import encode_jpeg, raw_path, thumbnail_path
 from edgeinspect.records.query import LARGEST_NUMBER, Query, parse_time, parse_verdicts
 from edgeinspect.records.reading import Records, set_review
 from edgeinspect.records.rows import Review, StoredPart
+from edgeinspect.web.access import actor
 from edgeinspect.web.replies import Input, Json, body_of, query_of
 
 DETAIL_SIDE = 2800
@@ -64,6 +66,10 @@ class _Search(Input):
 
 class _Export(_Search):
     time_zone: ZoneInfo | None = None
+
+
+class _EventSearch(_Search):
+    changes: bool = False
 
 
 class _Mark(Input):
@@ -132,17 +138,17 @@ class RecordsApi:
 
     async def _review(self, request: Request) -> Response:
         part, mark = request.path_params["part"], await body_of(request, _Mark)
-        await asyncio.to_thread(self._save_mark, part, mark)
+        await asyncio.to_thread(self._save_mark, part, mark, actor(request))
         return Json({"part": part, "review": mark.review})
 
-    def _save_mark(self, part: int, mark: _Mark) -> None:
+    def _save_mark(self, part: int, mark: _Mark, by: Actor) -> None:
         with self._marking:
             if "was" in mark.model_fields_set:
                 with Records(self._folder) as records:
                     stored = records.get(part)
                 if stored and stored.review not in (mark.was, mark.review):
                     raise HTTPException(409, f"Someone else has changed the mark of part {part} meanwhile.")
-            if not set_review(self._folder, part, mark.review):
+            if not set_review(self._folder, part, mark.review, by):
                 raise HTTPException(404, f"There is no inspected part {part} in the records.")
 
     def _search(self, records: Records, request: Request) -> Response:
@@ -182,8 +188,8 @@ def _to_review(records: Records, request: Request) -> Response:
 
 
 def _events(records: Records, request: Request) -> Response:
-    search = query_of(request, _Search)
-    events = records.events(search.query(), search.limit + 1, search.after)
+    search = query_of(request, _EventSearch)
+    events = records.events(search.query(), search.limit + 1, search.after, changes=search.changes)
     after = events[search.limit - 1]["position"] if len(events) > search.limit else None
     return Json({"events": events[: search.limit], "after": after})
 

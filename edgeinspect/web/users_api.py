@@ -63,7 +63,7 @@ class UsersApi:
             {
                 "name": me.name,
                 "role": me.role,
-                "named": roles.get(me.name or "") == me.role,
+                "named": me.named,
                 "in_session": me.session is not None,
                 "has_users": bool(roles),
                 "has_config": self._kept is not None,
@@ -82,8 +82,7 @@ class UsersApi:
 
     async def _own_password(self, request: Request) -> Response:
         change, name = await body_of(request, _OwnPassword), visitor(request).name or ""
-        if not (await _checked(request, name, change.old_password)).named:
-            raise HTTPException(403, "The shared login's password is in the config's password_file.")
+        await _checked(request, name, change.old_password)
         await asyncio.to_thread(partial(self._users.change, name, actor(request), password=change.password))
         return _as_user(request, name)
 

@@ -132,7 +132,9 @@ class _Restore:
     def _place(self, index: int, item: Item) -> Path:
         """Returns the item's old place, unless something else is there."""
         apart = self._own_folder / "files" / str(index) / item.name
-        if item.place is None or any(part.startswith(".") for name in (item.place, *item.files) for part in name.split("/")):
+        if item.place is None or any(
+            part.startswith(".") for name in (item.place, *item.files) for part in name.split("/")
+        ):
             return apart
         place = self._folder / item.place
         base = place if item.is_folder else place.parent
@@ -194,7 +196,9 @@ class _Restore:
     def _self_test(self, config: Config) -> None:
         for recipe in config.recipes:
             if any(model.path and is_plan_name(model.path) for model in recipe.model_list):
-                self.notes.append(f"Recipe {recipe.number} is tested when it starts, since its plan may need a rebuild.")
+                self.notes.append(
+                    f"Recipe {recipe.number} is tested when it starts, since its plan may need a rebuild."
+                )
                 continue
             try:
                 tested(config, recipe.number)

@@ -1,19 +1,40 @@
-// The station: its recipes, energy and run, and the page's language.
+// The station: its recipes, energy, run, users and backup, and the page's language.
 
-import { askStation } from "./api.js";
+import { askStation, get, poll } from "./api.js";
+import { backupCard, showBackup } from "./backup.js";
 import { byId, confirmed, facts, html, offer, redraw, toast } from "./dom.js";
 import { followEvents } from "./events.js";
 import { count, duration, energyKind, figure } from "./format.js";
 import { LANGUAGES, language, t } from "./language.js";
+import { showUsers, usersCard } from "./users.js";
+import { showVersions, versionsCard } from "./versions.js";
 
 offer(byId("language"), Object.entries(LANGUAGES));
 byId("language").value = language;
 byId("language").onchange = ({ target }) => (location.search = `?lang=${target.value}`);
 
-export const open = followEvents;
+byId("events").closest(".card").before(versionsCard, usersCard, backupCard);
+
+let running = null;
+
+export function open(signal) {
+  followEvents(signal);
+  poll(refresh, 3000, signal);
+}
+
+// The header already tells of a lost connection.
+async function refresh() {
+  const me = await get("me").catch(() => null);
+  if (!me) return;
+  showBackup(me);
+  await Promise.allSettled([showUsers(me, refresh), running && showVersions(me, running, refresh)]);
+}
 
 export function onStatus(status) {
   const { recipe, recipes, previous_recipe: previous, energy, records_lost: lost } = status;
+  const changed = recipe.checksum !== running?.checksum;
+  running = recipe;
+  if (changed) refresh();
   const busy = !status.responding || !["ready", "faulted"].includes(status.state);
   redraw(byId("recipes"), [recipes, recipe, previous, busy], () => [
     recipes.map((offered) => recipeButton(offered, offered.number === recipe.number, busy)),

@@ -1,0 +1,67 @@
+"""An engineer's day at a touch panel: versions, users and the backup."""
+
+from edgeinspect.app.recipe_drafts import RecipeDraft
+from edgeinspect.core.changes import Actor
+from tests.web.browsing import MARKUP, expect, go, opened
+from tests.web.real_station import Served
+
+
+def fill(page, action, **values):
+    for name, value in values.items():
+        page.locator(f"dialog[open] [name={name}]").fill(value)
+    page.get_by_role("dialog").get_by_role("button", name=action).click()
+
+
+def test_versions_users_and_backup_need_no_shell(browser, tmp_path):
+    with Served(tmp_path, "{port: 0}") as station, opened(browser, station.url, 1024, 600, has_touch=True) as page:
+
+        def shot(name):
+            page.screenshot(path=f"/tmp/acc-{name}.png")
+
+        def press(name):
+            page.get_by_role("button", name=name, exact=True).locator("visible=true").last.click()
+
+        go(page, "Station")
+        expect(page.locator("#me")).to_contain_text("No users yet")
+        press("Add user")
+        fill(page, "Save", name="Anna", password="long enough", again="long enuogh")
+        expect(page.get_by_role("dialog")).to_contain_text("The two passwords differ.")
+        shot("dialog")
+        fill(page, "Save", again="long enough")
+        expect(page.locator("#me")).to_have_text("anna · Engineer")
+        press("Add user")
+        fill(page, "Save", name=MARKUP[:40], password="long enough", again="long enough")
+        expect(page.locator("#users .row")).to_have_count(2)
+
+        with page.expect_download() as download:
+            press("Save backup")
+        download.value.save_as(tmp_path / "saved.zip")
+        before = station.config.read_text()
+        draft = RecipeDraft(station.config)
+        draft.edit({"min_score": 0.3})
+        second = draft.make_live(Actor("command", "bo")).checksum
+        press("Go back")
+        press("Go back")
+        expect(page.locator("#recipe-facts")).to_contain_text(second[:12])
+        assert "as_run" in station.config.read_text() and "# by the door" in station.config.read_text()
+
+        page.locator("#backup input").set_input_files(tmp_path / "blob.onnx")
+        press("Restore backup")
+        expect(page.locator("#backup")).to_contain_text("not a whole edgeinspect backup")
+        page.locator("#backup input").set_input_files(tmp_path / "saved.zip")
+        press("Restore backup")
+        expect(page.locator("#backup")).to_contain_text("Restored the backup of line-3")
+        expect(page.locator("#recipe-facts")).not_to_contain_text(second[:12])
+        assert station.config.read_text() == before and not list(tmp_path.glob(".backup-*"))
+        page.locator("#backup").scroll_into_view_if_needed()
+        shot("cards")
+
+        press("Who changed what")
+        expect(page.locator("#events")).to_contain_text("min_score: \N{EN DASH} → 0.3")
+        page.locator("#events .row").nth(4).scroll_into_view_if_needed()
+        shot("changes")
+        press("Switch user")
+        fill(page, "Log in", name=MARKUP[:40], password="long enough")
+        expect(page.locator("#me")).to_have_text(f"{MARKUP[:40]} · Operator")
+        expect(page.locator("#backup")).to_contain_text("Only an engineer")
+        expect(page.locator("#versions button")).to_have_count(0)
