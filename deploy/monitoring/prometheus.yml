@@ -5,6 +5,11 @@ rule_files:
 scrape_configs:
   - job_name: edgeinspect
     scrape_interval: 15s
+    scheme: https
+    tls_config:
+      # Each station's /var/lib/edgeinspect/edgeinspect.certificate.pem, joined into one file. A target's name must be
+      # the station's host name, or be among its page.names.
+      ca_file: edgeinspect-certificates.pem
     basic_auth:
       username: operator
       password_file: edgeinspect-password

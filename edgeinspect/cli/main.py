@@ -36,6 +36,9 @@ COMMANDS = (
     "cameras",
     "capture",
     "plc-sim",
+    "users",
+    "backup",
+    "restore",
     "doctor",
     "init",
 )

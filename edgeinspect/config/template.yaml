@@ -167,7 +167,7 @@ page:
   port: 8080
   # shifts: {Early: 06:00, Late: 14:00, Night: 22:00}
 
-  ## For browsers on other machines.
+  ## For browsers on other machines, over HTTPS. They need a user (`edgeinspect users add`), or a shared password.
   # host: 0.0.0.0
   # password_file: page-password.txt
 

@@ -14,9 +14,11 @@ from starlette.applications import Starlette
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
+from edgeinspect.app.users import Users
 from edgeinspect.config.page import users_path
 from edgeinspect.system.priority import lower_priority
 from edgeinspect.system.sidecar import StationLink
+from edgeinspect.web.config_api import RESTORE_UPLOAD, ConfigApi
 from edgeinspect.web.guards import RequestGuard
 from edgeinspect.web.live_api import LiveApi
 from edgeinspect.web.live_state import LiveState
@@ -26,10 +28,12 @@ from edgeinspect.web.records_api import RecordsApi
 from edgeinspect.web.remote import RemoteStation
 from edgeinspect.web.replies import ERROR_HANDLERS
 from edgeinspect.web.teach_api import PICTURE_UPLOADS, StationTeachApi
+from edgeinspect.web.users_api import UsersApi
 
 MAX_CONNECTIONS = 200
 MAX_HEADER_BYTES = 16 * 1024
 UPLOADS: dict[str, int] = {
+    **RESTORE_UPLOAD,
     **PICTURE_UPLOADS,
 }
 """An engineer may send this many bytes to the paths that start so."""
@@ -48,14 +52,16 @@ async def _serve(settings: PageSettings, messages: Iterator[Any], station: Remot
         return
     state = LiveState(settings, first)
     metrics = Metrics(state, settings.records_folder)
+    users_file = settings.config_path and users_path(settings.config_path)
     routes = [
         *LiveApi(state, station).routes,
         *RecordsApi(settings.records_folder, settings.keeps_pictures).routes,
         *StationTeachApi(settings.config_path, state, station).routes,
+        *ConfigApi(settings.config_path, station).routes,
+        *UsersApi(users_file and Users(users_file, settings.records_folder)).routes,
         *metrics.routes,
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
-    users_file = settings.config_path and users_path(settings.config_path)
     endpoints = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
     app = RequestGuard(endpoints, settings.login, settings.names, users_file, UPLOADS)
     server = uvicorn.Server(server_config(app, settings.tls_files))

@@ -31,6 +31,9 @@ export async function showUsers(me, refresh) {
   ]);
 }
 
+// A password's hash is slow on purpose, and waits for a core that inspection leaves free.
+const send = (path, body) => post(path, body, {}, 120000);
+
 const complain = (error) => toast(error.message, "scrap");
 
 const nameField = () => field(t("Name"), html("input", { name: "name", required: "", maxlength: 40, autocomplete: "username", autocapitalize: "none" }));
@@ -52,11 +55,11 @@ const roleField = (roles, chosen) =>
   field(t("Role"), html("select", { name: "role" }, roles.map((value) => html("option", { value, selected: value === chosen }, ROLES[value]))));
 
 const logIn = () =>
-  askFor(t("Switch user"), [nameField(), passwordField(t("Password"), "password", { autocomplete: "off" })], t("Log in"), (values) => post("login", values));
+  askFor(t("Switch user"), [nameField(), passwordField(t("Password"), "password", { autocomplete: "off" })], t("Log in"), (values) => send("login", values));
 
 const changeOwnPassword = () =>
   askFor(t("Change password"), [passwordField(t("Password"), "old_password", { autocomplete: "off" }), newPasswordFields()], t("Save"), (values) =>
-    post("me/password", checked(values)),
+    send("me/password", checked(values)),
   );
 
 const add = (isFirst) =>
@@ -69,7 +72,7 @@ const add = (isFirst) =>
       isFirst && html("small", {}, t("From now on, everyone needs a login.")),
     ],
     t("Save"),
-    (values) => post("users", checked(values)),
+    (values) => send("users", checked(values)),
   );
 
 function edit({ name, role }) {
@@ -82,5 +85,5 @@ function edit({ name, role }) {
     html("button", { type: "button", onclick: remove }, t("Remove user")),
     newPasswordFields({ required: false }),
   ];
-  return askFor(name, fields, t("Save"), (values) => post("users/change", { name, role: values.role, password: checked(values).password || null }));
+  return askFor(name, fields, t("Save"), (values) => send("users/change", { name, role: values.role, password: checked(values).password || null }));
 }
