@@ -3,6 +3,7 @@
 import json
 import signal
 import ssl
+import time
 
 import httpx
 import pytest
@@ -37,6 +38,7 @@ def station(tmp_path_factory):
 
 
 def changes(station):
+    time.sleep(0.05)  # Tests poll this, and must stay under the rate limit.
     events = station.http.get("/api/events?changes=true&limit=500", auth=OLE).json()["events"]
     return [tuple(event["details"][key] for key in ("user", "from", "what", "old", "new")) for event in events]
 
@@ -57,7 +59,8 @@ def test_secrets_are_hashed_and_private(station):
 
 def test_each_change_says_who_from_where_and_what_it_was(station, cli):
     http = station.http
-    wait_until(lambda: http.post("/api/parts/1/review", json={"review": "wrong"}, auth=OLE).is_success, 60)
+    wait_until(lambda: changes(station) and http.get("/api/parts/1", auth=OLE).is_success, 60)
+    assert http.post("/api/parts/1/review", json={"review": "wrong"}, auth=OLE).is_success
     assert cli("records", 1, "--mark", "right", cwd=station.folder).returncode == 0
     first = http.post("/api/recipe", json={"number": 2}, auth=OLE).json()["recipe"]["checksum"][:8]
     station.config.write_text(station.config.read_text().replace("name: lid", "name: lid, min_score: 0.3"))
