@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from edgeinspect.cli.options import ConfigOption
-from edgeinspect.core.errors import ConfigError
 
 if TYPE_CHECKING:
     from edgeinspect.app.users import Users
@@ -62,12 +61,14 @@ def remove(name: str, config: ConfigOption = None) -> None:
 
 def _users(config: Path | None) -> "Users":
     from edgeinspect.app.users import Users
-    from edgeinspect.config.loading import find_config, station_settings
+    from edgeinspect.config.loading import USUAL_PLACES, find_config, station_settings
     from edgeinspect.config.page import users_path
     from edgeinspect.system.yaml_files import load_yaml
 
-    if (path := find_config(config)) is None:
-        raise ConfigError("Users belong to a station's config, and there is none here. Name it with --config.")
+    path = find_config(config) or USUAL_PLACES[0]
+    if not path.exists():
+        print(f"There is no {path} yet. These users are for the station that will be set up there.", file=sys.stderr)
+        return Users(users_path(path), path.parent / "records")
     # The whole config may not load yet, for want of this very user.
     records = station_settings(load_yaml(path)).records
     return Users(users_path(path), records and records.folder)

@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import tempfile
+from collections.abc import Callable
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -17,9 +18,9 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route
 
 from edgeinspect.app.backup.contents import MAX_BYTES
+from edgeinspect.core.changes import Actor
 from edgeinspect.core.errors import ConfigError, EdgeInspectError
 from edgeinspect.web.access import engineer
-from edgeinspect.web.remote import RemoteStation
 from edgeinspect.web.replies import Input, Json, body_of, query_of
 
 # The zip file's own list of names comes on top of its contents.
@@ -38,9 +39,9 @@ class _Version(_Recipe):
 class ConfigApi:
     """Its work loads models, so those modules are imported only when they are first needed."""
 
-    def __init__(self, config_path: Path | None, station: RemoteStation | None) -> None:
-        """There is no `station` while a spare waits for its first config."""
-        self._config_path, self._station = config_path, station
+    def __init__(self, config_path: Path | None, reloader: Callable[[Actor], Callable[[], object]]) -> None:
+        """`reloader` gives the function that puts a changed config to work."""
+        self._config_path, self._reloader = config_path, reloader
         self.routes = [
             Route("/api/versions", self._versions),
             Route("/api/versions/back", self._go_back, methods=["POST"]),
@@ -62,7 +63,7 @@ class ConfigApi:
 
     async def _go_back(self, request: Request) -> Response:
         by, version = engineer(request), await body_of(request, _Version)
-        reload = self._station and self._station.reloader(by)
+        reload = self._reloader(by)
 
         def go() -> Response:
             from edgeinspect.app.recipe_versions import go_back
@@ -93,15 +94,14 @@ class ConfigApi:
 
     async def _restore(self, request: Request) -> Response:
         by, folder = engineer(request), self._scratch_folder()
-        reload = self._station and self._station.reloader(by)
+        reload = self._reloader(by)
 
         def restore() -> Response:
             from edgeinspect.app.backup.restoring import restore_backup
 
             restored, not_live = restore_backup(folder / "backup.zip", self._path, by), None
             try:
-                if reload:
-                    reload()
+                reload()
             except ConfigError as error:
                 not_live = str(error)
             return Json(asdict(restored) | {"needs_restart": not_live})

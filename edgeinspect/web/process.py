@@ -57,7 +57,7 @@ async def _serve(settings: PageSettings, messages: Iterator[Any], station: Remot
         *LiveApi(state, station).routes,
         *RecordsApi(settings.records_folder, settings.keeps_pictures).routes,
         *StationTeachApi(settings.config_path, state, station).routes,
-        *ConfigApi(settings.config_path, station).routes,
+        *ConfigApi(settings.config_path, station.reloader).routes,
         *UsersApi(users_file and Users(users_file, settings.records_folder)).routes,
         *metrics.routes,
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),

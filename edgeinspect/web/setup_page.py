@@ -10,12 +10,14 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from edgeinspect.config.loading import load_config
 from edgeinspect.config.page import PageConfig
+from edgeinspect.web.config_api import ConfigApi
 from edgeinspect.web.guards import RequestGuard
 from edgeinspect.web.listening import PageSocket
-from edgeinspect.web.process import server_config
+from edgeinspect.web.process import UPLOADS, server_config
 from edgeinspect.web.replies import ERROR_HANDLERS, Json
-from edgeinspect.web.teach_api import PICTURE_UPLOADS, TeachApi
+from edgeinspect.web.teach_api import TeachApi
 
 
 class SetupPage:
@@ -28,10 +30,11 @@ class SetupPage:
         routes = [
             Route("/api/live", _no_station),
             *self._api.routes,
+            *ConfigApi(config_path, lambda _: lambda: self._end(load_config(config_path).start_recipe)).routes,
             Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
         ]
         endpoints = Starlette(routes=routes, exception_handlers=ERROR_HANDLERS)
-        guarded = RequestGuard(endpoints, listening.login, config.names, listening.users_file, PICTURE_UPLOADS)
+        guarded = RequestGuard(endpoints, listening.login, config.names, listening.users_file, UPLOADS)
         self._server = uvicorn.Server(server_config(guarded, listening.tls_files))
 
     def serve(self) -> int | None:

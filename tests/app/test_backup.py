@@ -1,6 +1,8 @@
 import json
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from edgeinspect.app.backup import contents
@@ -11,8 +13,10 @@ from edgeinspect.app.recipe_drafts import tested as self_tested
 from edgeinspect.app.recipe_versions import go_back
 from edgeinspect.app.users import Users, read_users
 from edgeinspect.config.loading import load_config
+from edgeinspect.config.page import PageConfig
 from edgeinspect.core.changes import Actor
 from edgeinspect.core.errors import ConfigError
+from edgeinspect.web.setup_page import SetupPage
 from tests.stations import save_parts
 from tests.tiny_models import blob_model
 
@@ -144,3 +148,20 @@ def test_a_backup_writes_only_where_the_station_keeps_its_files(packed, tmp_path
     (tmp_path / "spare/link").symlink_to(tmp_path / "out")
     restore_backup(rewritten(packed[0], tmp_path, change), tmp_path / "spare/edgeinspect.yaml", ME)
     assert files(tmp_path / "out") == {} and not (tmp_path / "spare/.hidden").exists()
+
+
+def test_a_bare_spare_takes_a_backup_at_its_set_up_page(packed, tmp_path):
+    page = SetupPage(PageConfig(port=0), tmp_path / "edgeinspect.yaml")
+    with ThreadPoolExecutor(1) as pool:
+        serving = pool.submit(page.serve)
+        try:
+            reply = httpx.post(
+                page.url.replace("#teach", "api/restore"),
+                content=packed[0].read_bytes(),
+                headers={"Content-Type": "application/octet-stream"},
+                timeout=120,
+                trust_env=False,
+            )
+            assert (reply.json().get("needs_restart", reply.text), serving.result(60)) == (None, 1)
+        finally:
+            page._end(0)

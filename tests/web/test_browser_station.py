@@ -45,10 +45,10 @@ def test_versions_users_and_backup_need_no_shell(browser, tmp_path):
         expect(page.locator("#recipe-facts")).to_contain_text(second[:12])
         assert "as_run" in station.config.read_text() and "# by the door" in station.config.read_text()
 
-        page.locator("#backup input").set_input_files(tmp_path / "blob.onnx")
+        page.locator("#backup-file").set_input_files(tmp_path / "blob.onnx")
         press("Restore backup")
         expect(page.locator("#backup")).to_contain_text("not a whole edgeinspect backup")
-        page.locator("#backup input").set_input_files(tmp_path / "saved.zip")
+        page.locator("#backup-file").set_input_files(tmp_path / "saved.zip")
         press("Restore backup")
         expect(page.locator("#backup")).to_contain_text("Restored the backup of line-3")
         expect(page.locator("#recipe-facts")).not_to_contain_text(second[:12])

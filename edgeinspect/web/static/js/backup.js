@@ -1,7 +1,7 @@
 // Saves the station's backup in this browser, and restores one.
 
 import { address } from "./api.js";
-import { confirmed, html, redraw, show } from "./dom.js";
+import { byId, confirmed, html, redraw, show, toast } from "./dom.js";
 import { t } from "./language.js";
 
 const MAX_BYTES = 4.05e9;
@@ -9,18 +9,22 @@ const MAX_BYTES = 4.05e9;
 export const backupCard = html("div", { id: "backup", class: "card" });
 
 const outcome = html("div", { role: "status" });
-const chooser = html("input", { type: "file", accept: ".zip", hidden: "", onchange: restore });
+const chooser = html("input", { id: "backup-file", type: "file", accept: ".zip", hidden: "", onchange: restore });
 const buttons = [
   html("button", { onclick: () => working(save) }, t("Save backup")),
   html("button", { onclick: () => chooser.click() }, t("Restore backup")),
+  // A spare that has no station yet shows only the header and the set-up.
+  html("button", { id: "restore-spare", onclick: () => chooser.click() }, t("Restore backup")),
 ];
+
+byId("top").append(buttons[2], chooser);
 
 export function showBackup({ role, has_config: hasConfig }) {
   redraw(backupCard, [role, hasConfig], () => [
     html("h2", {}, t("Backup")),
     html("small", {}, t("The config, models, golden sets, versions and users, for a spare. It holds passwords, so keep it safe.")),
     role === "engineer" && hasConfig
-      ? [html("div", { class: "toolbar" }, buttons), chooser, outcome]
+      ? [html("div", { class: "toolbar" }, buttons.slice(0, 2)), outcome]
       : html("p", {}, hasConfig ? t("Only an engineer may do this.") : t("This station has no config file.")),
   ]);
 }
@@ -29,7 +33,10 @@ export function showBackup({ role, has_config: hasConfig }) {
 async function working(work) {
   for (const button of buttons) button.disabled = true;
   show(outcome, t("Please wait."));
-  const lines = await work().catch((error) => [html("span", { class: "problem" }, error.message)]);
+  const lines = await work().catch((error) => {
+    if (!backupCard.checkVisibility()) toast(error.message, "scrap");
+    return [html("span", { class: "refusal" }, error.message)];
+  });
   show(outcome, lines.map((line) => html("p", {}, line)));
   for (const button of buttons) button.disabled = false;
 }

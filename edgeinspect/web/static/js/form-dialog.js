@@ -7,7 +7,7 @@ export const field = (label, control) => html("label", {}, label, control);
 
 // `submit` gets the fields by name. Resolves to true once it has succeeded, and to false if the user cancels.
 export function askFor(title, fields, action, submit) {
-  const problem = html("p", { class: "problem", role: "alert" });
+  const problem = html("p", { class: "refusal", role: "alert" });
   const send = html("button", { class: "primary" }, action);
   const cancel = html("button", { type: "button", onclick: () => dialog.close() }, t("Cancel"));
   const onsubmit = async (event) => {
