@@ -90,14 +90,18 @@ def apply_changes(path: Path, number: int, changes: dict[str, Any], by: Actor, r
     if _read(path) != old_text:
         raise ConfigError(f"{path} was changed during the self-test, so nothing was written. Try again.")
     write_file(path, document.text.encode())
+    live = None
     try:
-        if reload:
-            reload()
+        live = reload() if reload else None
+        if isinstance(live, RecipeInfo) and live.number == number and live.checksum != info.checksum:
+            raise ConfigError("The station was started with options that override the config. Start it without them.")
     except EdgeInspectError:
         if old_text is None:
             path.unlink()
         else:
             write_file(path, old_text.encode())
+        if reload and live:
+            reload()
         raise
     if config.records:
         ArchiveWriter(config.records, lambda: config.recipes).keep(config.recipe(number), info)

@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 
 import pytest
 
@@ -75,6 +76,14 @@ def test_a_station_that_refuses_gets_its_file_back(draft):
         draft.make_live(ANNA, reload)
     assert draft.config_path.read_bytes() == before and draft.changes == {"min_score": 0.3}
     assert len(versions(draft.config_path, 1)) == 1
+
+
+def test_an_edit_that_the_stations_options_would_override_is_refused(draft):
+    running, loaded = replace(draft.make_live(ANNA), checksum="from --min-score"), []
+    draft.edit({"min_score": 0.3})
+    with pytest.raises(ConfigError, match="options that override"):
+        draft.make_live(ANNA, lambda: loaded.append(load_config(draft.config_path).recipe().min_score) or running)
+    assert loaded == [0.3, None]
 
 
 def test_going_back_and_editing_on_from_there_though_the_model_was_overwritten(draft, tmp_path):

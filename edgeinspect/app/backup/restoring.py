@@ -71,6 +71,8 @@ def _unpack(backup: Path, scratch: Path) -> Contents:
                 raise ConfigError(f"This file is too large to restore. {layout.LIMITS}")
             if 2 * size_bytes > shutil.disk_usage(scratch).free:
                 raise ConfigError(f"The restore needs {2 * size_bytes / 1e6:.0f} MB free in {scratch.parent}.")
+            if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
+                raise ValueError("it is packed in another way")
             if layout.CONTENTS not in archive.namelist():
                 raise ValueError(f"it has no {layout.CONTENTS}")
             with archive.open(layout.CONTENTS) as listing:

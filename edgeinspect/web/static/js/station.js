@@ -7,7 +7,7 @@ import { followEvents } from "./events.js";
 import { count, duration, energyKind, figure } from "./format.js";
 import { LANGUAGES, language, t } from "./language.js";
 import { showUsers, usersCard } from "./users.js";
-import { showVersions, versionsCard } from "./versions.js";
+import { lastingWayBack, showVersions, versionsCard } from "./versions.js";
 
 offer(byId("language"), Object.entries(LANGUAGES));
 byId("language").value = language;
@@ -83,7 +83,8 @@ function recipeButton({ number, name }, running, busy) {
 // After a reload of the config, the way back leads to the same number, and only the checksum differs.
 function goBackButton({ number, name, checksum }, running, busy) {
   const recipe = `${number}, ${name}${number === running.number ? ` (${checksum.slice(0, 8)})` : ""}`;
-  const onclick = () => change(recipe, "recipe/previous", { checksum });
+  const untilRestart = () => change(recipe, "recipe/previous", { checksum });
+  const onclick = () => ((number === running.number && lastingWayBack(checksum)) || untilRestart)();
   return html("button", { id: "previous-recipe", disabled: busy, onclick }, t("Go back to recipe {recipe}", { recipe }));
 }
 

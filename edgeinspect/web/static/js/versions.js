@@ -10,6 +10,10 @@ const SELF_TEST_TIMEOUT_MS = 600000;
 export const versionsCard = html("div", { id: "versions", class: "card" });
 
 let busy = false;
+let waysBack = new Map();
+
+// Returns a function that goes back to this version and writes that into the config, if this user can.
+export const lastingWayBack = (checksum) => waysBack.get(checksum.slice(0, 8));
 
 export async function showVersions(me, { number, checksum }, refresh) {
   const versions = me.has_config ? (await get("versions", { number })).versions : [];
@@ -26,6 +30,7 @@ export async function showVersions(me, { number, checksum }, refresh) {
     busy = false;
     refresh();
   };
+  waysBack = new Map(me.role === "engineer" ? versions.map((version) => [version.checksum, () => goBack(version)]) : []);
   const row = (version) =>
     html(
       "div",
