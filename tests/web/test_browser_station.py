@@ -15,9 +15,6 @@ def fill(page, action, **values):
 def test_versions_users_and_backup_need_no_shell(browser, tmp_path):
     with Served(tmp_path, "{port: 0}") as station, opened(browser, station.url, 1024, 600, has_touch=True) as page:
 
-        def shot(name):
-            page.screenshot(path=f"/tmp/acc-{name}.png")
-
         def press(name):
             page.get_by_role("button", name=name, exact=True).locator("visible=true").last.click()
 
@@ -26,7 +23,6 @@ def test_versions_users_and_backup_need_no_shell(browser, tmp_path):
         press("Add user")
         fill(page, "Save", name="Anna", password="long enough", again="long enuogh")
         expect(page.get_by_role("dialog")).to_contain_text("The two passwords differ.")
-        shot("dialog")
         fill(page, "Save", again="long enough")
         expect(page.locator("#me")).to_have_text("anna · Engineer")
         press("Add user")
@@ -53,13 +49,9 @@ def test_versions_users_and_backup_need_no_shell(browser, tmp_path):
         expect(page.locator("#backup")).to_contain_text("Restored the backup of line-3")
         expect(page.locator("#recipe-facts")).not_to_contain_text(second[:12])
         assert station.config.read_text() == before and not list(tmp_path.glob(".backup-*"))
-        page.locator("#backup").scroll_into_view_if_needed()
-        shot("cards")
 
         press("Who changed what")
         expect(page.locator("#events")).to_contain_text("min_score: \N{EN DASH} → 0.3")
-        page.locator("#events .row").nth(4).scroll_into_view_if_needed()
-        shot("changes")
         press("Switch user")
         fill(page, "Log in", name=MARKUP[:40], password="long enough")
         expect(page.locator("#me")).to_have_text(f"{MARKUP[:40]} · Operator")
