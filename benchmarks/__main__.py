@@ -1,6 +1,6 @@
 """Runs the benchmarks one after another, and goes on past one that fails. Keep the machine otherwise idle.
 
-Left out are `gpu`, which needs one, and `papers` and `pruning_methods`, which train for long.
+Left out are `gpu`, which needs one, and `papers`, `pruning_methods` and `teaching`, which learn for long.
 """
 
 import os

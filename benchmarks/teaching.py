@@ -5,8 +5,11 @@ chose the design, so the remaining half is scored on its own too.
 """
 
 import os
+import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,13 +20,20 @@ from benchmarks.harness import Peer, arguments, print_table, take_turns, timed
 from edgeinspect import Detector
 from edgeinspect.app.teaching import teach_from_folders
 from edgeinspect.building.build import build_engine
+from edgeinspect.config.loading import default_config
+from edgeinspect.core.errors import ImageError
+from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.system.images import find_images, read_picture
+from edgeinspect.teaching.planning import evenly
 from edgeinspect.teaching.threshold import auroc
+from edgeinspect.tools.locate.model_pictures import ModelPictures
 
 JOBS = ("bottle", "screw", "commutator", "casting", "wood")
 MODELS = {"good": (False, False), "bad": (True, False), "fast": (True, True), "fast-good": (False, True)}
 """Whether each uses the bad pictures, and `--fast`."""
-PARTS = ("accuracy", "speed", "peer", "growth")
+PARTS = ("accuracy", "speed", "peer", "growth", "aligned", "large")
+TILES = "magnetic-tile"
+SCREW_CROP = [20, 180, 490, 332]
 
 
 def judged(model: Path, good: Sequence[Path], bad: Sequence[Path]) -> list[float]:
@@ -85,16 +95,59 @@ def speed(peer: Peer, job: Path, folder: Path) -> None:
 
 
 def growth(job: Path, name: str, folder: Path) -> Iterator[list[object]]:
-    """The good test pictures of the half that chose the design extend the 50, and the other half is scored."""
-    good, bad = tests_of(job)
-    pool = [*find_images(job / "teach/good"), *good[::2]]
-    for count in (5, 10, 20, 50, len(pool)):
+    """The good test pictures that chose the design extend a job's 50, and the other half is scored.
+
+    Only the magnetic tiles have 200 good pictures: they learn from their train split, and are scored on val.
+    """
+    if job.name == TILES:
+        splits = load_dataset(job.parent.with_name(TILES)).splits
+        pool = [image.path for image in splits["train"] if not image.bad]
+        good, bad = ([image.path for image in splits["val"] if image.bad == kind] for kind in (False, True))
+    else:
+        pool = [*find_images(job / "teach/good"), *tests_of(job)[0][::2]]
+        good, bad = (paths[1::2] for paths in tests_of(job))
+    for count in sorted({min(count, len(pool)) for count in (5, 10, 20, 50, 200)}):
         with TemporaryDirectory() as chosen:
-            for number, path in enumerate(pool[:count]):
+            for number, path in enumerate(evenly(pool, count)):
                 Path(chosen, f"{number}{path.suffix}").symlink_to(path)
             teach(job, name, folder / "model.onnx", Path(chosen))
-        area, _, rejected, escaped = judged(folder / "model.onnx", good[1::2], bad[1::2])
+        area, _, rejected, escaped = judged(folder / "model.onnx", good, bad)
         yield [job.name, count, area, rejected, escaped]
+
+
+def aligned(job: Path, name: str, folder: Path) -> list[object]:
+    """Teaches on screws turned to lie as the fourth good one does. One that is not located scores 1."""
+    master = sorted(find_images(job / "teach/good"))[3]
+    recipe = default_config(locate={"picture": master}, region={"crop": SCREW_CROP}).recipe()
+    with_bad, fast = MODELS[name]
+    bad_folder = job / "teach/bad" if with_bad else None
+    teach_from_folders(job / "teach/good", folder / "model.onnx", bad=bad_folder, fast=fast, config=recipe)
+    shown = ModelPictures(recipe)
+
+    def score(path: Path) -> float:
+        with suppress(ImageError):
+            return detector.detect_many([shown.picture(read_picture(path))])[0].score
+        return 1.0
+
+    with Detector(folder / "model.onnx") as detector:
+        good, bad = (np.array(list(map(score, paths))) for paths in tests_of(job))
+    return [name, auroc(good, bad), (good >= 0.5).mean(), (bad < 0.5).mean(), int((good == 1).sum())]
+
+
+def many_large_pictures(job: Path, folder: Path) -> list[float]:
+    """Teaches from 2,000 JPEGs of 5 MP: the job's good pictures enlarged, each under several names."""
+    sources = [*find_images(job / "teach/good"), *tests_of(job)[0]]
+    (good := folder / "large").mkdir()
+    for source, numbers in zip(sources, np.array_split(np.arange(2000), len(sources)), strict=True):
+        cv2.imwrite(str(first := good / f"{numbers[0]}.jpg"), cv2.resize(cv2.imread(str(source)), (2592, 2048)))
+        for number in numbers[1:]:
+            (good / f"{number}.jpg").hardlink_to(first)
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "edgeinspect", "teach", "--good", good, "-o", folder / "m.onnx"])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("Teaching failed; its error is above.")
+    return [time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024]
 
 
 def main() -> None:
@@ -108,9 +161,14 @@ def main() -> None:
     with TemporaryDirectory() as scratch:
         for name in asked.models if "accuracy" in asked.parts else ():
             accuracy(jobs, name, Path(scratch))
-        for name in asked.models if "growth" in asked.parts else ():
-            rows = [row for job in jobs for row in growth(job, name, Path(scratch))]
+        for name in [name for name in asked.models if not MODELS[name][0]] if "growth" in asked.parts else ():
+            rows = [row for job in [*jobs, jobs[0].with_name(TILES)] for row in growth(job, name, Path(scratch))]
             print_table(name, ["job", "good pictures", "AUROC", "good rejected", "bad accepted"], rows)
+        if "aligned" in asked.parts:
+            rows = [aligned(jobs[0].with_name("screw"), name, Path(scratch)) for name in asked.models]
+            print_table("Aligned screws", ["model", "AUROC", "good rejected", "bad accepted", "good not located"], rows)
+        if "large" in asked.parts:
+            print_table("2,000 pictures of 5 MP", ["s", "core-s", "MiB"], [many_large_pictures(jobs[0], Path(scratch))])
         if {"speed", "peer"} & set(asked.parts):
             with Peer(asked.peer_python, "patchcore") as peer:
                 if "speed" in asked.parts:

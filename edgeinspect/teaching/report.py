@@ -54,6 +54,8 @@ class Report:
         steps = []
         if self.problem or self.missed_bad:
             steps.append("Make the defects plainer: light them better, move closer, or crop to where they occur.")
+            if len(self.flips) > 2:
+                steps.append("If the parts lie at any angle, add `locate` to a config, and teach with --config.")
             if self.fast:
                 steps.append("Teach without --fast, which finds fainter defects.")
         if self.suspect_good:

@@ -10,6 +10,7 @@ from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import ConfigError, DataError
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage, part_groups
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT
+from edgeinspect.evaluation.datasets.picture_marks import marks_of
 from edgeinspect.inference.decode import sigmoid
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.learn_appearance import store_appearance
@@ -86,7 +87,8 @@ def teach(
             fast=fast,
         )
         shown = manifest.input.model_copy(update={"aligned_to": reader.aligned_to})
-        save_model(model, manifest.model_copy(update={"input": shown, "unusable": report.problem or ""}), scratch)
+        known = {"input": shown, "unusable": report.problem or "", "trained_pictures": marks_of(good + bad)}
+        save_model(model, manifest.model_copy(update=known), scratch)
         store_appearance(scratch, map(reader.picture, good))
         record_samples(scratch)
         progress(1)
