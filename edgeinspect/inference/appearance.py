@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 from edgeinspect.core.errors import ModelError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.lazy_model import LazyModel
+from edgeinspect.inference.appearance_kernels import column_table, kernels
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.patches import SIDE, SUMMARY_LENGTH, by_feature, is_grey, patch_corners, summarise
 
@@ -61,20 +62,47 @@ class Appearance(LazyModel):
         whitening = np.frombuffer(base64.b64decode(self.whitening_float16_base64), "<f2").astype(np.float32)
         return means.reshape(-1, SUMMARY_LENGTH), whitening.reshape(-1, SUMMARY_LENGTH, SUMMARY_LENGTH)
 
+    @cached_property
+    def _clusters(self) -> "_Clusters":
+        return _Clusters(*self._tables, self.clusters)
+
     def knows(self, summary: np.ndarray) -> bool:
-        distances = squared_distances(summary, *self._tables).tolist()
+        # The extra one keeps a sum that stops early clear of both comparisons.
+        distances = self._clusters.squared_distances(summary, self.limit**2, max(-self.negative_margin, 0) + 1)
         nearest = min(distances[: self.clusters])
         return nearest <= min(self.limit**2, min(distances[self.clusters :], default=np.inf) + self.negative_margin)
 
     def nearest_mean(self, summary: np.ndarray) -> np.ndarray:
-        means, whitening = self._tables
-        return means[squared_distances(summary, means, whitening)[: self.clusters].argmin()]
+        return self._tables[0][np.argmin(self._clusters.squared_distances(summary, np.inf, 1)[: self.clusters])]
 
 
-def squared_distances(summary: np.ndarray, means: np.ndarray, whitening: np.ndarray) -> np.ndarray:
-    """Returns the squared Mahalanobis distance from one summary to each cluster."""
-    whitened = (summary - means)[:, None] @ whitening
-    return (whitened @ whitened.transpose(0, 2, 1)).ravel()
+class _Clusters:
+    """The tables in the kernel's form. The first `parts` clusters describe parts, and the rest their negatives."""
+
+    def __init__(self, means: np.ndarray, whitening: np.ndarray, parts: int) -> None:
+        self._means, self._parts = means, parts
+        self._table, self._starts = column_table(whitening)
+
+    def squared_distances(self, summary: np.ndarray, limit: float, slack: float) -> list[float]:
+        """Returns each squared Mahalanobis distance, or else a lower bound of it.
+
+        Such a bound exceeds by `slack` either `limit` or the distance to one of the parts' clusters.
+        """
+        summary = np.ascontiguousarray(summary, np.float32).reshape(SUMMARY_LENGTH)
+        out = np.zeros(2 + len(self._means), np.float32)
+        out[:2] = limit, slack
+        kernels().distances(
+            summary=summary.ctypes.data,
+            means=self._means.ctypes.data,
+            length=SUMMARY_LENGTH,
+            table=self._table.ctypes.data,
+            starts=self._starts.ctypes.data,
+            strips=len(self._starts) - 1,
+            clusters=len(self._means),
+            parts=self._parts,
+            out=out.ctypes.data,
+        )
+        return out.tolist()[2:]
 
 
 def stored_appearance(path: Path, metadata: Mapping[str, str]) -> Appearance | None:

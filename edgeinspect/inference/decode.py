@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -71,9 +72,11 @@ def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[HeadSpec], thresho
     check_finite(outputs)
     if heads[0].layout is Layout.FINAL:
         return _final(outputs[heads[0].output].astype(np.float32, copy=False), thresholds)
-    levels = [
-        _READERS[head.layout](outputs[head.output].astype(np.float32, copy=False), head, thresholds) for head in heads
-    ]
+    tensors = [outputs[head.output].astype(np.float32, copy=False) for head in heads]
+    if heads[0].layout is Layout.DISTANCES:
+        levels = [_distances(tensors, heads, thresholds)]
+    else:
+        levels = [_READERS[head.layout](each, head, thresholds) for each, head in zip(tensors, heads, strict=True)]
     best = max(0.0, *(float(score) for _, score in levels))
     found = [cells for cells, _ in levels if cells is not None]
     if not found:
@@ -98,15 +101,28 @@ def check_units(found: Detections) -> None:
         )
 
 
-def _distances(logits: np.ndarray, head: HeadSpec, thresholds: Thresholds) -> _Level:
+def _distances(levels: Sequence[np.ndarray], heads: Sequence[HeadSpec], thresholds: Thresholds) -> _Level:
+    """Reads all levels as one, since on so few cells NumPy's calls cost more than its work."""
+    logits = np.concatenate([level.reshape(len(level), -1) for level in levels], axis=1)
     best_class = logits[4:].max(axis=0)
     best = best_class.max()
     if best < thresholds.lowest_logit:
         return None, sigmoid(best)
-    rows, columns = (best_class >= thresholds.lowest_logit).nonzero()
-    cells = logits[:, rows, columns]
-    centres = np.array([columns, rows, columns, rows], np.float32) + np.float32(0.5)
-    return (((centres + cells[:4] * _OUTWARDS) * np.float32(head.stride)).T, sigmoid(cells[4:].T)), sigmoid(best)
+    (chosen,) = (best_class >= thresholds.lowest_logit).nonzero()
+    shapes = tuple((*level.shape[1:], head.stride) for level, head in zip(levels, heads, strict=True))
+    cells, places = logits.take(chosen, axis=1), _cell_places(shapes).take(chosen, axis=1)
+    scores = sigmoid(cells[4:].T)
+    return (((places[:4] + cells[:4] * _OUTWARDS) * places[4]).T, scores), scores.max()
+
+
+@lru_cache(maxsize=16)
+def _cell_places(levels: tuple[tuple[int, int, int], ...]) -> np.ndarray:
+    """For the cells of levels of (height, width, stride), returns five rows: the centre's x and y twice, and stride."""
+    places = []
+    for height, width, stride in levels:
+        y, x = np.indices((height, width)).reshape(2, -1) + 0.5
+        places.append([x, y, x, y, np.full_like(x, stride)])
+    return np.concatenate(places, axis=1, dtype=np.float32)
 
 
 def _anchors(logits: np.ndarray, head: HeadSpec, thresholds: Thresholds) -> _Level:
@@ -172,7 +188,6 @@ UNKNOWN_CLASS = "The network gave a class that its metadata does not name. Expor
 _ROUNDED_ONE = 1.05
 _OUTWARDS = np.array([[-1], [-1], [1], [1]], np.float32)
 _READERS = {
-    Layout.DISTANCES: _distances,
     Layout.ANCHORS: _anchors,
     Layout.CLASS_ROWS: _class_rows,
     Layout.OBJECTNESS: _objectness,

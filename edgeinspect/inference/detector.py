@@ -6,6 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
 from itertools import islice
@@ -21,6 +22,7 @@ from edgeinspect.core.errors import ConfigError, EdgeInspectError, ImageError, I
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PixelFormat, pixel_format_named
 from edgeinspect.inference.appearance import Appearance, stored_appearance, why_unfamiliar
+from edgeinspect.inference.appearance_kernels import kernels
 from edgeinspect.inference.decode import Thresholds
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.model_file import open_model
@@ -53,7 +55,10 @@ class Detector:
         stored = stored_appearance(file.path, file.metadata)
         self.appearances: tuple[Appearance, ...] = (stored,) if stored else ()
         """What the parts look like. A picture that none of these knows is marked `unfamiliar`."""
-        runner = open_runner(file, backend, threads)
+        with ThreadPoolExecutor(1, "compiler") as compiler:
+            if stored:  # Loading the network frees the GIL, and the first frame must not wait for these.
+                compiler.submit(kernels)
+            runner = open_runner(file, backend, threads)
         check_freshness(file)
         self._runner: Runner | None = runner
         self._description = description = runner.description

@@ -9,15 +9,20 @@ Models store what they learnt in these terms, so any change here needs a new `Ap
 import math
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
+from edgeinspect.inference.appearance_kernels import (
+    BLOCK,
+    PATCH_SAMPLES,
+    RELATED,
+    SCRATCH_FLOATS,
+    kernels,
+    sparse_table,
+)
 from edgeinspect.inference.geometry import Placement
 
 SIDE = 8
-BLOCK = 32
-"""Patches are multiplied this many at a time. A larger product would wake BLAS's threads, which then spin."""
 _FEWEST, _MOST, _SHARE = 192, 768, 1 / 6
 _MIDDLE_ROW = 3
 _DARK = 8.0
@@ -32,36 +37,39 @@ FEATURES = (
 )
 """All are logarithms, or differences of them. The colours come last, and are zero for grey."""
 QUANTILES = len(_QUANTILE_EDGES) - 1
-_RELATED = 4
-SUMMARY_LENGTH = QUANTILES * len(FEATURES) + _RELATED - 1
+SUMMARY_LENGTH = QUANTILES * len(FEATURES) + RELATED - 1
 
 
-def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """A patch's features are log((patch @ filters) ** 2 @ bands + floors) @ mix."""
-    steps = np.arange(SIDE)
+def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A patch's features are log((patch @ across @ down) ** 2 @ bands + floors) @ mix. Three are packed in a table."""
+    steps, rows = np.arange(SIDE), np.eye(SIDE + 2)
     cosines = np.cos(np.pi * steps[:, None] * (steps + 0.5) / SIDE)
     cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
-    filters, names = [], []
+    # Each filter is a column of weights, times one of these rows.
+    across_rows = {**dict(enumerate(cosines[:-1])), "centre": rows[3:5, :SIDE].mean(axis=0)}
+    filters: list[tuple[np.ndarray, object]] = []
+    names = []
     for down in steps:
         for across in steps:
             frequency = np.hypot(down, across)
             if 0 < frequency < 6.5:
                 size = "coarse" if frequency < 2.1 else "medium" if frequency < 4.1 else "fine"
                 way = "x" if across > 2 * down else "y" if down > 2 * across else "d"
-                filters.append(np.vstack([np.outer(cosines[down], cosines[across]), np.zeros((2, SIDE))]))
+                filters.append((cosines[down] @ rows[:SIDE], across))
                 names.append(f"{size} {way}")
-    means: dict[str, Any] = {
-        "mean": np.s_[:SIDE],
-        "centre": np.s_[3:5, 3:5],
-        "g": _MIDDLE_ROW,
-        "r": SIDE,
-        "b": SIDE + 1,
+    level = cosines[0, 0]
+    means = {
+        "mean": (rows[:SIDE].mean(axis=0) * level, 0),
+        "centre": (rows[3:5].mean(axis=0), "centre"),
+        "g": (rows[_MIDDLE_ROW] * level, 0),
+        "r": (rows[SIDE] * level, 0),
+        "b": (rows[SIDE + 1] * level, 0),
     }
-    for name, place in means.items():
-        weights = np.zeros((SIDE + 2, SIDE))
-        weights[place] = 1
-        filters.append(weights / weights.sum())
-        names.append(name)
+    filters += means.values()
+    names += means
+    across_matrix = np.kron(rows, np.transpose([*across_rows.values()]))
+    down_matrix = np.transpose([np.kron(column, [key == row for key in across_rows]) for column, row in filters])
+    used = down_matrix.any(axis=1)
     kinds = list(dict.fromkeys(names))
     bands = np.array([[name == kind for kind in kinds] for name in names], float)
     floors = np.array([_DARK if kind in means else _GRAIN for kind in kinds]) ** 2
@@ -80,11 +88,12 @@ def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         4 * (log_of("centre") - log_of("mean")),
         *(3 * (log_of(colour) - log_of("g")) for colour in "rb"),
     ]
-    tables = np.reshape(filters, (len(names), -1)).T, bands / bands.sum(axis=0), floors, np.transpose(mix)
-    return tuple(np.ascontiguousarray(table, np.float32) for table in tables)  # type: ignore[return-value]
+    table = sparse_table([across_matrix[:, used], down_matrix[used], bands / bands.sum(axis=0)])
+    return table, floors.astype(np.float32), np.ascontiguousarray(np.transpose(mix), np.float32)
 
 
-_FILTERS, _BANDS, _FLOORS, _MIX = _filters()
+_TABLES = dict(zip(("table", "floors", "mix"), _filters(), strict=True))
+_ADDRESSES = {name: table.ctypes.data for name, table in _TABLES.items()}
 
 
 @lru_cache(maxsize=512)
@@ -117,14 +126,16 @@ def patch_features(planes: np.ndarray, placement: Placement) -> np.ndarray:
     channels, _, width = planes.shape
     if width % SIDE:
         planes = planes[..., : -(width % SIDE)]
-    pixels = planes.reshape(-1, SIDE).take(_row_numbers(placement, channels), axis=0).astype(np.float32)
-    if planes.dtype.kind == "f":
-        pixels *= 255
-    responses = pixels.reshape(-1, BLOCK, len(_FILTERS)) @ _FILTERS
-    responses *= responses
-    energies = responses @ _BANDS
-    energies += _FLOORS
-    return (np.log(energies, out=energies) @ _MIX).reshape(-1, len(FEATURES))
+    pixels = planes.reshape(-1, SIDE).take(_row_numbers(placement, channels), axis=0)
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(pixels * np.float32(255)).astype(np.uint8)
+    count = pixels.size // PATCH_SAMPLES
+    memory = np.empty(SCRATCH_FLOATS + count * len(FEATURES), np.float32)
+    if count:
+        scratch = memory.ctypes.data
+        out = scratch + 4 * SCRATCH_FLOATS
+        kernels().features(patches=pixels.ctypes.data, count=count, scratch=scratch, out=out, **_ADDRESSES)
+    return memory[SCRATCH_FLOATS:].reshape(count, len(FEATURES)).copy()
 
 
 def is_grey(features: np.ndarray) -> bool:
@@ -134,14 +145,23 @@ def is_grey(features: np.ndarray) -> bool:
 def summarise(features: np.ndarray) -> np.ndarray:
     """The mean of each feature in each quantile range, and then how each size of detail goes with brightness."""
     count = len(features)
-    ranked = np.sort(features, axis=0)
-    cut = int(count * _QUANTILE_EDGES[0])
-    related = np.minimum(np.maximum(features[:, :_RELATED], ranked[cut, :_RELATED]), ranked[-1 - cut, :_RELATED])
-    weights = _quantile_weights(count)
-    light = related[:, 0] - weights[-1] @ related[:, 0]
-    covariances = light @ related
-    spread = math.sqrt(max(covariances[0], 0) / count) + 0.02
-    return np.concatenate([(weights[:-1] @ ranked).ravel(), covariances[1:] * (2 / count / spread)])
+    if not count or features.shape != (count, len(FEATURES)):
+        raise ValueError(f"Features of shape {features.shape} have no summary.")
+    features = np.ascontiguousarray(features, np.float32)
+    ranked, weights, summary = features.copy(), _quantile_weights(count), np.empty(SUMMARY_LENGTH + 1, np.float32)
+    ranked.sort(axis=0)
+    kernels().summary(
+        features=features.ctypes.data,
+        ranked=ranked.ctypes.data,
+        count=count,
+        cut=int(count * _QUANTILE_EDGES[0]),
+        weights=weights.ctypes.data,
+        ranges=QUANTILES,
+        out=summary.ctypes.data,
+    )
+    variance, *covariances = summary[-RELATED:].tolist()
+    summary[-RELATED:-1] = [2 * each / (math.sqrt(variance) + 0.02) for each in covariances]
+    return summary[:-1]
 
 
 def by_feature(summary: np.ndarray) -> dict[str, np.ndarray]:
@@ -151,7 +171,7 @@ def by_feature(summary: np.ndarray) -> dict[str, np.ndarray]:
 
 @lru_cache(maxsize=32)
 def _quantile_weights(count: int) -> np.ndarray:
-    """Rows that average each quantile range of sorted values, and a last one that averages them all."""
+    """Rows that average each quantile range of sorted values."""
     ranks = np.arange(count + 1) / count
-    ranges = [*pairwise(_QUANTILE_EDGES), (0, 1)]
+    ranges = pairwise(_QUANTILE_EDGES)
     return np.array([np.diff(ranks.clip(low, high)) / (high - low) for low, high in ranges], np.float32)

@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import struct
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -25,7 +26,11 @@ _SUFFIXES = frozenset(
     ".png .jpg .jpeg .jpe .jfif .bmp .dib .tif .tiff .webp .gif .pbm .pgm .ppm .pnm .jp2 .avif .heic .heif".split()  # noqa: SIM905
 )
 _DECODERS = ("PNG", "JPEG", "BMP", "PPM", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF")
-_JPEGS, _END_OF_JPEG = ("JPEG", "MPO"), b"\xff\xd9"
+_JPEGS, _START_OF_JPEG, _END_OF_JPEG = ("JPEG", "MPO"), b"\xff\xd8", b"\xff\xd9"
+_BASELINE_FRAME, _SCAN = 0xFFC0, 0xFFDA
+# These are the frame, Huffman and quantisation tables, the restart interval, the JFIF header and a comment.
+_PLAIN_SEGMENTS = (_BASELINE_FRAME, 0xFFC4, 0xFFDB, 0xFFDD, 0xFFE0, 0xFFFE)
+_SMALL_FILE_BYTES, _SMALL_PIXELS = 100_000, 320_000
 _LOCKED_FOLDER = "this folder cannot be read. Check its permissions"
 _PIXELS_A_BAND = 20_000
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -107,6 +112,8 @@ def read_picture(path: Path, pixel_format: PixelFormat | None = None) -> Picture
         if not path.is_file():
             raise ImageError(_LOCKED_FOLDER if path.is_dir() else "the file is missing, or is not a regular file")
         with path.open("rb") as file:
+            if not pixel_format and (samples := _small_plain_jpeg(file)) is not None:
+                return _as_picture(samples)
             picture = _read_tiff(file, pixel_format) if is_tiff(file) else None
             return picture or _read_with_pillow(file, pixel_format)
     except UnidentifiedImageError as error:
@@ -117,6 +124,28 @@ def read_picture(path: Path, pixel_format: PixelFormat | None = None) -> Picture
         raise
     except Exception as error:  # The decoders raise a dozen types on damaged files.
         raise ImageError(f"the image cannot be read: {error}") from error
+
+
+def _small_plain_jpeg(file: BinaryIO) -> np.ndarray | None:
+    """Decodes a whole baseline JPEG that has no metadata, or returns None. `Image.open` takes longer than decoding."""
+    data = os.pread(file.fileno(), _SMALL_FILE_BYTES, 0)
+    if len(data) == _SMALL_FILE_BYTES or not (data.startswith(_START_OF_JPEG) and data.endswith(_END_OF_JPEG)):
+        return None
+    position, frames = len(_START_OF_JPEG), []
+    try:
+        while (segment := struct.unpack_from(">HH", data, position))[0] in _PLAIN_SEGMENTS:
+            if segment[0] == _BASELINE_FRAME:
+                frames.append(struct.unpack_from(">BHHB", data, position + 4))
+            position += 2 + segment[1]
+        ((bits, height, width, channels),) = frames
+        if segment[0] != _SCAN or bits != 8 or channels not in (1, 3) or not 0 < width * height <= _SMALL_PIXELS:
+            return None
+        mode = "L" if channels == 1 else "RGB"
+        samples = np.asarray(Image.frombytes(mode, (width, height), data, "jpeg", mode, ""))
+    except (struct.error, ValueError):
+        return None
+    # Missing data decodes as mid-grey, which the full reader looks into.
+    return None if samples.item(-1) == 128 else samples
 
 
 def is_tiff(file: BinaryIO) -> bool:
@@ -204,7 +233,7 @@ def _samples_of(image: Image.Image) -> np.ndarray:
     """Copies the samples a band at a time. Pillow copies a whole picture twice, which takes as long as decoding it."""
     width, height = image.size
     rows = max(1, _PIXELS_A_BAND // width)
-    if rows >= height:
+    if rows >= height or width * height <= _SMALL_PIXELS:
         return np.asarray(image)
     first_row = np.asarray(image.crop((0, 0, width, 1)))[0]
     samples = np.empty((height, *first_row.shape), first_row.dtype)

@@ -11,7 +11,7 @@ import numpy as np
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import PAD_GREY
-from edgeinspect.inference.geometry import Placement, Size, placements
+from edgeinspect.inference.geometry import Box, Placement, Size, placements
 from edgeinspect.inference.letterbox.kernel import BLOCK, CHUNK, letterbox_kernel, scratch_samples
 from edgeinspect.inference.letterbox.taps import Taps, column_taps, row_taps
 
@@ -54,7 +54,15 @@ def letterbox_into(
     if (width, height) != placement.input_size or right > frame_width or bottom > frame_height:
         raise ValueError("The placement was made for another frame or input.")
     visible, canvas = placement.visible, target
-    picture, placement = _enlarged(picture, placement)
+    if _is_enlarged_by_opencv(picture, placement):
+        left, top, right, bottom = placement.window
+        pixels, content = picture.pixels[top:bottom, left:right], placement.content
+        size = content[2] - content[0], content[3] - content[1]
+        if _only_needs_copying(target, picture, placement):
+            _copy_planes(target, cv2.resize(pixels, size), picture.pixel_format.colours, content)
+            return
+        picture = Picture(cv2.resize(pixels, size), picture.pixel_format)
+        placement = Placement((0, 0, *size), content, placement.input_size)
     if width % BLOCK or target.dtype.char not in "Bf" or not target.flags.c_contiguous:
         visible = np.pad(visible, ((0, 0), (0, -width % BLOCK)))
         canvas = np.empty((channels, *visible.shape), np.uint8 if target.dtype == np.uint8 else np.float32)
@@ -63,7 +71,7 @@ def letterbox_into(
         target[...] = canvas[..., :width]
 
 
-def _enlarged(picture: Picture, placement: Placement) -> tuple[Picture, Placement]:
+def _is_enlarged_by_opencv(picture: Picture, placement: Placement) -> bool:
     """A small 8-bit picture is enlarged by OpenCV, to get the very pixels that other trainers' models learnt on.
 
     OpenCV rounds an eighth of a grey level low, which is enough to change which of two near-equal boxes survives NMS.
@@ -71,10 +79,26 @@ def _enlarged(picture: Picture, placement: Placement) -> tuple[Picture, Placemen
     (left, top, right, bottom), content = placement.window, placement.content
     width, height = content[2] - content[0], content[3] - content[1]
     grows = width * height > (right - left) * (bottom - top)
-    if not grows or picture.pixel_format.bits > 8 or picture.pixel_format.is_bayer or picture.pixel_format.is_yuv:
-        return picture, placement
-    pixels = cv2.resize(picture.pixels[top:bottom, left:right], (width, height))
-    return Picture(pixels, picture.pixel_format), Placement((0, 0, width, height), content, placement.input_size)
+    kind = picture.pixel_format
+    return grows and kind.bits == 8 and not (kind.is_bayer or kind.is_yuv)
+
+
+def _only_needs_copying(target: np.ndarray, picture: Picture, placement: Placement) -> bool:
+    colours = picture.pixel_format.colours
+    planes_fit = colours == "Y" or (len(target) == 3 and colours in ("RGB", "BGR"))
+    return planes_fit and target.dtype == np.uint8 and target.flags.c_contiguous and not placement.masks
+
+
+def _copy_planes(target: np.ndarray, pixels: np.ndarray, colours: str, content: Box) -> None:
+    left, top, right, bottom = content
+    shown = target[:, top:bottom, left:right]
+    if shown.shape != target.shape:
+        target.fill(PAD_GREY)
+    if colours == "Y":
+        shown[...] = pixels
+    else:
+        for plane, colour in zip(cv2.split(pixels), colours, strict=True):
+            shown["RGB".index(colour)] = plane
 
 
 def _fill(

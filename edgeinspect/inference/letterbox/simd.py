@@ -1,13 +1,14 @@
 """This module compiles vector code, written in Python, for this processor with LLVM.
 
 A kernel is a Python function that is run once, to record its operations on `Value`s. Compiling takes hundredths of a
-second, so nothing is cached on disk. The result releases the GIL. All integers are unsigned unless noted.
+second, so nothing is cached on disk. All integers are unsigned unless noted.
 """
 
 import ctypes
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from operator import itemgetter
@@ -31,15 +32,26 @@ class Value:
     def _like(self, other: "Operand") -> ir.Value:
         return other.value if isinstance(other, Value) else ir.Constant(self.value.type, other)
 
+    @property
+    def _is_float(self) -> bool:
+        return bool(getattr(self.value.type, "element", self.value.type) == F32)
+
+    def _arithmetic(self, name: str, other: "Operand") -> "Value":
+        if self._is_float:  # The flag lets a product and a sum become one instruction.
+            return self._new(getattr(self.builder, f"f{name}")(self.value, self._like(other), flags=["contract"]))
+        return self._new(getattr(self.builder, name)(self.value, self._like(other)))
+
     def __add__(self, other: "Operand") -> "Value":
-        return self._new(self.builder.add(self.value, self._like(other)))
+        return self._arithmetic("add", other)
 
     def __sub__(self, other: "Operand") -> "Value":
-        return self._new(self.builder.sub(self.value, self._like(other)))
+        return self._arithmetic("sub", other)
 
     def __mul__(self, other: "Operand") -> "Value":
-        multiply = self.builder.fmul if isinstance(other, float) else self.builder.mul
-        return self._new(multiply(self.value, self._like(other)))
+        return self._arithmetic("mul", other)
+
+    def __truediv__(self, other: "Operand") -> "Value":
+        return self._arithmetic("div", other)
 
     def __lshift__(self, other: "Operand") -> "Value":
         return self._new(self.builder.shl(self.value, self._like(other)))
@@ -54,10 +66,14 @@ class Value:
         return self._new(self.builder.or_(self.value, self._like(other)))
 
     def less_than(self, limit: "Operand") -> "Value":
-        return self._new(self.builder.icmp_unsigned("<", self.value, self._like(limit)))
+        compare = self.builder.fcmp_ordered if self._is_float else self.builder.icmp_unsigned
+        return self._new(compare("<", self.value, self._like(limit)))
 
     def minimum(self, limit: "Operand") -> "Value":
         return self.where(self.less_than(limit), limit)
+
+    def maximum(self, limit: "Value") -> "Value":
+        return limit.where(self.less_than(limit), self)
 
     def where(self, flags: "Value", otherwise: "Operand") -> "Value":
         chosen = self.builder.icmp_unsigned("!=", flags.value, flags._like(0))
@@ -71,6 +87,21 @@ class Value:
             return self._new(self.builder.uitofp(self.value, target))
         widening = element.width > (kind.element if is_vector else kind).width
         return self._new((self.builder.zext if widening else self.builder.trunc)(self.value, target))
+
+    def bits_as(self, element: ir.Type) -> "Value":
+        """Reads this vector's bits as another type of the same size."""
+        return self._new(self.builder.bitcast(self.value, ir.VectorType(element, self.value.type.count)))
+
+    def constant(self, element: ir.Type, lanes: int, number: float) -> "Value":
+        """Returns a vector of one number, in the same kernel as this value."""
+        return self._new(ir.Constant(ir.VectorType(element, lanes), number))
+
+    def lanes_added(self) -> "Value":
+        """Returns the sum of this vector's lanes, of which there must be a power of two."""
+        total = self
+        while half := total.value.type.count // 2:
+            total = total.shuffle(range(half)) + total.shuffle(range(half, 2 * half))
+        return self._new(self.builder.extract_element(total.value, U32(0)))
 
     def shuffle(self, lanes: Sequence[int], more: "Value | None" = None) -> "Value":
         """Returns the chosen lanes of this vector. Lane numbers past its end select from `more`."""
@@ -96,6 +127,10 @@ class Value:
         signature = ir.FunctionType(ir.VoidType(), [pointer.type, U32, U32, U32])
         hint = self.builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
         self.builder.call(hint, [pointer, U32(0), U32(0), U32(1)])
+
+    def if_set(self) -> AbstractContextManager[object]:
+        """What is emitted in this block runs only if this comparison holds."""
+        return self.builder.if_then(self.value)
 
     def loop(self, step: int = 1, first: "Value | int" = 0) -> Iterator["Value"]:
         """Emits a loop from `first` up to this count. Its body runs at least once."""
@@ -135,21 +170,31 @@ def transposed(rows: list[Value]) -> list[Value]:
     return [upper.shuffle(lanes, lower) for lanes in joins for upper, lower in zip(*groups, strict=True)]
 
 
-def compiled(kernel: Callable[..., None]) -> Callable[..., None]:
-    """Compiles a kernel to machine code, which takes each of the kernel's parameters by name, as an integer."""
+def recorded(kernel: Callable[..., None]) -> str:
+    """Returns a kernel in LLVM's own language, which is the same for every processor."""
     names = list(inspect.signature(kernel).parameters)
     module = ir.Module()
     function = ir.Function(module, ir.FunctionType(ir.VoidType(), [INDEX] * len(names)), "kernel")
     builder = ir.IRBuilder(function.append_basic_block())
     kernel(**{name: Value(builder, argument) for name, argument in zip(names, function.args, strict=True)})
     builder.ret_void()
+    return str(module)
+
+
+def compiled(kernel: Callable[..., None], *, brief: bool = False) -> Callable[..., None]:
+    """Compiles a kernel to machine code, which takes each of the kernel's parameters by name, as an integer.
+
+    A `brief` kernel keeps the GIL, since getting it back from another thread would take longer than the work.
+    """
+    names, source = list(inspect.signature(kernel).parameters), recorded(kernel)
     with _compiling:
         machine = _target().create_target_machine(
             cpu=binding.get_host_cpu_name(), features=binding.get_host_cpu_features().flatten(), opt=2, jit=True
         )
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(source), machine)
         engine.finalize_object()
-        call = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(names))(engine.get_function_address("kernel"))
+        signature = (ctypes.PYFUNCTYPE if brief else ctypes.CFUNCTYPE)(None, *[ctypes.c_int64] * len(names))
+        call = signature(engine.get_function_address("kernel"))
     engine.detach()  # The code stays for the life of the process: a thread may be in it during shut-down.
     in_order = itemgetter(*names)
     return lambda **arguments: call(*in_order(arguments))
