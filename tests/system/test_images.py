@@ -113,3 +113,12 @@ def test_a_folder_gives_its_images_in_natural_order_and_nothing_else(tmp_path):
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
     (tmp_path / "knot").symlink_to(tmp_path / "knot")
     assert [str(path.relative_to(tmp_path)) for path in find_images(tmp_path)] == wanted
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"subsampling": 0}, {"progressive": True}, {"keep_rgb": True}])
+def test_a_small_jpeg_reads_as_pillow_opens_it(tmp_path, mode, options):
+    colours = np.random.default_rng(1).integers(0, 256, (37, 53, 3), np.uint8)
+    Image.fromarray(colours).convert(mode).save(tmp_path / "a.jpg", **options)
+    with Image.open(tmp_path / "a.jpg") as image:
+        assert np.array_equal(read_picture(tmp_path / "a.jpg").to_bgr()[..., ::-1], image.convert("RGB"))

@@ -22,11 +22,13 @@ _TAP_BYTES = 8
 _LIFT = 512
 _PREFETCH_BYTES = 1280
 """Rows are prefetched this far ahead, which hides memory's latency and still fits in the L1 cache."""
+_ROWS_AT_ONCE = 6
+"""More rows than this are blended in several passes, since memory serves a few streams faster than many."""
 
 
 def scratch_samples(samples: int, lines: int, width: int) -> int:
     """Returns how many uint16 of working memory the kernel needs to read `samples` of each row."""
-    return (samples + CHUNK) * (BLOCK + lines * BAND) + width * BAND
+    return (samples + CHUNK) * (BLOCK + 1 + lines * BAND) + width * BAND
 
 
 def letterbox_kernel(bits: int, packing: Packing, floats: bool, yuv_planes: int = 0) -> Callable[..., None]:
@@ -72,26 +74,33 @@ def _letterbox(
     """
     line_bytes = ((samples + CHUNK - 1) & -CHUNK) * 2
     blended_rows = scratch
-    band = blended_rows + line_bytes * BLOCK
+    partial_row = blended_rows + line_bytes * BLOCK
+    band = partial_row + line_bytes
     blended_columns = band + line_bytes * lines * BAND
     sample_bytes = lines * BAND * 2
 
     stored = stored_bits(bits, packing)
     prefetch_samples = samples.minimum(_PREFETCH_BYTES * 8 // stored)
     prefetch_bytes = prefetch_samples * stored >> 3
-    next_row_prefetch_bytes = prefetch_bytes + row_bytes * lines * row_tap_count - (samples * stored >> 3)
 
-    def blend_chunk(taps: Value, x: Value) -> Value:
+    def blend_chunk(taps: Value, count: Value, x: Value, start: Value) -> Value:
         # A fresh frame is in no cache. Without the prefetch hint, a large one would evict the network's weights.
-        ahead = prefetch_bytes.where((x + prefetch_samples).less_than(samples), next_row_prefetch_bytes)
-        return _blend(taps, row_tap_count, lambda row: _read(frame + row * row_bytes, x, ahead, bits, packing), CHUNK)
+        next_rows = prefetch_bytes + row_bytes * lines * count - (samples * stored >> 3)
+        ahead = prefetch_bytes.where((x + prefetch_samples).less_than(samples), next_rows)
+        return _blend(taps, count, lambda row: _read(frame + row * row_bytes, x, ahead, bits, packing), start)
 
     def blend_rows(first: Value, line: Value) -> None:
         for row in (end_row - first).minimum(BLOCK).loop():
             taps = row_taps + ((first + row) * lines + line) * row_tap_count * _TAP_BYTES
-            for step in samples.loop(CHUNK):
-                x = step.minimum(samples - CHUNK)
-                (blended_rows + row * line_bytes + x * 2).store(blend_chunk(taps, x))
+            for done in row_tap_count.loop(_ROWS_AT_ONCE):
+                count, rounding = (row_tap_count - done).minimum(_ROWS_AT_ONCE), _rounding(row_tap_count, CHUNK)
+                is_last = (row_tap_count - done).less_than(_ROWS_AT_ONCE + 1)
+                for step in samples.loop(CHUNK):
+                    # The last chunk overlaps the one before it, so unfinished sums are kept apart, by step.
+                    x, so_far = step.minimum(samples - CHUNK), partial_row + step * 2
+                    start = so_far.load(U16, CHUNK).where(done, rounding)
+                    total = blend_chunk(taps + done * _TAP_BYTES, count, x, start)
+                    (blended_rows + row * line_bytes + x * 2).where(is_last, so_far).store(total)
 
     def transpose_into(columns: Value) -> None:
         for x in samples.loop(BLOCK):
@@ -103,7 +112,8 @@ def _letterbox(
         window = band + skipped_samples * sample_bytes
         for x in width.loop():
             taps = column_taps + (x * planes + plane) * column_tap_count * _TAP_BYTES
-            total = _blend(taps, column_tap_count, lambda index: (window + index * BAND * 2).load(U16, BAND), BAND)
+            start = _rounding(column_tap_count, BAND)
+            total = _blend(taps, column_tap_count, lambda index: (window + index * BAND * 2).load(U16, BAND), start)
             (into + x * BAND * 2).store(total if yuv_planes else (total + 128) >> 8)
 
     def yuv_to_rgb() -> None:
@@ -153,14 +163,18 @@ def _rgb_of(sums: list[Value]) -> list[Value]:
     return [(level - level.minimum(_LIFT)).minimum(255) for level in levels]
 
 
-def _blend(taps: Value, count: Value, samples_at: Callable[[Value], Value], lanes: int) -> Value:
+def _blend(taps: Value, count: Value, samples_at: Callable[[Value], Value], start: Value) -> Value:
     def term(number: Value) -> Value:
         tap = taps + number * _TAP_BYTES
-        weight = (tap + 4).load(U16).broadcast(lanes)
+        weight = (tap + 4).load(U16).broadcast(start.value.type.count)
         return ((samples_at(tap.load(U32).cast(INDEX)).cast(U32) * weight.cast(U32)) >> 16).cast(U16)
 
-    # Each product loses half a unit on average. The cap keeps white from overflowing.
-    return count.sum(term, (count >> 1).minimum(63).cast(U16).broadcast(lanes))
+    return count.sum(term, start)
+
+
+def _rounding(taps: Value, lanes: int) -> Value:
+    """Each product loses half a unit on average, so a sum starts with that. The cap keeps white from overflowing."""
+    return (taps >> 1).minimum(63).cast(U16).broadcast(lanes)
 
 
 def _read(row: Value, x: Value, ahead: Value, bits: int, packing: Packing) -> Value:
