@@ -12,7 +12,7 @@ from edgeinspect.building.engine_builder import Candidate, EngineBuilder, conver
 from edgeinspect.building.guard import AccuracyGuard, Judgement
 from edgeinspect.building.int8 import STYLES
 from edgeinspect.building.sensitivity import most_sensitive_first
-from edgeinspect.building.timing import time_ms
+from edgeinspect.building.timing import paced_p99_ms
 from edgeinspect.core.frames import Picture
 from edgeinspect.inference.backends import BACKENDS, usable_cores
 from edgeinspect.inference.detector import Detector
@@ -28,7 +28,7 @@ class Trial:
     candidate: Candidate
     engine: Path
     ms_by_threads: dict[int | None, float]
-    """These times run from picture to boxes. There are none if the engine could not be built or run."""
+    """These are paced p99, from picture to boxes. There are none if the engine could not be built or run."""
     judgement: Judgement | None = None
     """This is None when a faster engine passed, so that this one was not checked."""
 
@@ -132,7 +132,7 @@ class EngineSearch:
                         run()
                         settings.append((trial, threads))
                         runs.append(run)
-            for (trial, threads), ms in zip(settings, time_ms(runs), strict=True):
+            for (trial, threads), ms in zip(settings, paced_p99_ms(runs), strict=True):
                 trial.ms_by_threads[threads] = ms
 
     def _judge(self, trial: Trial) -> None:

@@ -1,22 +1,37 @@
 """Measures how long a model takes on this device."""
 
-import math
 import time
 from collections.abc import Callable, Sequence
 from timeit import timeit
 
+import numpy as np
+
 ROUNDS = 6
+_PAUSE_S = 0.003
+"""In a pause of this length, a back end's threads stop spinning and go to sleep, as between a line's frames."""
+
+
+def paced_p99_ms(runs: Sequence[Callable[[], object]], seconds_each: float = 0.6) -> list[float]:
+    """Calls the functions in turns, with a pause before each call, and returns each one's 99th percentile.
+
+    That is taken within each turn. The median over the turns follows, so that one disturbed turn decides nothing.
+    """
+    turns = [[np.percentile(_turn(run, seconds_each, _PAUSE_S)[1:], 99) for run in runs] for _ in range(ROUNDS)]
+    return (np.median(turns, axis=0) * 1000).tolist()
 
 
 def time_ms(runs: Sequence[Callable[[], object]], seconds_each: float = 0.4) -> list[float]:
     """Calls the functions in turn and returns the best time of each, since other work can only add to a time."""
-    best = [math.inf] * len(runs)
-    for _ in range(ROUNDS):
-        for number, run in enumerate(runs):
-            end = time.perf_counter() + seconds_each / ROUNDS
-            # The first call of a turn finds the caches cold.
-            taken: list[float] = []
-            while len(taken) < 2 or time.perf_counter() < end:
-                taken.append(timeit(run, number=1))
-            best[number] = min(best[number], *taken)
-    return [seconds * 1000 for seconds in best]
+    turns = [[min(_turn(run, seconds_each, 0)) for run in runs] for _ in range(ROUNDS)]
+    return (np.min(turns, axis=0) * 1000).tolist()
+
+
+def _turn(run: Callable[[], object], seconds_each: float, pause_s: float) -> list[float]:
+    """Returns the seconds of at least two calls, since the first finds the caches cold."""
+    end = time.perf_counter() + seconds_each / ROUNDS
+    taken: list[float] = []
+    while len(taken) < 2 or time.perf_counter() < end:
+        if pause_s:
+            time.sleep(pause_s)
+        taken.append(timeit(run, number=1))
+    return taken

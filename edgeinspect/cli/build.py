@@ -77,6 +77,6 @@ def _show(build: "Build") -> None:
         )
     if table.rows:
         console.print(table)
-        console.print(f"Times are from picture to boxes. Judged by {build.judged_by}, and by the self-test.")
+        console.print(f"Times are p99, from picture to boxes. Judged by {build.judged_by}, and by the self-test.")
     for failure in failures:
         console.print(failure, style="yellow")

@@ -13,7 +13,7 @@ from edgeinspect.building import engine_builder, search
 from edgeinspect.building.build import build_engine
 from edgeinspect.building.engine_builder import Candidate
 from edgeinspect.building.pictures import choose_pictures
-from edgeinspect.building.timing import time_ms
+from edgeinspect.building.timing import paced_p99_ms
 from edgeinspect.core.errors import DataError, EdgeInspectError, ModelError
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.evaluation.datasets import load_dataset
@@ -31,7 +31,7 @@ build_int8 = partial(build_engine, backend="onnxruntime", precision="int8", thre
 
 @pytest.fixture(autouse=True)
 def quick_timing(monkeypatch, tmp_path):
-    monkeypatch.setattr(search, "time_ms", partial(time_ms, seconds_each=0.004))
+    monkeypatch.setattr(search, "paced_p99_ms", partial(paced_p99_ms, seconds_each=0.004))
     monkeypatch.chdir(tmp_path)
 
 
