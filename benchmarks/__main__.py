@@ -23,6 +23,7 @@ BENCHMARKS = (
     "commands",
     "cameras",
     "full_rate",
+    "busy_neighbour",
     "line",
     "recording",
     "million_records",

@@ -1,9 +1,10 @@
 """Times the Python API and `edgeinspect run` on small and large inputs, beside Ultralytics.
 
 Both sides get the same weights, as INT8 on OpenVINO. The peer is handed 8-bit BGR, its fastest input; other pixel
-formats it cannot read at all.
+formats it cannot read at all. On a folder of files, neu-fast runs too.
 """
 
+import argparse
 import subprocess
 import sys
 from functools import partial
@@ -14,7 +15,7 @@ from tempfile import TemporaryDirectory
 import cv2
 import numpy as np
 
-from benchmarks.harness import Peer, arguments, peer_command, print_table, take_turns, timed
+from benchmarks.harness import ROOT, Peer, arguments, peer_command, print_table, take_turns, timed
 from benchmarks.start_up import ULTRALYTICS, run
 from edgeinspect import Detections, Detector
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
@@ -27,6 +28,7 @@ FORMATS = sorted(
     {kind.name for kind in PIXEL_FORMATS.values() if not kind.name.startswith(("BayerG", "BayerB", "BGR1"))}
 )
 CANDIDATES_A_DEFECT = 4
+PARTS = ("files", "sizes", "formats", "defects")
 
 
 def medians(times: dict[str, dict[str, np.ndarray]], stage: str = "total") -> list[float]:
@@ -70,42 +72,59 @@ def defect_counts() -> None:
 
 
 def file_counts(
-    engine: Path, peer_python: Path, peer_model: Path, pictures: list[Path], most: int, folder: Path
+    engines: list[Path], options: argparse.Namespace, peer_model: Path, pictures: list[Path], folder: Path
 ) -> None:
-    rows = []
-    for count in (10, 1000, 10_000, 100_000):
+    rows, most = [], options.most_parts
+    for count in options.files:
         parts = folder / f"parts{count}"
         parts.mkdir()
         for number, picture in zip(range(count), cycle(pictures)):
             (parts / f"part{number}.jpg").symlink_to(picture)
-        ours = [sys.executable, "-m", "edgeinspect", "run", str(parts), "--model", str(engine), "--json"]
-        ours += ["--max-parts", str(most)]
-        theirs = peer_command(peer_python, "-c", ULTRALYTICS, peer_model, parts, most)
-        for name, command in (("edgeinspect", ours), ("Ultralytics", theirs)):
-            times = run(command, str(folder))
-            rows.append([count, name, times["total"] / 1000, times["a part"], round(times["MiB"])])
-    header = ["files", "", "s to first verdict", "ms a part", "MiB"]
+        ours = [sys.executable, "-m", "edgeinspect", "run", str(parts), "--json", "--max-parts", str(most)]
+        commands = {f"edgeinspect, {engine.stem}": [*ours, "--model", str(engine)] for engine in engines}
+        commands["Ultralytics"] = peer_command(options.peer_python, "-c", ULTRALYTICS, peer_model, parts, most)
+        contestants = {name: partial(run, command, str(folder)) for name, command in commands.items()}
+        times = take_turns(contestants, options.rounds, calls=1, warm_up=0)
+        first, each, mib = (medians(times, stage) for stage in ("total", "a part", "MiB"))
+        rows += [
+            [count, name, first[n] / 1000, each[n], each[-1] / each[n], round(mib[n])] for n, name in enumerate(times)
+        ]
+    header = ["files", "", "s to first verdict", "ms a part", "times less", "MiB"]
     print_table(f"A folder of 200x200 JPEGs, of which at most {most} are inspected", header, rows)
+
+
+def built(model: Path, data: Path, folder: Path) -> Path:
+    engine = folder / f"{model.stem}.engine"
+    build = ["build", model, "-o", engine, "--backend", "openvino", "--precision", "int8", "--data", data]
+    subprocess.run([sys.executable, "-m", "edgeinspect", *build], check=True, capture_output=True)
+    return engine
 
 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("--most-parts", type=int, default=1000)
+    parser.add_argument("--files", type=int, nargs="+", default=(10, 1000, 10_000, 100_000), help="The folders' sizes.")
+    parser.add_argument("--rounds", type=int, default=1, help="Runs of each command on each folder.")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     data, models = options.shared.absolute() / "data/neu-det", options.shared.absolute() / "peer-models"
     pictures, peer_model = sorted(data.glob("val/images/*.jpg")), models / "neu-yolo11n_int8_openvino_model"
     picture = cv2.imread(str(pictures[70]))
     with TemporaryDirectory() as name:
         folder = Path(name)
-        engine = folder / "yolo11n.engine"
-        build = ["build", models / "neu-yolo11n.onnx", "-o", engine, "--backend", "openvino", "--precision", "int8"]
-        subprocess.run([sys.executable, "-m", "edgeinspect", *build, "--data", data], check=True, capture_output=True)
+        engine = built(models / "neu-yolo11n.onnx", data, folder)
         # First, since a child's peak memory counts this process's own.
-        file_counts(engine, options.peer_python, peer_model, pictures, options.most_parts, folder)
-        with Detector(engine) as detector, Peer(options.peer_python, "yolo") as peer:
-            frame_sizes(detector, peer, peer_model, picture, folder)
-            pixel_formats(detector, picture)
-        defect_counts()
+        if "files" in options.only:
+            fast = built(ROOT / "engines/neu-fast.onnx", data, folder)
+            file_counts([engine, fast], options, peer_model, pictures, folder)
+        with Detector(engine) as detector:
+            if "sizes" in options.only:
+                with Peer(options.peer_python, "yolo") as peer:
+                    frame_sizes(detector, peer, peer_model, picture, folder)
+            if "formats" in options.only:
+                pixel_formats(detector, picture)
+        if "defects" in options.only:
+            defect_counts()
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ from edgeinspect.inference.runner import CpuRunner, Job, PassResult, Runner, ope
 from edgeinspect.inference.self_test import run_self_test
 from edgeinspect.inference.staleness import check_freshness
 from edgeinspect.inference.tasks import task_for
+from edgeinspect.system.priority import use_short_slices
 
 
 class Detector:
@@ -51,6 +52,7 @@ class Detector:
     ) -> None:
         if threads is not None and threads < 1:
             raise ConfigError(f"threads must be at least 1, not {threads}.")
+        use_short_slices()  # The back end's threads inherit this.
         file = open_model(Path(model))
         stored = stored_appearance(file.path, file.metadata)
         self.appearances: tuple[Appearance, ...] = (stored,) if stored else ()
@@ -198,6 +200,7 @@ class Detector:
 
     @contextlib.contextmanager
     def _running(self) -> Iterator[Runner]:
+        use_short_slices()
         with self._lock:
             if self._runner is None:
                 raise InferenceError("This detector is closed.")

@@ -1,6 +1,10 @@
 """Keeps the cores for inspection. Priorities hold for the calling thread, and for the threads that it starts."""
 
+import ctypes
 import os
+import struct
+import sys
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -10,11 +14,28 @@ from typing import Any, TypeVar
 
 SIDECAR_NICENESS = 10
 
+_SHORTEST_SLICE_NS = 100_000
+# The number of the system call sched_setattr, which glibc wraps only from 2.41 on.
+_SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}
+
 _Result = TypeVar("_Result")
+_per_thread = threading.local()
+
+
+def use_short_slices() -> None:
+    """Has this thread scheduled promptly, with no more than its fair share. It needs no rights, and Linux 6.12.
+
+    A thread that yields forfeits the rest of its time slice, and OpenVINO's yield whenever they wait for each other.
+    With slices of the usual length, they hand their cores to any other task, however low its priority.
+    """
+    if not hasattr(_per_thread, "has_short_slices"):
+        _per_thread.has_short_slices = True
+        _set_slice(_SHORTEST_SLICE_NS)
 
 
 def use_batch_scheduling() -> None:
     """Stops this thread from preempting others when it wakes. It keeps its CPU share, so it may safely hold locks."""
+    _set_slice(0)
     _set_policy("SCHED_BATCH")
 
 
@@ -74,6 +95,17 @@ class SpareTime:
             if wait([job], timeout_s).done:
                 return job.result()
         return work()
+
+
+def _set_slice(nanoseconds: int) -> None:
+    """Zero asks for the usual length. A refusal changes nothing, and nor does an older kernel."""
+    number = _SCHED_SETATTR.get(os.uname().machine) if sys.platform == "linux" and sys.maxsize > 2**32 else None
+    if number and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        # The fields are size, policy, flags, niceness, priority, runtime, deadline and period.
+        settings = struct.pack(
+            "IIQiIQQQ", 48, os.SCHED_OTHER, 0, os.getpriority(os.PRIO_PROCESS, 0), 0, nanoseconds, 0, 0
+        )
+        ctypes.CDLL(None).syscall(ctypes.c_long(number), ctypes.c_long(0), settings, ctypes.c_long(0))
 
 
 def _set_policy(name: str) -> None:

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -62,3 +63,21 @@ def test_work_is_done_even_if_no_core_ever_falls_idle():
         assert [spare_time.run(work, timeout_s) for timeout_s in (0.01, 3600)] == ["done", "done"]
     finally:
         a_core_is_idle.set()
+
+
+@pytest.mark.skipif(
+    tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 12) or not Path("/proc/self/sched").exists(),
+    reason="this kernel has no time slices to choose",
+)
+def test_inspection_gets_short_slices_at_the_same_niceness_and_a_sidecar_does_not():
+    script = """if True:
+        import os, re
+        from edgeinspect.system.priority import *
+        os.nice(1)
+        for change in (lambda: None, use_short_slices, lower_priority):
+            change()
+            print(os.nice(0), re.search(r"se.slice\\D+(\\d+)", open("/proc/self/sched").read())[1])"""
+    output = subprocess.check_output([sys.executable, "-c", script], start_new_session=True)
+    niceness, _, niceness_kept, short_ns, _, sidecar_ns = map(int, output.split())
+    assert (niceness_kept, short_ns) == (niceness, 100_000)
+    assert sidecar_ns > short_ns
