@@ -27,7 +27,7 @@ from edgeinspect.web.metrics import Metrics
 from edgeinspect.web.records_api import RecordsApi
 from edgeinspect.web.remote import RemoteStation
 from edgeinspect.web.replies import ERROR_HANDLERS
-from edgeinspect.web.teach_api import PICTURE_UPLOADS, StationTeachApi
+from edgeinspect.web.teach_route import PICTURE_UPLOADS, TeachRoute
 from edgeinspect.web.users_api import UsersApi
 
 MAX_CONNECTIONS = 200
@@ -56,7 +56,7 @@ async def _serve(settings: PageSettings, messages: Iterator[Any], station: Remot
     routes = [
         *LiveApi(state, station).routes,
         *RecordsApi(settings.records_folder, settings.keeps_pictures).routes,
-        *StationTeachApi(settings.config_path, state, station).routes,
+        TeachRoute(settings.config_path, state, station).route,
         *ConfigApi(settings.config_path, station.reloader).routes,
         *UsersApi(users_file and Users(users_file, settings.records_folder)).routes,
         *metrics.routes,

@@ -15,7 +15,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from edgeinspect.app.recipe_drafts import RecipeDraft
 from edgeinspect.app.recipe_versions import go_back
 from edgeinspect.app.setup.preview import Preview
 from edgeinspect.app.setup.session import SetupSession
@@ -32,7 +31,6 @@ from edgeinspect.web.remote import RemoteStation
 from edgeinspect.web.replies import Input, Json, body_of, query_of
 from edgeinspect.web.setup_view import describe
 
-PICTURE_UPLOADS = {"/api/teach/upload": 64 * 2**20}
 FRAMES_KEPT = 4
 """OK and NG store the very frame that was on the screen, so the last few are kept."""
 _THUMBNAIL_SIDE = 300
@@ -134,8 +132,7 @@ class TeachApi:
 
     async def _newest_frame(self, number: int, triggered: bool) -> tuple[Frame | None, bool]:
         """Returns a frame, if there is one yet, and whether its camera is emulated."""
-        draft = RecipeDraft(self._session.config_path, number)
-        cameras = (await asyncio.to_thread(draft.config)).recipe(number).cameras
+        cameras = (await asyncio.to_thread(self._session.workspace(number).recipe)).cameras
         if not cameras:
             raise HTTPException(409, "Choose a camera first.")
         return await asyncio.to_thread(self._preview.frame, cameras[0], triggered=triggered)
@@ -199,6 +196,9 @@ class TeachApi:
 
     async def _go_live(self, request: Request) -> Response:
         number = self._number(request)
+        await asyncio.to_thread(self._session.check_validated, number)
+        async with self._camera_use:  # A camera that refuses a setting would keep the station from starting.
+            await self._newest_frame(number, triggered=False)
         await asyncio.to_thread(self._session.go_live, number, engineer(request))
         reply = await self._state_of(number)
         self._on_live(number)

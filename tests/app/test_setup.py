@@ -1,6 +1,7 @@
 import os
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -121,6 +122,10 @@ def test_only_what_was_validated_goes_live(session):
     with pytest.raises(ConfigError, match="Validate"):
         session.go_live(1, ENGINEER)
     session.set_limits(1, "bore", (None, None))
+    overridden = Mock(return_value=Mock(number=1, checksum="another"))
+    with pytest.raises(ConfigError, match="would not run what was validated"):
+        session.go_live(1, ENGINEER, overridden)
+    assert overridden.call_count == 2 and not session.config_path.exists()
     assert session.go_live(1, ENGINEER).checksum == session.state(1)["validation"]["checksum"]
     assert load_config(session.config_path).recipe().measures[0].name == "bore"
 

@@ -40,6 +40,8 @@ def test_from_an_empty_folder_to_a_live_recipe_and_a_better_one(browser, tmp_pat
     write_plates(served, [1, 2])
     write_plates(served, [3], "stain")
     write_plates(served, [4], "rust")
+    write_plates(served, [5])
+    config = station / "edgeinspect.yaml"
     note.write_text("no picture")
     with started(station) as url, opened(browser, url, 1024, 600, has_touch=True) as page:
         fill(page, "name", MARKUP)
@@ -79,42 +81,47 @@ def test_from_an_empty_folder_to_a_live_recipe_and_a_better_one(browser, tmp_pat
         expect(page.locator(".stamp")).to_contain_text("Failed")
         assert page.request.post(f"{url}api/teach/live", data={}).status == 400
 
-        # A threshold so high that it misses every defect, for the line to improve on.
-        step(page, "scores")
-        page.get_by_role("slider").fill("0.99")
-        expect(false_rejects).to_have_text("0 of 14")
+        # Without the limit it goes live and rejects every part, which leaves the line something to improve.
+        fill(page, "max_false_reject_rate", "")
         validate(page)
-        assert not (station / "edgeinspect.yaml").exists()
+        assert not config.exists()
         confirm(page, "Go live")
-        expect(page.locator("#verdict .word")).to_have_text("Accept", timeout=LONG_MS)
+        expect(page.locator("#verdict .word")).to_have_text("Scrap", timeout=LONG_MS)
         expect(page.locator("#recipe-chip")).to_contain_text(MARKUP)
-        first = load_config(station / "edgeinspect.yaml").recipe()
-        assert (first.min_score, first.region.crop, first.cameras[0].exposure_us) == (0.99, (10, 10, 182, 182), 200)
+        first = load_config(config).recipe()
+        assert (first.min_score, first.region.crop, first.cameras[0].exposure_us) == (0.01, (10, 10, 182, 182), 200)
 
-        def status():
-            return httpx.get(f"{url}api/status", trust_env=False, timeout=60).json()
+        def read(path):
+            return httpx.get(f"{url}api/{path}", trust_env=False, timeout=60).json()
 
-        before = status()
-        go(page, "Teach")
-        step(page, "pictures")
+        page.goto(f"{url}#rejects?part=5")
+        page.get_by_role("link", name="Teach with this picture").click()
         expect(tally(page, "good")).to_have_text("14")
+        press(page, "good")
         upload(page, "bad", plates(tmp_path / "rust", [50], "rust"))
         page.locator(".shelf.bad .thumb").first.click()
         drag(page, page.locator("#picture-dialog .drawing"), (0.4, 0.4), (0.7, 0.4), (0.7, 0.7), (0.4, 0.7))
         expect(page.locator("#picture-dialog .defect")).to_have_count(1)
         button(page.locator("#picture-dialog"), "Close").click()
+        assert read("parts/5")["review"] == "wrong"
+        before = read("status")
         teach_and_validate(page)
-        expect(page.locator("#flips")).to_be_visible()
-        after = status()
-        assert after["parts"] > before["parts"] and not after["counts"]["uninspected"]
+        expect(page.locator(".results .thumb", has_text="now right")).to_have_text("Scrap → Acceptnow right")
+        after = read("status")
+        assert after["parts"] > before["parts"] and after["counts"]["uninspected"] == before["counts"]["uninspected"]
         assert after["recipe"] == before["recipe"]
 
+        step(page, "focus")
+        confirm(page, "Pause inspection")
+        expect(page.locator("#faults")).to_contain_text("Inspection is paused")
+        expect(page.locator("#sharpness")).to_contain_text("best")
+        step(page, "validate")
         confirm(page, "Go live")
-        expect(page.locator("#verdict .word")).to_have_text("Scrap", timeout=LONG_MS)
-        assert load_config(station / "edgeinspect.yaml").recipe().model != first.model
+        expect(page.locator("#verdict .word")).to_have_text("Accept", timeout=LONG_MS)
+        assert load_config(config).recipe().model != first.model
         go(page, "Teach")
         step(page, "validate")
         confirm(page, "Go back a version")
         expect(page.locator("#toast")).to_contain_text("The version before is live again.")
-        assert load_config(station / "edgeinspect.yaml").recipe().min_score == 0.99
+        assert load_config(config).recipe().min_score == 0.01
         assert page.title() != "1"

@@ -19,7 +19,12 @@ from edgeinspect.system.images import read_picture
 Purpose = Literal["teach", "validate"]
 Outline = Sequence[tuple[float, float]]
 
-MOST_PICTURES = {("teach", False): 200, ("teach", True): 60, ("validate", False): 600, ("validate", True): 600}
+MOST_PICTURES: dict[tuple[Purpose, bool], int] = {
+    ("teach", False): 200,
+    ("teach", True): 60,
+    ("validate", False): 600,
+    ("validate", True): 600,
+}
 """The limits are by purpose, and by whether the parts are bad. Teaching would not learn from more."""
 MOST_MEGAPIXELS = 50
 _DIGEST_DIGITS = 16
@@ -51,15 +56,16 @@ class PictureSet:
         """Returns the pictures that match, oldest first."""
         kinds = [kind for kind in MOST_PICTURES if purpose in (None, kind[0]) and bad in (None, kind[1])]
         found = [
-            Collected(path, each_purpose, each_bad)  # type: ignore[arg-type]
+            Collected(path, each_purpose, each_bad)
             for each_purpose, each_bad in kinds
-            for path in self.folder(each_purpose, each_bad).glob("[0-9a-f]*.png")  # type: ignore[arg-type]
+            for path in self.folder(each_purpose, each_bad).glob("[0-9a-f]*.png")
         ]
         return sorted(found, key=lambda each: each.id)
 
     def get(self, picture_id: str) -> Collected:
-        if found := next((each for each in self.of() if each.id == picture_id), None):
-            return found
+        for purpose, bad in MOST_PICTURES if picture_id.isalnum() else ():
+            if (path := self.folder(purpose, bad) / f"{picture_id}.png").exists():
+                return Collected(path, purpose, bad)
         raise ConfigError("This picture has been removed.")
 
     def add(self, picture: Picture, purpose: Purpose, bad: bool) -> Collected:

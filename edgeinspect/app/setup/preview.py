@@ -37,7 +37,8 @@ class Preview:
 
     def find_cameras(self) -> list[FoundCamera]:
         """Lists the attached cameras, which may broadcast on the network."""
-        return self._ask("search", None)
+        with self._lock, closing(self):
+            return self._ask("search", None)
 
     def frame(self, camera: CameraConfig, *, triggered: bool = False) -> tuple[Frame | None, bool]:
         """Returns a new picture, whatever the camera's trigger, and whether the camera is emulated.

@@ -28,6 +28,10 @@ LIMIT_KEYS = ("max_escape_rate", "max_false_reject_rate")
 LEAST_GOOD = 5
 
 
+class _NotAsValidatedError(ConfigError):
+    """The command's options, or a file that was replaced, made the running recipe differ from the validated one."""
+
+
 class SetupSession:
     """One job runs at a time, and nothing changes meanwhile. `beside_station` gives jobs the lowest priority."""
 
@@ -44,7 +48,7 @@ class SetupSession:
         # Read first, so that a job never seems to have ended without its results.
         job = self.job and self.job.to_json() | {"recipe": self.job.order["recipe"]}
         workspace = self.workspace(number)
-        config, pictures = workspace.draft.config(), workspace.pictures
+        config, pictures = workspace.config(), workspace.pictures
         recipe = config.recipe(number)
         camera = recipe.cameras[0].model_dump(mode="json", include=set(CAMERA_KEYS)) if recipe.cameras else None
         sample = _sample(workspace, recipe)
@@ -99,7 +103,7 @@ class SetupSession:
             return self.add_picture(number, read_picture(Path(file.name)), purpose, bad)
 
     def add_stored(self, number: int, part: int, view: int, purpose: Purpose, bad: bool) -> str:
-        settings = self.workspace(number).draft.config().records
+        settings = self.workspace(number).config().records
         if settings is None:
             raise ConfigError("This station keeps no records. Add 'records:' to its config.")
         with Records(settings.folder) as records:
@@ -193,8 +197,8 @@ class SetupSession:
             workspace.draft.discard()
             workspace.remove_unused_models(but=workspace.recipe().model)
 
-    def check_validated(self, number: int) -> None:
-        """Raises unless the recipe was validated as it is now, and did not fail."""
+    def check_validated(self, number: int) -> str:
+        """Returns the recipe's checksum, and raises unless it was validated as it is now and did not fail."""
         workspace = self.workspace(number)
         recipe = workspace.recipe()
         validation = workspace.validation(recipe)
@@ -204,14 +208,30 @@ class SetupSession:
             raise ConfigError("Validate the recipe as it is now, first.")
         if validation["outcome"] == "fail":
             raise ConfigError("The recipe failed its validation. Improve it, or change the limits.")
+        return validation["checksum"]
 
     def go_live(self, number: int, actor: Actor, reload: Callable[[], Any] | None = None) -> RecipeInfo:
         """Writes the validated draft into the config. Give `reload` if a station runs on it."""
         with self._editing(number) as workspace:
-            self.check_validated(number)
+            checksum = self.check_validated(number)
             if model := workspace.recipe().model:
                 workspace.mark_model(model, draft=False)
-            return workspace.draft.make_live(actor, reload)
+            if reload is None:
+                return workspace.draft.make_live(actor)
+
+            def reload_as_validated() -> None:
+                running = reload()
+                if running.number == number and running.checksum != checksum:
+                    raise _NotAsValidatedError(
+                        "The station would not run what was validated, so the old recipe stays. "
+                        "Start it without options such as --model, and validate again."
+                    )
+
+            try:
+                return workspace.draft.make_live(actor, reload_as_validated)
+            except _NotAsValidatedError:
+                reload()  # The config has been put back.
+                raise
 
     @contextmanager
     def _editing(self, number: int) -> Iterator[Workspace]:

@@ -19,7 +19,7 @@ from edgeinspect.evaluation.acceptance.replay import Replay
 from edgeinspect.evaluation.acceptance.results import Results
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT
 from edgeinspect.evaluation.datasets.likeness import part_numbers
-from edgeinspect.evaluation.heat_maps import explain, side_by_side
+from edgeinspect.evaluation.heat_maps import Explanation, explain, side_by_side
 from edgeinspect.evaluation.score_maps import ScoreMaps
 from edgeinspect.records.database import RecordsError
 from edgeinspect.records.query import Query
@@ -30,6 +30,7 @@ from edgeinspect.teaching.report import Report
 from edgeinspect.tools.locate.model_pictures import ModelPictures
 
 MOST_REPLAYED = 200
+_CLEAR_REJECT_LOGIT = 0.5
 
 _Share = Callable[[float], None]
 
@@ -65,7 +66,7 @@ def teach_draft(workspace: Workspace, progress: _Share, *, fast: bool) -> None:
 
 def validate_draft(workspace: Workspace, progress: _Share) -> None:
     """Judges the pictures that were kept for validating, and then the latest stored parts."""
-    config = replace(workspace.draft.config(), start_recipe=workspace.number)
+    config = replace(workspace.config(), start_recipe=workspace.number)
     basis = workspace.validation_basis(config.recipe())
     good, bad = (_folder_if_filled(workspace, "validate", bad) for bad in (False, True))
     known = KnownParts(good and [good], bad and [bad])
@@ -97,9 +98,17 @@ def _save_heat_maps(report: Report, recipe: RecipeConfig, folder: Path, progress
     maps, shown, paths = ScoreMaps(report.model), ModelPictures(recipe), [*report.good, *report.bad]
     for done, path in enumerate(paths, 1):
         picture = shown.picture(read_picture(path))
-        heat = np.hsplit(side_by_side(picture, explain(picture, maps)), 2)[1]
+        heat = np.hsplit(side_by_side(picture, _stretched(explain(picture, maps))), 2)[1]
         (folder / f"{path.stem}.jpg").write_bytes(cv2.imencode(".jpg", heat, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].data)
         progress(done / len(paths))
+
+
+def _stretched(found: Explanation) -> Explanation:
+    """A very bad part scores highly all over, so the colours run from its median to its peak, or to a clear reject."""
+    scores = np.clip(found.heat, 1e-6, 1 - 1e-6)
+    logits = np.log(scores / (1 - scores))
+    low, high = float(np.median(logits[::4, ::4])), max(float(logits.max()), _CLEAR_REJECT_LOGIT)
+    return replace(found, heat=np.clip((logits - low) / max(high - low, 1e-3), 0, 1))
 
 
 def _seen_in_teaching(workspace: Workspace) -> int:

@@ -4,11 +4,13 @@ import hashlib
 import json
 import shutil
 import time
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from edgeinspect.app.recipe_drafts import RecipeDraft
 from edgeinspect.app.setup.pictures import PictureSet, Purpose
+from edgeinspect.config.loading import Config
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.system.atomic_files import replacing
 from edgeinspect.system.state_file import state_path
@@ -32,9 +34,13 @@ class Workspace:
     def draft(self) -> RecipeDraft:
         return RecipeDraft(self.config_path, self.number)
 
+    def config(self) -> Config:
+        """Returns the config as it would be if the draft went live."""
+        text = self.config_path.read_bytes() if self.config_path.exists() else None
+        return _drafted_config(self.config_path, self.number, text, json.dumps(self.draft.changes))
+
     def recipe(self) -> RecipeConfig:
-        """Returns the recipe as it would be if the draft went live."""
-        return self.draft.config().recipe(self.number)
+        return self.config().recipe(self.number)
 
     def new_file(self, suffix: str) -> Path:
         """Names a new model or master picture. None is ever overwritten, since a version may go back to it."""
@@ -88,6 +94,12 @@ class Workspace:
 
     def _labels(self, purpose: Purpose) -> list[tuple[str, bool]]:
         return [(picture.id, picture.bad) for picture in self.pictures.of(purpose)]
+
+
+@lru_cache(maxsize=4)
+def _drafted_config(path: Path, number: int, *_contents: object) -> Config:
+    """Parsing is slow and the page asks often, so it is done again only when `_contents` differ."""
+    return RecipeDraft(path, number).config()
 
 
 def _digest(*values: Any) -> str:

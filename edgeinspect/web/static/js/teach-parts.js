@@ -102,5 +102,35 @@ export function tileKeeper(holder, build) {
   };
 }
 
-export const tile = (url, onclick, ...caption) =>
-  html("button", { class: "thumb", onclick }, html("img", { src: url, alt: "", loading: "lazy" }), html("span", {}, caption));
+// A browser has six connections. Were they all waiting for pictures, the station would seem not to answer.
+const LOADED_AT_ONCE = 2;
+const unloaded = new Map();
+const inView = new Set();
+let loading = 0;
+const watcher = new IntersectionObserver((changes) => {
+  for (const { target, isIntersecting } of changes) inView[isIntersecting ? "add" : "delete"](target);
+  loadNext();
+});
+
+function loadNext() {
+  for (const picture of [...unloaded.keys()].filter((each) => inView.has(each) || !each.isConnected)) {
+    if (picture.isConnected) {
+      if (loading === LOADED_AT_ONCE) continue;
+      loading += 1;
+      picture.onload = picture.onerror = () => {
+        loading -= 1;
+        loadNext();
+      };
+      picture.src = unloaded.get(picture);
+    }
+    for (const kept of [unloaded, inView]) kept.delete(picture);
+    watcher.unobserve(picture);
+  }
+}
+
+export function tile(url, onclick, ...caption) {
+  const picture = html("img", { alt: "" });
+  unloaded.set(picture, url);
+  watcher.observe(picture);
+  return html("button", { class: "thumb", onclick }, picture, html("span", {}, caption));
+}

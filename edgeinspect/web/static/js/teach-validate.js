@@ -1,13 +1,14 @@
 // Validates the draft, shows which stored parts it would judge otherwise, and goes live or back.
 
 import { address } from "./api.js";
-import { badge, confirmed, empty, html, redraw, toast } from "./dom.js";
+import { badge, confirmed, empty, html, redraw, show, toast } from "./dom.js";
 import { VERDICTS, figure } from "./format.js";
 import { t } from "./language.js";
 import { openPart } from "./part.js";
 import { openPicture } from "./teach-picture.js";
 import { hint, panel, quality, settingField, showJob, tile } from "./teach-parts.js";
 
+const STARTS_WITHIN_MS = 30000;
 const OUTCOMES = {
   pass: () => badge("accept", t("Passed")),
   "not proven": () => badge("rework", t("Within the limits, but too few parts to prove it"), "warning"),
@@ -53,6 +54,7 @@ export function validateStep(setup) {
       const done = await setup.change(path, sent);
       busy = false;
       if (done) then();
+      update(setup.state());
     };
     return button;
   };
@@ -65,8 +67,16 @@ export function validateStep(setup) {
     return t("Inspect with {name} from now on? Escapes: {escapes}. False rejects: {rejects}.", { name, escapes, rejects });
   };
   const live = asking(liveQuestion, "live", t("Go live"), undefined, () => {
-    toast(t("The recipe is live."));
-    if (setup.status()) location.hash = "#live";
+    if (setup.status()) {
+      toast(t("The recipe is live."));
+      location.hash = "#live";
+      return;
+    }
+    // Nothing answers while the station starts, and for a while that is no alarm.
+    busy = true;
+    show(found, empty(`${t("Starting")}…`));
+    document.body.classList.add("starting");
+    setTimeout(() => document.body.classList.remove("starting"), STARTS_WITHIN_MS);
   });
   const discard = asking(() => t("Discard the changes that are not live? The pictures stay."), "discard", t("Discard the draft"));
   const previous = () => setup.status()?.previous_recipe;
