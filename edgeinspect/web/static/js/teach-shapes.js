@@ -34,7 +34,9 @@ export function shapesStep(setup) {
     return `${kind}${number}`;
   };
   const { layer, kept } = drawingLayer(rectangle, async (corners) => {
-    if (await setup.change("shapes", { kind, name: name.value.trim() || freeName(), box: [...corners[0], ...corners[2]] })) name.value = "";
+    const typed = name.value.trim();
+    name.value = "";
+    if (!(await setup.change("shapes", { kind, name: typed || freeName(), box: [...corners[0], ...corners[2]] }))) name.value ||= typed;
   });
   const isNamed = (each) => !["region", "ignore"].includes(each);
   const titleOf = (shape) => (isNamed(shape.kind) ? shape.name : KINDS[shape.kind].title);
@@ -75,7 +77,6 @@ export function shapesStep(setup) {
       const [left, top] = inShares(shape.points)[0].map((share) => `${100 * share}%`);
       return html("span", { class: shape.kind, style: { left, top } }, titleOf(shape));
     }));
-
     const places = state.shapes.map(({ limits, ...place }) => place);
     if (!list.contains(document.activeElement) || document.activeElement.tagName !== "INPUT") redraw(list, state.shapes, () => state.shapes.map(row));
     const asking = JSON.stringify([places, state.sample, state.mm_per_pixel]);
