@@ -126,7 +126,7 @@ def tested(config: Config, number: int, progress: Progress | None = None) -> Rec
         cameras = recipe.config.cameras
         simulated = any(map(is_emulated, cameras))
         if cameras and may_drive_line(config.line, simulated=simulated):
-            check_fit_for_line(recipe.info, config.line, self_tested=self_tested, simulated=simulated)
+            check_fit_for_line(recipe.info, recipe.manifests, config.line, self_tested=self_tested, simulated=simulated)
         return recipe.info
 
 

@@ -7,10 +7,11 @@ import typer
 
 from edgeinspect.cli.options import ConfigOption
 from edgeinspect.cli.terminal import console
+from edgeinspect.core.errors import ConfigError
 
 
 def command(
-    backup: Annotated[Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False, help="From `backup`.")],
+    backup: Annotated[Path, typer.Argument(metavar="FILE", help="From `backup`.")],
     config: ConfigOption = None,
     self_test: Annotated[bool, typer.Option(help="Refuse a backup whose first recipe does not run here.")] = True,
 ) -> None:
@@ -20,6 +21,8 @@ def command(
     from edgeinspect.core.changes import Actor
     from edgeinspect.records.console import printable
 
+    if not backup.is_file():
+        raise ConfigError(f"There is no file {backup}. Check the path.")
     path = find_config(config) or USUAL_PLACES[0]
     restored = restore_backup(backup, path, Actor.at_the_shell(), self_test=self_test)
     console.print(printable(f"Restored {restored.station}, as of {restored.made}, to {path}."))

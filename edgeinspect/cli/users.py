@@ -71,7 +71,7 @@ def _users(config: Path | None) -> "Users":
         return Users(users_path(path), path.parent / "records")
     # The whole config may not load yet, for want of this very user.
     records = station_settings(load_yaml(path)).records
-    return Users(users_path(path), records and records.folder)
+    return Users(users_path(path), records.folder if records else None)
 
 
 def _me() -> "Actor":

@@ -87,7 +87,7 @@ class Logins:
                 raise _too_many_guesses()
             name, password = _split(login)
             user = self._users.get(name, NOBODY)
-            right = self._users and await asyncio.to_thread(user.has_password, password)
+            right = bool(self._users) and await asyncio.to_thread(user.has_password, password)
             if right and self._users.get(name) == user:
                 self._proven[name] = _digest(password.encode())
                 return Visitor(name, user.role, True)

@@ -58,7 +58,7 @@ async def _serve(settings: PageSettings, messages: Iterator[Any], station: Remot
         *RecordsApi(settings.records_folder, settings.keeps_pictures).routes,
         TeachRoute(settings.config_path, state, station).route,
         *ConfigApi(settings.config_path, station.reloader).routes,
-        *UsersApi(users_file and Users(users_file, settings.records_folder)).routes,
+        *UsersApi(Users(users_file, settings.records_folder) if users_file else None).routes,
         *metrics.routes,
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]

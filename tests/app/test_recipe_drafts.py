@@ -37,6 +37,15 @@ def test_the_config_is_written_only_when_the_draft_has_passed(draft):
     assert path.read_bytes() == before and RecipeDraft(path).values()["region"] == {"crop": [0, 0, 16, 16]}
 
 
+def test_a_draft_that_could_not_drive_the_line_does_not_pass(draft, tmp_path):
+    line = {"simulation": True, "modbus": {"port": 5020}}
+    draft.edit({"line": line, "camera": {"emulator_images": tmp_path / "golden"}})
+    draft.self_test()
+    draft.edit({"model": blob_model(tmp_path / "other.onnx", knows=None)})
+    with pytest.raises(ConfigError, match="To drive line outputs"):
+        draft.self_test()
+
+
 def test_a_mistake_leaves_the_draft_as_it_was(draft):
     before = draft.changes
     with pytest.raises(ConfigError, match="min_score"):

@@ -56,7 +56,8 @@ def restore_backup(backup: Path, config_path: Path, by: Actor, *, self_test: boo
         restore = _Restore(contents, Path(scratch), config_path, undo)
         config = restore.run(self_test)
         origin = f"{contents.station}, {contents.made}"
-        record_change(config.records and config.records.folder, by, "restored backup", restore.kept_in, origin)
+        records_folder = config.records.folder if config.records else None
+        record_change(records_folder, by, "restored backup", restore.kept_in, origin)
         undo.pop_all()
     return Restored(contents.station, contents.made, restore.notes)
 

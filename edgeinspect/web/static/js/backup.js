@@ -68,6 +68,7 @@ async function restore() {
   await working(async () => {
     if (file.size > MAX_BYTES) throw new Error(t("A backup holds at most 4 GB."));
     const { station, notes, needs_restart: cause } = await (await transfer("restore", { method: "POST", body: file })).json();
+    if (!backupCard.checkVisibility()) toast(t("Restored the backup of {station}.", { station }));
     const restart = cause ? [html("b", {}, t("Restart the station to finish.")), html("small", {}, cause)] : [];
     return [t("Restored the backup of {station}.", { station }), ...restart, ...notes.map((note) => html("small", {}, note))];
   });
