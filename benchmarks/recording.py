@@ -20,6 +20,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -44,7 +45,7 @@ from edgeinspect.records.query import Query
 from edgeinspect.records.reading import Records
 from edgeinspect.sources.rendered import render_part
 from edgeinspect.station.station import Station
-from edgeinspect.system.priority import extend_niceness_to_session
+from edgeinspect.system.priority import extend_niceness_to_session, use_batch_scheduling
 from edgeinspect.web.server import OperatorPage
 
 FRAME = (2592, 2048)
@@ -124,7 +125,10 @@ def browser(url: str, profile: Path) -> Iterator[psutil.Process]:
     offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
     command = [shutil.which("chromium") or sys.exit("This needs Chromium."), *options.split(), offline]
     command = ["chrt", "--idle", "0", *command, f"--user-data-dir={profile}", url]
-    process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, start_new_session=True)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    # A browser is no child of a station, so it must not inherit this thread's short time slices.
+    with ThreadPoolExecutor(1, initializer=use_batch_scheduling) as starter:
+        process = starter.submit(psutil.Popen, command, start_new_session=True, **quiet).result()
     process.nice(19)
     extend_niceness_to_session(process.pid)
     try:

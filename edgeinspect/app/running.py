@@ -40,7 +40,7 @@ class StationRun:
         self.journal: Journal | None = None
         self.blocking = station.feed.blocking and station.feed.simulated
         """True if inspection waits for a slow disk or reader, so that nothing is dropped. A real camera never does."""
-        self._save = save
+        self._save, self._from_files = save, bool(paths)
         self._records: list[Listener] = [DriftWatch(lambda: station.recipe)]
         self._listeners: list[Listener] = []
         if config.records:
@@ -59,7 +59,8 @@ class StationRun:
             self._listeners = [listener for listener in (*listeners, systemd_watchdog()) if listener is not None]
             gc.freeze()
             gc.enable()
-            sys.setswitchinterval(SWITCH_INTERVAL_S)
+            if not self._from_files:  # Files have no deadline, and frequent hand-overs slow their lanes.
+                sys.setswitchinterval(SWITCH_INTERVAL_S)
             self.station.run(self._listeners, self.journal.next_part_number if self.journal else None)
 
     @property

@@ -112,6 +112,9 @@ class WorstDefect:
     y_mm: float | None = None
 
 
+_WORST_DEFECT = [each.name for each in fields(WorstDefect)]
+
+
 @dataclass(frozen=True, slots=True)
 class Decision:
     verdict: Verdict
@@ -236,7 +239,7 @@ class PartResult:
             "values": self.values,
             **({"value_info": infos} if infos else {}),
             **({"components": self.recipe.components} if described and self.recipe.components else {}),
-            "worst_defect": self.worst_defect and asdict(self.worst_defect),
+            "worst_defect": self.worst_defect and {name: getattr(self.worst_defect, name) for name in _WORST_DEFECT},
             "views": [view.to_json() for view in self.views],
             **({"expected_text": self.expected_text} if self.expected_text else {}),
             **({"strip": asdict(self.strip)} if self.strip else {}),

@@ -69,7 +69,8 @@ def heads_of(manifest: Manifest) -> tuple[HeadSpec, ...]:
 
 def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[HeadSpec], thresholds: Thresholds) -> Detections:
     """One picture's candidates in the input's pixels, in no order. A box is listed once for each class that passes."""
-    check_finite(outputs)
+    if heads[0].layout is not Layout.DISTANCES or len(outputs) > len(heads):  # Those levels are checked once joined.
+        check_finite(outputs)
     if heads[0].layout is Layout.FINAL:
         return _final(outputs[heads[0].output].astype(np.float32, copy=False), thresholds)
     tensors = [outputs[head.output].astype(np.float32, copy=False) for head in heads]
@@ -104,11 +105,11 @@ def check_units(found: Detections) -> None:
 def _distances(levels: Sequence[np.ndarray], heads: Sequence[HeadSpec], thresholds: Thresholds) -> _Level:
     """Reads all levels as one, since on so few cells NumPy's calls cost more than its work."""
     logits = np.concatenate([level.reshape(len(level), -1) for level in levels], axis=1)
+    check_finite({"joined": logits})
     best_class = logits[4:].max(axis=0)
-    best = best_class.max()
-    if best < thresholds.lowest_logit:
-        return None, sigmoid(best)
     (chosen,) = (best_class >= thresholds.lowest_logit).nonzero()
+    if not len(chosen):
+        return None, sigmoid(best_class.max())
     shapes = tuple((*level.shape[1:], head.stride) for level, head in zip(levels, heads, strict=True))
     cells, places = logits.take(chosen, axis=1), _cell_places(shapes).take(chosen, axis=1)
     scores = sigmoid(cells[4:].T)

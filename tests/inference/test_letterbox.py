@@ -175,3 +175,23 @@ def test_a_placement_for_another_frame_is_refused_before_any_memory_is_read():
         letterbox_into(
             np.empty((3, 64, 64), np.uint8), as_sent(noise(9, 9), "Mono8"), *placements((900, 900), (64, 64))
         )
+
+
+@pytest.mark.parametrize("name", ["Mono8", "RGB8", "BGR8"])
+@pytest.mark.parametrize("size", [(50, 50), (60, 23), (17, 41)])
+def test_an_enlarged_picture_is_the_same_in_a_byte_input_and_a_float_one(name, size):
+    picture = as_sent(noise(*size), name)
+    as_bytes, placement = letterbox(picture, (64, 64))
+    as_floats = np.empty(as_bytes.shape, np.float32)
+    letterbox_into(as_floats, picture, placement)
+    np.testing.assert_array_equal(as_bytes, np.rint(as_floats * 255))
+
+
+@pytest.mark.parametrize("name", ["Mono8", "BGR8"])
+def test_a_crack_one_pixel_high_keeps_its_darkness_at_the_ratio_of_twenty_megapixels(name):
+    lost = []
+    for y in range(100, 130):
+        frame = np.full((784, 100, 3), 200, np.uint8)
+        frame[y] = 0
+        lost.append((200 - content_of(*letterbox(as_sent(frame, name), (32, 32)))[:, 1].astype(int)).sum(axis=0))
+    np.testing.assert_allclose(lost, 200 * 32 / 784, atol=1)

@@ -21,6 +21,7 @@ from edgeinspect.evaluation.datasets.class_names import plain
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import open_runner
 from edgeinspect.inference.self_test import record_pictures, sample_picture
+from edgeinspect.station.lanes import in_lanes
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.system.atomic_files import replacing
 
@@ -95,20 +96,28 @@ def score_parts(
     classes = recipe.info.classes
     recipe.min_scores = dict.fromkeys(classes, LOWEST_SCORE)
     rows, left_out = [], []
-    for number, part in enumerate(parts):
-        for shot in part.shots:
-            frames, fault = recipe.read_part(shot)
-            views = recipe.inspect(frames)
-            if fault := fault or next((view.fault for view in views if view.fault), None):
-                left_out.append(f"{shot[0]}: {fault}")
-                continue
-            best = np.zeros(len(classes), np.float32)
-            for view in views:
-                np.maximum.at(best, view.detections.class_ids, view.detections.scores)
-            rows.append((best, number, part.bad, _classes_of(part, classes, best)))
+    results = in_lanes(recipe, lambda lane, part: [_best_scores(lane, shot) for shot in part.shots], parts)
+    for number, (part, shots) in enumerate(zip(parts, results, strict=True)):
+        for best in shots:
+            if isinstance(best, str):
+                left_out.append(best)
+            else:
+                rows.append((best, number, part.bad, _classes_of(part, classes, best)))
         advance()
     kinds = (np.float32, int, bool, bool)
     return Scored(*(np.array([row[column] for row in rows], kind) for column, kind in enumerate(kinds))), left_out
+
+
+def _best_scores(recipe: Recipe, shot: Sequence[Path]) -> np.ndarray | str:
+    """Returns each class's best score, or says why the shot could not be inspected."""
+    frames, fault = recipe.read_part(shot)
+    views = recipe.inspect(frames)
+    if fault := fault or next((view.fault for view in views if view.fault), None):
+        return f"{shot[0]}: {fault}"
+    best = np.zeros(len(recipe.info.classes), np.float32)
+    for view in views:
+        np.maximum.at(best, view.detections.class_ids, view.detections.scores)
+    return best
 
 
 def _classes_of(part: KnownPart, classes: Sequence[str], best: np.ndarray) -> np.ndarray:

@@ -58,10 +58,10 @@ def letterbox_into(
         left, top, right, bottom = placement.window
         pixels, content = picture.pixels[top:bottom, left:right], placement.content
         size = content[2] - content[0], content[3] - content[1]
-        if _only_needs_copying(target, picture, placement):
-            _copy_planes(target, cv2.resize(pixels, size), picture.pixel_format.colours, content)
-            return
         picture = Picture(cv2.resize(pixels, size), picture.pixel_format)
+        if _only_needs_copying(target, picture, placement):
+            _copy_planes(target, picture.pixels, picture.pixel_format.colours, content)
+            return
         placement = Placement((0, 0, *size), content, placement.input_size)
     if width % BLOCK or target.dtype.char not in "Bf" or not target.flags.c_contiguous:
         visible = np.pad(visible, ((0, 0), (0, -width % BLOCK)))
@@ -124,10 +124,10 @@ def _fill(
         row_bytes=pixels.strides[0],
         samples=end - first,
         skipped_samples=left * pixel_format.channels - first,
-        row_taps=rows.table.ctypes.data,
+        row_taps=rows.address,
         lines=rows.sets,
         row_tap_count=rows.count,
-        column_taps=columns.table.ctypes.data,
+        column_taps=columns.address,
         planes=columns.sets,
         column_tap_count=columns.count,
         visible=visible.ctypes.data,
@@ -139,7 +139,8 @@ def _fill(
     scratch_size = scratch_samples(end - first, rows.sets, width * (yuv_planes or 1))
     sharing = helpers is not None and threads > 1 and (end - first) * (bottom - top) >= _MIN_SAMPLES_TO_SHARE
     _, content_top, _, content_bottom = placement.content
-    canvas[:, :content_top] = canvas[:, content_bottom:] = PAD_GREY if canvas.dtype == np.uint8 else _PAD_FRACTION
+    if content_bottom - content_top < height:
+        canvas[:, :content_top] = canvas[:, content_bottom:] = PAD_GREY if canvas.dtype == np.uint8 else _PAD_FRACTION
     share = math.ceil((content_bottom - content_top) / (threads if sharing else 1))
     tops = iter(range(content_top, content_bottom, share))
 
@@ -171,4 +172,5 @@ def _scratch(samples: int) -> int:
     """Returns the address of this thread's working memory, aligned to a cache line."""
     if len(getattr(_per_thread, "scratch", ())) < samples + 32:
         _per_thread.scratch = np.zeros(samples + 32, np.uint16)
-    return -(-_per_thread.scratch.ctypes.data // 64) * 64
+        _per_thread.address = -(-_per_thread.scratch.ctypes.data // 64) * 64
+    return _per_thread.address

@@ -7,7 +7,7 @@ GPU kernels know nothing of them. A YUV frame gives planes of Y, U and V, which 
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Taps:
     """
 
     table: np.ndarray
+
+    @cached_property
+    def address(self) -> int:
+        return self.table.ctypes.data
 
     @property
     def sets(self) -> int:

@@ -10,6 +10,7 @@ from edgeinspect.decision.picture_checks import FROZEN
 from edgeinspect.evaluation.acceptance.replay import Replay
 from edgeinspect.records.journal import Journal
 from edgeinspect.records.reading import Records, set_review
+from edgeinspect.station import lanes
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.recipe_archive import RecipeArchive
 from edgeinspect.station.station import Station
@@ -157,3 +158,11 @@ def test_a_recipe_that_fails_its_golden_set_is_refused(configure):
     configure(f"{LENIENT}\nself_test: {{bad: parts}}")
     with pytest.raises(ModelError, match="known-bad"):
         replay()
+
+
+def test_parts_that_are_replayed_in_lanes_keep_their_order_and_results(configure, monkeypatch):
+    config = configure()
+    assert record(config, save_parts(Path("parts"), "ggbgxgbg")) == "aasauasa"
+    monkeypatch.setattr(lanes, "FEWEST_PARTS", 2)
+    monkeypatch.setattr(lanes, "usable_cores", lambda: 2)
+    assert_reproduced(config)
