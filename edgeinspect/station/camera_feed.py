@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from time import perf_counter
@@ -34,6 +34,8 @@ class CameraFeed(Feed):
         self._fetched_at: dict[Camera, float] = {}
         self._stalled: set[Camera] = set()
         self._closed = False
+        self._active_outputs: set[str] = set()
+        self._outputs_lock = threading.Lock()
         with ExitStack() as undo:
             undo.callback(self.close)
             for camera in config.cameras:
@@ -83,7 +85,11 @@ class CameraFeed(Feed):
             self._spawn("trigger", self._trigger_repeatedly)
 
     def set_output(self, line: str, active: bool) -> None:
-        self.cameras[0].set_output(line, active)
+        with self._outputs_lock:
+            if self._closed:
+                raise CameraError(f"Camera {self.cameras[0].config.label} is closed.")
+            self.cameras[0].set_output(line, active)
+            (self._active_outputs.add if active else self._active_outputs.discard)(line)
 
     def stop(self, timeout_s: float) -> None:
         super().stop(timeout_s)
@@ -91,7 +97,11 @@ class CameraFeed(Feed):
 
     def close(self) -> None:
         super().close()
-        self._closed = True
+        # A closed camera keeps its levels, so an accept pulse that was under way would hold the gate open.
+        with self._health.busy(), self._outputs_lock, suppress(CameraError):
+            self._closed = True
+            while self._active_outputs:
+                self.cameras[0].set_output(self._active_outputs.pop(), False)
         for camera in self.cameras:
             with self._health.busy():
                 camera.close()

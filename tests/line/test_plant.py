@@ -130,6 +130,24 @@ def test_the_cameras_own_output_pulses_and_outlasts_a_removal(tmp_path):
             wait_until(lambda: not camera.get_feature("UserOutputValue"))
 
 
+def test_a_pause_leaves_no_camera_output_active(tmp_path, monkeypatch):
+    config = write_config(tmp_path)
+    wires = CameraOutputConfig(accept={"line": "Line2", "pulse_ms": 60_000, "tolerance_ms": 60_000})
+    monkeypatch.setattr("edgeinspect.line.wires.driver.DRAIN_S", 0.01)
+    with running(replace(config, line=config.line.model_copy(update={"camera_output": wires}))) as (station, _):
+        camera, levels = station.feed.cameras[0], []
+        wait_until(lambda: station.status().ready)
+        assert station.trigger()
+        wait_until(lambda: camera.get_feature("UserOutputValue"))
+        with monkeypatch.context() as patch:
+            close = camera.close
+            patch.setattr(camera, "close", lambda: (levels.append(camera.get_feature("UserOutputValue")), close()))
+            station.pause(True).result(60)
+        assert levels == [False]
+        station.pause(False).result(60)
+        wait_until(lambda: station.status().ready)
+
+
 def test_the_commands_as_an_integrator_types_them(tmp_path, cli):
     config = write_config(tmp_path)
     assert "No answer from modbus://127.0.0.1" in cli("plc-sim").stderr
