@@ -54,9 +54,13 @@ class CodeTool(Tool):
 
     def compare(self, views: Sequence[View], expected_text: str) -> Iterator[Decision]:
         texts = self._texts(views)
-        if not self._code.match_plc or len(texts) != 1:
+        if not self._code.match_plc or len(texts) > 1:
             return
-        if not expected_text:
+        if not texts:
+            if expected_text:  # Even a code that is not required must be there when the PLC names it.
+                reason = f"{self._code.name}: no code was read, and the PLC expects {_quoted(expected_text)}"
+                yield Decision(Verdict.UNINSPECTED, reason)
+        elif not expected_text:
             yield Decision(Verdict.UNINSPECTED, f"{self._code.name}: the PLC gave no text to match")
         elif texts[0] != expected_text:
             yield self._reject(f"{_quoted(*texts)} was read, and the PLC expects {_quoted(expected_text)}")
@@ -78,7 +82,7 @@ class CodeTool(Tool):
         if len(found) == 1:
             ((text, corners),) = found.items()
             return Findings(values={name: text}, marks={name: as_mark([*corners, corners[0]])})
-        several = found and self._code.required
+        several = found and (self._code.required or self._code.match_plc or self._code.pattern is not None)
         fault = f"{name}: the zone holds different codes, {_quoted(*sorted(found))}" if several else None
         outline = as_mark([*window.corners, window.corners[0]])
         return Findings(values={name: None}, marks={name: outline}, fault=fault, keep_going=True)

@@ -109,3 +109,13 @@ def test_the_text_must_be_the_plcs(expected, verdict):
 
 def test_without_a_zone_the_whole_picture_is_searched():
     assert judged(recipe_with(codes=[{"name": "lot"}]), printed("L7", "QRCode"))[0].values == {"lot": "L7"}
+
+
+def test_a_code_that_is_not_required_still_cannot_dodge_its_checks():
+    blank = printed()
+    blank[235:280] = 200
+    optional = reading(required=False, match_plc=True)
+    assert judged(optional, blank, expected_text="")[1].verdict is Verdict.ACCEPT
+    assert judged(optional, blank, expected_text="SN-000017")[1].verdict is Verdict.UNINSPECTED
+    pair = label(("A1", "DataMatrix", 3, (240, 160)), ("B2", "DataMatrix", 3, (240, 320)), size=SIZE)
+    assert judged(reading(required=False, pattern="A."), pair)[1].verdict is Verdict.UNINSPECTED
