@@ -80,7 +80,7 @@ class Zone:
         if min(*xs, *ys, width - max(xs), height - max(ys)) < -_OVERHANG:
             raise ImageError(f"the zone '{self.name}' reaches outside this {width}x{height} picture")
         (left, right), (top, bottom) = _span(xs, margin, width), _span(ys, margin, height)
-        return Window(_cut(picture, left, top, right, bottom), complex(left, top), turn, shift, corners)
+        return Window(cut(picture, left, top, right, bottom), complex(left, top), turn, shift, corners)
 
 
 def as_xy(points: np.ndarray) -> np.ndarray:
@@ -92,7 +92,8 @@ def as_mark(points: Any) -> tuple[Point, ...]:
     return tuple(map(tuple, as_xy(np.asarray(points)).tolist()))
 
 
-def _cut(picture: Picture, left: int, top: int, right: int, bottom: int) -> Picture:
+def cut(picture: Picture, left: int, top: int, right: int, bottom: int) -> Picture:
+    """Returns a piece whose edges lie at multiples of 4, or at the frame's. YUV becomes BGR, and the rest stays raw."""
     pixels, pixel_format = picture.pixels, picture.pixel_format
     bits = pixel_format.stored_bits * pixel_format.channels if pixel_format.packing else 8
     piece = pixels[top:bottom, left * bits // 8 : right * bits // 8]

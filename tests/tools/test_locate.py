@@ -139,7 +139,7 @@ def test_only_the_named_camera_is_located(config):
     assert judged(recipe, shot(MOVED), "side")[0].pose is None
 
 
-@pytest.mark.parametrize("name", ["BGR8", "Mono8", "Mono12p", "RGB10", "BayerGR8", "BayerRG12Packed", "NV12"])
+@pytest.mark.parametrize("name", ["BGR8", "Mono8", "Mono12p", "RGB10", "BayerGR8", "BayerRG12Packed", "NV12", "YUYV"])
 def test_an_aligned_picture_is_the_master_s_crop_with_its_masks(config, name):
     pictures = ModelPictures(config(region=REGION))
     aligned = pictures.picture(shot(MOVED, name=name)).to_bgr().astype(int)

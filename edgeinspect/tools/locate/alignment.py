@@ -18,6 +18,7 @@ from edgeinspect.core.manifest import PAD_GREY
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS, unpack
 from edgeinspect.inference.geometry import placements
 from edgeinspect.tools.locate.master import Master
+from edgeinspect.tools.zones import cut
 
 _MARGIN = 4
 """Pixels around the piece that is read. A multiple of this also keeps the Bayer pattern, and whole packed bytes."""
@@ -114,11 +115,8 @@ def alignment_for(model: ModelConfig, aligned_to: str, recipe: RecipeConfig) -> 
 
 def _plain_piece(frame: Picture, left: int, top: int, right: int, bottom: int) -> Picture:
     """A piece of the frame in which neighbouring samples can be blended: unpacked, and with whole colours."""
-    pixel_format = frame.pixel_format
-    if pixel_format.is_yuv:
-        return Picture(frame.to_bgr()[top:bottom, left:right], PIXEL_FORMATS["BGR8"])
-    bits = pixel_format.stored_bits * pixel_format.channels if pixel_format.packing else 8
-    piece = Picture(frame.pixels[top:bottom, left * bits // 8 : right * bits // 8], pixel_format)
+    piece = cut(frame, left, top, right, bottom)
+    pixel_format = piece.pixel_format
     if pixel_format.is_bayer:
         return Picture(piece.to_bgr(), PIXEL_FORMATS["BGR8"])
     return (
