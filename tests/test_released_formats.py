@@ -65,18 +65,23 @@ def test_a_station_goes_on_with_the_journal(cli):
         assert records.get(10).pictured
 
 
-def test_an_unchanged_recipe_keeps_its_checksum():
-    assert {recipe.name: Recipe(recipe).info.checksum for recipe in load_config().recipes} == EXPECTED["checksums"]
+def test_an_unchanged_recipe_keeps_its_checksum_unless_its_rules_decide_otherwise(monkeypatch):
+    recipes = {recipe.name: Recipe(recipe) for recipe in load_config().recipes}
+    changed = [name for name, recipe in recipes.items() if recipe.info.checksum != EXPECTED["checksums"][name]]
+    assert changed == ["plates"] and recipes.keys() == EXPECTED["checksums"].keys()
+    # It has a rule on length, which is now measured corner to corner. Nothing else has entered its checksum.
+    monkeypatch.setattr(recipes["plates"]._judge, "rules_version", 1)
+    assert recipes["plates"]._describe([]).checksum == EXPECTED["checksums"]["plates"]
 
 
 @pytest.mark.parametrize(("number", "name"), [(1, "plates"), (2, "strip")])
 def test_an_archived_recipe_runs_without_its_original_files(number, name):
-    checksum = EXPECTED["checksums"][name]
+    checksum, configured = EXPECTED["checksums"][name], Recipe(load_config().recipe(number)).info.checksum
     Path("blob.onnx").unlink()
     Path("reference.yaml").unlink()
     Path("edgeinspect.yaml").write_text(f"records:\nnumber: {number}\nas_run: '{checksum[:8]}'\n")
     recipe = Recipe(load_config().recipe())
-    assert recipe.info.checksum == checksum
+    assert recipe.info.checksum == configured
     assert recipe.judge_files([Path("parts/bad/2.png")])[1].verdict == "scrap"
 
 

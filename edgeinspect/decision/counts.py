@@ -1,12 +1,17 @@
 """Applies a rule that requires things to be there, such as four screws on a flange."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
 
 from edgeinspect.config.regions import Polygon
 from edgeinspect.config.rules import RuleConfig
+from edgeinspect.core.boxes import iou_matrix
 from edgeinspect.core.verdicts import Decision, Verdict, View
 from edgeinspect.decision.rules import Defect, Rule
+
+_SAME_THING_IOU = 0.8
 
 
 class CountRule:
@@ -25,6 +30,16 @@ class CountRule:
                 wanted = f"{'exactly' if config.exactly else 'at least'} {config.requires} required"
                 return Decision(Verdict(config.verdict), f"{config.name}: {count} found, {wanted}", config.route)
         return None
+
+
+def distinct_things(found: Sequence[Defect], classes: Collection[str]) -> list[Defect]:
+    """Returns the detections of these classes. A thing that was found as several counts only as the likeliest."""
+    things = sorted((each for each in found if each.label in classes), key=lambda each: -each.score)
+    if len({each.label for each in things}) < 2:
+        return things
+    boxes, views, labels = (np.array([getattr(each, key) for each in things]) for key in ("xyxy", "view", "label"))
+    same = (iou_matrix(boxes, boxes) >= _SAME_THING_IOU) & (views[:, None] == views) & (labels[:, None] != labels)
+    return [each for each, repeated in zip(things, np.tril(same).any(axis=1), strict=True) if not repeated]
 
 
 def _middle_of(thing: Defect) -> Defect:

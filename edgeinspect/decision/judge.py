@@ -1,6 +1,6 @@
 """Gives a part its verdict."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
@@ -8,7 +8,7 @@ from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.rules import JudgingSettings, RuleConfig
 from edgeinspect.core.errors import SettingError, did_you_mean
 from edgeinspect.core.verdicts import Decision, Verdict, View
-from edgeinspect.decision.counts import CountRule
+from edgeinspect.decision.counts import CountRule, distinct_things
 from edgeinspect.decision.geometry import Scale, outline_sizes, scale_for
 from edgeinspect.decision.reach import FieldOfView, Problem
 from edgeinspect.decision.rules import Defect, Rule
@@ -31,14 +31,17 @@ class Judge:
         regions: Mapping[str | None, RegionConfig | None] | None = None,
         *,
         endless: bool = False,
+        class_regions: Mapping[str, RegionConfig] | None = None,
     ) -> None:
         """`min_scores` has every class of the model. `scales` and `regions` are by camera, with None for any other.
 
-        On an `endless` strip, a defect can be larger than the picture.
+        On an `endless` strip, a defect can be larger than the picture. `class_regions` has the classes of the models
+        that have a region of their own.
         """
         _check_classes(settings.rules, min_scores)
         self._routes = settings.route_names
         self._scales, self._regions, self._zones, self._endless = scales, regions or {}, settings.zones, endless
+        self._class_regions = {label: (class_regions or {}).get(label) for label in min_scores}
         self._needs_scale = any(rule.millimetre_keys for rule in settings.rules)
         written = [Rule(config, min_scores, settings.zones) for config in settings.rules]
         self._check_each_can_decide(written)
@@ -56,6 +59,8 @@ class Judge:
         self._counts = [CountRule(rule.config, rule.min_scores, settings.zones) for rule in counting]
         active = [rule for rule in written + implied if rule.config.verdict != "accept" and rule not in counting]
         self._rules = sorted(active, key=self._severity, reverse=True)
+        harmless = {label for rule in settings.rules if rule.verdict == "accept" for label in rule.classes}
+        self._thing_classes = settings.counted_classes | harmless
         self._written = [rule for rule in written if rule in active]
         self._can_reject = self._written + counting
         self._limited = [rule for rule in written if rule.has_upper_limit]
@@ -67,14 +72,23 @@ class Judge:
             for label, score in min_scores.items()
         }
         """The lowest score of each class that any rule looks at."""
+        no_class = any(not rule.classes for rule in settings.rules)
+        changed = (
+            any(rule.min_length_mm or rule.max_length_mm for rule in settings.rules)
+            or any(rule.leaves_larger_defects(self._written) for rule in self._limited)
+            or (no_class and not all(any(other.covers(rule) for other in catch_alls) for rule in implied))
+        )
+        self.rules_version = 2 if changed else 1
+        """This is 1 if the first release gave the same detections the same verdict under these rules."""
 
     def decide(self, views: Sequence[View], fault: str | None = None, outcomes: Sequence[Decision] = ()) -> Decision:
         """`fault` is what went wrong with the whole part, such as a missing view. `outcomes` come from the tools."""
         unsure = (outcome.reason for outcome in outcomes if outcome.verdict is Verdict.UNINSPECTED)
         fault = fault or self._fault_in(views) or next(unsure, None)
         defects = self._defects(views)
-        if not fault:  # What is not seen in a spoilt picture may still be there.
-            outcomes = [*outcomes, *filter(None, (rule.breach(defects, views) for rule in self._counts))]
+        if self._counts and not fault:  # What is not seen in a spoilt picture may still be there.
+            things = distinct_things(defects, self._thing_classes)
+            outcomes = [*outcomes, *filter(None, (rule.breach(things, views) for rule in self._counts))]
         decision = self._severest(defects, fault, outcomes)
         if defects:
             return replace(decision, worst_defect=worst_defect(defects, self._rules, views, self._scales))
@@ -122,7 +136,8 @@ class Judge:
 
     def _find_blind_spot(self, sources: _Sources) -> str | None:
         """What only the frames' sizes can tell: that nothing is seen, or that a rule cannot fire in any view."""
-        if any(self._field_of_view(*source).is_masked_out for source in sources):
+        regions = self._class_regions.values() or [None]
+        if any(field.is_masked_out for source in sources for field in self._fields_of_view(*source, regions)):
             return "the masks hide next to all of the picture"
         problems = (self._why_it_cannot_fire(rule.config, sources) for rule in self._can_reject)
         return next((problem.text for problem in problems if problem), None)
@@ -135,16 +150,22 @@ class Judge:
                 raise SettingError(("rules", index, problem.key), f"this rule can never fire: {problem.text}")
 
     def _why_it_cannot_fire(self, rule: RuleConfig, sources: _Sources) -> Problem | None:
+        regions = [self._class_regions[label] for label in rule.classes or self._class_regions]
         problems = [
-            self._field_of_view(camera, size).problem_with(rule, self._zones)
+            field.problem_with(rule, self._zones)
             for camera, size in sorted(sources, key=str)
             if rule.camera is None or camera in (None, rule.camera)
+            for field in self._fields_of_view(camera, size, regions)
         ]
         return problems[0] if problems and all(problems) else None
 
-    def _field_of_view(self, camera: str | None, size: tuple[int, int] | None) -> FieldOfView:
+    def _fields_of_view(
+        self, camera: str | None, size: tuple[int, int] | None, own_regions: Iterable[RegionConfig | None]
+    ) -> list[FieldOfView]:
+        """Returns what models with these regions see. One that has none sees the camera's region."""
         region = self._regions.get(camera) or self._regions.get(None)
-        return FieldOfView(region, None if self._endless else scale_for(self._scales, camera, size), size)
+        scale = None if self._endless else scale_for(self._scales, camera, size)
+        return [FieldOfView(own or region, scale, size) for own in dict.fromkeys(own_regions)]
 
     def _defects(self, views: Sequence[View]) -> list[Defect]:
         defects = []

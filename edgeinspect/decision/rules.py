@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -114,6 +114,20 @@ class Rule:
                 return f"{self.config.name}: {self._described(defect)} is beyond {limit}, and no rule covers that size"
         return None
 
+    def leaves_larger_defects(self, rules: Sequence["Rule"]) -> bool:
+        """Returns False if a defect just beyond any of this rule's upper limits is sure to meet one of `rules`."""
+
+        def continues(other: Rule, label: str, index: int) -> bool:
+            return (
+                other._looks_wherever(self, [label])
+                and not other.config.touching
+                and 0 < other._minimums[index] <= self._maximums[index] < other._maximums[index]
+                and all(other._limits[i] == (0, math.inf) for i in range(len(MEASURES)) if i != index)
+            )
+
+        limited = [index for index, most in enumerate(self._maximums) if most < math.inf]
+        return not all(any(continues(rule, label, i) for rule in rules) for label in self.min_scores for i in limited)
+
     def blind_spot(self, view: View) -> str | None:
         """A zone that lies outside the picture would let every defect pass."""
         zone = self._inside if self.config.camera is None or view.camera in (None, self.config.camera) else None
@@ -125,13 +139,19 @@ class Rule:
         """Whether this rule is sure to be broken whenever `other` is."""
         mine, theirs = self.config, other.config
         return (
-            all(self.min_scores.get(label, 2) <= score for label, score in other.min_scores.items())
-            and all(getattr(mine, key) in (None, getattr(theirs, key)) for key in ("camera", "zone", "outside_zone"))
+            self._looks_wherever(other, other.min_scores)
             and all(a[0] <= b[0] and a[1] >= b[1] for a, b in zip(self._limits, other._limits, strict=True))
             and (not mine.touching or (theirs.touching and (mine.within_mm or 0) >= (theirs.within_mm or 0)))
             and mine.allowed <= theirs.allowed
             and (mine.allowed_area_mm2 or 0) <= (theirs.allowed_area_mm2 or 0)
             and mine.per in ("part", theirs.per)
+        )
+
+    def _looks_wherever(self, other: "Rule", labels: Iterable[str]) -> bool:
+        """Returns whether this rule looks at these classes in every place, and at every score, that `other` does."""
+        mine, theirs = self.config, other.config
+        return all(self.min_scores.get(label, 2) <= other.min_scores[label] for label in labels) and all(
+            getattr(mine, key) in (None, getattr(theirs, key)) for key in ("camera", "zone", "outside_zone")
         )
 
     def _matches(self, defect: Defect) -> bool:

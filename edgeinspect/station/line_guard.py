@@ -51,7 +51,8 @@ def check_fit_for_line(
     if not self_tested:
         raise ConfigError(
             f"{recipe.model} has no self-test samples, so a broken model would pass every part. To drive line outputs, "
-            "add known-bad and known-good pictures to the config: `self_test: {bad: FOLDER, good: FOLDER}`."
+            "add known-bad and known-good pictures to the config: `self_test: {bad: FOLDER, good: FOLDER}`. "
+            "Each model must find something in them."
         )
     if not recipe.knows_its_parts:
         raise ConfigError(

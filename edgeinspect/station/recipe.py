@@ -60,7 +60,11 @@ class Recipe:
         self._models = [tool for tool in self.tools if isinstance(tool, DetectTool)]
         self._cameras = [camera.label for camera in config.cameras]
         regions = {camera: config.region_of(camera) for camera in (None, *self._cameras)}
-        self._judge = Judge(config, self._configured_min_scores(), scales, regions, endless=config.strip is not None)
+        models = zip(self._models, config.model_list, strict=False)
+        own = {label: model.region for tool, model in models if model.region for label in tool.classes}
+        self._judge = Judge(
+            config, self._configured_min_scores(), scales, regions, endless=config.strip is not None, class_regions=own
+        )
         self.min_scores = self._judge.min_scores
         self.strip = StripGeometry(config.strip, scales[None]) if config.strip else None
         self._checks = self._picture_checks()
@@ -299,6 +303,8 @@ class Recipe:
         settings = config.model_dump(exclude=_NOT_IN_CHECKSUM, exclude_defaults=True)  # type: ignore[arg-type]
         if learnt_from:  # These pictures now decide which parts can be accepted.
             settings["known_good"] = sorted(map(_hash, learnt_from))
+        if self._judge.rules_version > 1:  # The same settings now give other verdicts, which a PLC must notice.
+            settings["rules_version"] = self._judge.rules_version
         text = json.dumps([sha256, backend, precision, settings], sort_keys=True, default=_hash)
         return RecipeInfo(
             number=config.number,

@@ -91,6 +91,9 @@ class DetectTool(Tool):
     def self_test(self) -> bool:
         return self.detector.self_test()
 
+    def is_proven_by(self, known_views: Sequence[View]) -> bool:
+        return any(label in self.classes for view in known_views for label in view.detections.labels)
+
     def check_pixel_format(self, camera: str, pixel_format: PixelFormat) -> None:
         if pixel_format.colours == "Y" and self.detector.needs_colour():
             raise ConfigError(

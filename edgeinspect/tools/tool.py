@@ -59,6 +59,10 @@ class Tool(ABC):
         """Raises if the tool is broken. Returns False if it could be broken without anyone noticing."""
         return True
 
+    def is_proven_by(self, known_views: Sequence[View]) -> bool:
+        """Returns True if a broken tool could not have given its findings in these views of the golden set."""
+        return False
+
     def check_pixel_format(self, camera: str, pixel_format: PixelFormat) -> None:  # noqa: B027
         """Raises ConfigError if the tool cannot work on what this camera sends."""
 

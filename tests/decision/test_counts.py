@@ -78,3 +78,22 @@ def test_views_add_up_or_each_must_show_the_count(per, verdict):
 def test_an_unclear_count_is_refused(rule, keys, message):
     with pytest.raises(ConfigError, match=message):
         judge(rule, **keys)
+
+
+@pytest.mark.parametrize(
+    ("rules", "reason"),
+    [
+        ([{"class": ["screw", "dent"], "exactly": 2}], "0: 1 found, exactly 2 required"),
+        ([{"class": "screw", "exactly": 1}, {"class": "dent", "exactly": 1}], "0: 0 found, exactly 1 required"),
+        ([{"class": "screw", "exactly": 1}, {"class": "dent", "verdict": "accept"}], "0: 0 found, exactly 1 required"),
+    ],
+)
+def test_a_thing_that_is_found_as_two_classes_counts_once_as_the_likelier(rules, reason):
+    counting = judge(*({"name": str(index), **rule} for index, rule in enumerate(rules)))
+
+    def seen(second_at):
+        both = view(30, score=0.6).detections, view(second_at, class_id=1).detections
+        return [View("part", Detections.joined(both, CLASSES), size=(200, 200))]
+
+    assert counting.decide(seen(31)).reason == reason
+    assert counting.decide(seen(70)).verdict == "accept"

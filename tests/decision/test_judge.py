@@ -266,3 +266,23 @@ def test_a_rule_stands_if_one_camera_or_a_strip_can_break_it():
     views = [view(camera="top"), view(camera="side")]
     assert judge({"zone": "far"}, regions=regions, zones={"far": FAR}).decide(views).verdict is Verdict.ACCEPT
     assert judge({"min_length_mm": 900}, regions={None: CROP}, endless=True).decide([view()]).verdict is Verdict.ACCEPT
+
+
+POLISH = {"verdict": "rework", "route": "polish"}
+
+
+@pytest.mark.parametrize(
+    ("rules", "version"),
+    [
+        ([], 1),
+        ([{"min_area_mm2": 4, "allowed": 2}], 1),
+        ([{"class": []}], 1),
+        ([{"max_area_mm2": 20, **POLISH}, {"min_area_mm2": 20}], 1),
+        ([{"max_area_mm2": 20, **POLISH}, {"min_area_mm2": 30}], 2),
+        ([{"max_width_mm": 20}], 2),
+        ([{"min_length_mm": 20}], 2),
+        ([{"class": [], "allowed": 1}], 2),
+    ],
+)
+def test_only_rules_that_decide_otherwise_than_in_the_first_release_have_a_new_version(rules, version):
+    assert judge(*rules).rules_version == version

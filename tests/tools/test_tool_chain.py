@@ -1,6 +1,7 @@
 import json
 from datetime import datetime, timezone
 
+import cv2
 import pytest
 
 from edgeinspect.config.loading import default_config, load_config
@@ -14,6 +15,7 @@ from edgeinspect.records.reading import Records
 from edgeinspect.records.rows import StoredPart, recipe_from_text, recipe_text, to_row
 from edgeinspect.station import recipe as recipe_module
 from edgeinspect.station.recipe import Recipe
+from edgeinspect.station.self_test import self_test
 from edgeinspect.tools import build_tools
 from edgeinspect.tools.tool import Tool
 from tests.stations import save_parts
@@ -183,3 +185,24 @@ def test_two_models_may_not_share_a_class_name(model):
 def test_models_that_are_named_wrongly_are_refused(keys, message):
     with pytest.raises(ConfigError, match=message):
         default_config(**keys)
+
+
+def test_a_rule_is_held_to_its_own_model_s_region(model):
+    def recipe(own, **keys):
+        rules = [{"name": "corner", "class": "dent", "zone": "corner"}]
+        given = {"backend": "onnxruntime", "threads": 1, "zones": {"corner": [80, 10, 120, 50]}, "rules": rules, **keys}
+        return Recipe(default_config(models=[{"path": model, "region": own}], **given).recipe())
+
+    with pytest.raises(SettingError, match="can never fire"):
+        recipe({"crop": [0, 0, 64, 64]})
+    assert judged(recipe({"crop": [64, 0, 128, 64]}, region={"crop": [0, 0, 64, 64]}), part(DENT))[1].verdict == "scrap"
+
+
+@pytest.mark.parametrize("fault", [None, "blind"])
+def test_a_known_bad_part_that_another_tool_rejects_does_not_prove_the_model(tmp_path, fault):
+    model = blob_model(tmp_path / "bare.onnx", samples=False, fault=fault)
+    cv2.imwrite(str(tmp_path / "bad.png"), part(DENT))
+    measures = [{"name": "shade", "kind": "brightness", "zone": "all", "max": 1}]
+    keys = {"zones": {"all": [0, 0, 64, 64]}, "measures": measures, "self_test": {"bad": tmp_path / "bad.png"}}
+    recipe = Recipe(default_config(model=model, backend="onnxruntime", threads=1, **keys).recipe())
+    assert self_test(recipe) is (fault is None)
