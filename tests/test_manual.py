@@ -67,6 +67,8 @@ def test_a_command_parses(commands, line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for folder in re.findall(r" ([\w-]+)/(?= |$)", line):
         Path(folder).mkdir(exist_ok=True)
+    for backup in re.findall(r" ([\w-]+\.zip)\b", line):
+        Path(backup).touch()
     parse(commands, arguments_of(line), whole=True)
 
 
