@@ -7,7 +7,7 @@ usage() {
 usage: sudo deploy/install.sh [--wheels FOLDER] [--extras LIST] [--python PROGRAM]
 
   --wheels FOLDER   install from these wheels alone, with no network
-  --extras LIST     default: gpio,modbus,opcua,mqtt, and the back end that suits this board
+  --extras LIST     default: gpio,modbus,opcua,logix,s7,mqtt, and the back end that suits this board
   --python PROGRAM  default: /usr/bin/python3
 TEXT
 }
@@ -22,7 +22,7 @@ home=/opt/edgeinspect
 config=/etc/edgeinspect/edgeinspect.yaml
 python=/usr/bin/python3
 wheels=
-extras=gpio,modbus,opcua,mqtt
+extras=gpio,modbus,opcua,logix,s7,mqtt
 venv_options=
 cuda_bindings=
 if [ -e /etc/nv_tegra_release ]; then
