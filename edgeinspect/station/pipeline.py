@@ -15,7 +15,7 @@ from edgeinspect.core.verdicts import View
 from edgeinspect.sources.part_ledger import LineTexts, Part, PartLayout, PartLedger
 from edgeinspect.station.health import Health
 from edgeinspect.station.line_guard import late_trigger
-from edgeinspect.station.publisher import Publisher
+from edgeinspect.station.publisher import DueParts, Publisher
 from edgeinspect.station.recipe import Recipe
 
 _log = logging.getLogger(__name__)
@@ -232,22 +232,7 @@ class Pipeline:
 
     def publish_due(self) -> None:
         """Publishes the parts that are inspected or past their deadline, in order."""
-        with self._publisher.lock:
-            with self._lock:
-                finished = self._ledger.take_finished(perf_counter())
-                # One gap in a camera's counter can open more parts than were asked for.
-                wanted = [part for count, part in enumerate(finished, self._taken) if count < self._max_parts]
-                self._taken += len(wanted)
-                while self._jobs and self._jobs[0][0].done:  # Past its deadline: its frames need no network.
-                    self._jobs.popleft()
-                recipe, exposed = self._recipe, self._ledger.take_exposed()
-                if finished or exposed:
-                    self._room.notify_all()
-            for part in exposed:
-                self._publisher.tell("on_exposed", part.plc_part)
-            for part in wanted:
-                self._publisher.publish(part, recipe)
-        if wanted and (self._input_ended or self.full):
+        if self._publisher.publish_due(self._take_due) and (self._input_ended or self.full):
             self._health.wake.set()
 
     def next_due(self) -> float:
@@ -265,6 +250,19 @@ class Pipeline:
     def _idle(self) -> bool:
         with self._lock:
             return all(part.refused and not part.pending_views for part in self._ledger.open_parts)
+
+    def _take_due(self) -> DueParts:
+        with self._lock:
+            finished = self._ledger.take_finished(perf_counter())
+            # One gap in a camera's counter can open more parts than were asked for.
+            wanted = [part for count, part in enumerate(finished, self._taken) if count < self._max_parts]
+            self._taken += len(wanted)
+            while self._jobs and self._jobs[0][0].done:  # Past its deadline: its frames need no network.
+                self._jobs.popleft()
+            recipe, exposed = self._recipe, self._ledger.take_exposed()
+            if finished or exposed:
+                self._room.notify_all()
+        return DueParts(exposed, wanted, recipe)
 
     def _open_part(self, plc_part: int | None, refusal: str | None, waited_s: float, texts: LineTexts) -> bool:
         if self.full:

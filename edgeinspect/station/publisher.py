@@ -7,8 +7,9 @@ import threading
 from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 from time import perf_counter
+from typing import NamedTuple
 
-from edgeinspect.core.status import Fault, Listener
+from edgeinspect.core.status import Fault, Listener, StationStatus
 from edgeinspect.core.verdicts import Decision, PartResult, StripPlace, Verdict
 from edgeinspect.decision.strip import Coil, CoilMark, StripGeometry
 from edgeinspect.sources.part_ledger import Part
@@ -19,11 +20,18 @@ from edgeinspect.station.saved_state import SavedState
 _log = logging.getLogger(__name__)
 
 
+class DueParts(NamedTuple):
+    exposed: Sequence[Part]
+    """These parts have had all their pictures taken."""
+    finished: Sequence[Part]
+    recipe: Recipe
+
+
 class Publisher:
-    """Its callers hold `lock`, so that listeners are called one at a time, in order."""
+    """Any thread may call it. It calls the listeners one at a time, in order."""
 
     def __init__(self, health: Health, saved: SavedState, *, from_camera: bool) -> None:
-        self.lock = threading.RLock()
+        self._lock = threading.RLock()
         self.counts = dict.fromkeys(Verdict, 0)
         self.latch_after: int | None = None
         self.next_coil = saved.next_coil
@@ -32,6 +40,7 @@ class Publisher:
         self._from_camera = from_camera
         self._listeners: Sequence[Listener] = ()
         self._next_part_number: Callable[[], int] = itertools.count(1).__next__
+        self._announced: StationStatus | None = None
         self._uninspected_in_a_row = 0
         self._coil: Coil | None = None
         self._coil_geometry: StripGeometry | None = None
@@ -52,20 +61,40 @@ class Publisher:
         return self.next_coil or (coil.name if coil else None)
 
     def start_coil(self, name: str) -> None:
-        """Starts a coil with the next frame. Any thread may call this, without the lock."""
+        """Starts a coil with the next frame. It never waits for a listener."""
         # After a restart the PLC writes its last values again, and they may hold the running coil's start.
         if not (self._coil and self._coil is self._resumed_coil and name == self._coil.name):
             self.next_coil = name
             self._saved.save_next_coil(name)
 
-    def tell(self, callback: str, news: object) -> None:
+    def publish_due(self, take: Callable[[], DueParts]) -> int:
+        """Publishes what `take` returns, before another thread can take later parts. Returns the number of verdicts."""
+        with self._lock:
+            due = take()
+            for part in due.exposed:
+                self._tell("on_exposed", part.plc_part)
+            for part in due.finished:
+                self._publish(part, due.recipe)
+        return len(due.finished)
+
+    def announce(self, read_status: Callable[[], StationStatus]) -> None:
+        """Tells the listeners the status, if it has changed, and then the new events."""
+        with self._lock:
+            events, status = self._health.take_events(), read_status()
+            if status != self._announced:
+                self._announced = status
+                self._tell("on_status", status)
+            for event in events:
+                self._tell("on_event", event)
+
+    def _tell(self, callback: str, news: object) -> None:
         for listener in self._listeners:
             try:
                 getattr(listener, callback)(news)
             except Exception as error:  # One broken listener must not silence the others.
                 self._report_failure(listener, error)
 
-    def publish(self, part: Part, recipe: Recipe) -> None:
+    def _publish(self, part: Part, recipe: Recipe) -> None:
         started, coil_before = perf_counter(), self._coil
         try:
             place = self._place_on_coil(part, recipe)
@@ -98,7 +127,7 @@ class Publisher:
         self.counts[result.verdict] += 1
         if not part.refused:
             self._count_towards_latch(result)
-        self.tell("on_result", result)
+        self._tell("on_result", result)
 
     def _place_on_coil(self, part: Part, recipe: Recipe) -> StripPlace | None:
         if recipe.strip is None:

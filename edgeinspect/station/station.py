@@ -60,7 +60,6 @@ class Station:
         self._changes = ChangeLog(self.recipe.info, lambda: self.config, self._health.report)
         self._stop_asked = False
         self._heartbeat = 0
-        self._announced: StationStatus | None = None
 
     @property
     def config(self) -> Config:
@@ -191,7 +190,7 @@ class Station:
                 next_beat = now + _BEAT_S
                 self._beat()
             self._pipeline.publish_due()
-            self._announce()
+            self._publisher.announce(self.status)
             if self._pipeline.finished:
                 return
             self._health.wake.wait(min(next_beat, self._pipeline.next_due()) - perf_counter())
@@ -206,24 +205,15 @@ class Station:
             self.raise_fault(Fault("hung", f"The {hung} thread has hung for {stall_s:g} s.", "Restart the station."))
             self._pipeline.abandon(f"the {hung} thread has hung")
 
-    def _announce(self) -> None:
-        with self._publisher.lock:
-            events, status = self._health.take_events(), self.status()
-            if status != self._announced:
-                self._announced = status
-                self._publisher.tell("on_status", status)
-            for event in events:
-                self._publisher.tell("on_event", event)
-
     def _shut_down(self) -> None:
         stall_s = self.config.fail_safe.stall_s
         self.feed.ask_to_stop()
         self._health.advance(None, "stopped")
-        self._announce()
+        self._publisher.announce(self.status)
         self._recipes.wait_for_change()
         self.feed.stop(stall_s)
         self._pipeline.stop_collecting("the station stopped")
         self._pipeline.drain(stall_s, "the station stopped")
         counts = {verdict.value: count for verdict, count in self._publisher.counts.items()}
         self._health.report(Event("stop", "Stopped.", {"counts": counts}))
-        self._announce()
+        self._publisher.announce(self.status)
