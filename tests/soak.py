@@ -58,13 +58,17 @@ def configure(folder):
         "records": {"folder": "disk/records", "pictures_gb": 0.004, "journal_gb": 0.008},
         "page": {"port": free_port()},
         "energy": {"declared_w": 10},
+        # No part has a defect or a code here, so these tools run on every part and change no verdict.
+        "zones": {"corner": [80, 80, 120, 120]},
+        "measures": [{"name": "shade", "kind": "brightness", "zone": "corner", "min": 100, "max": 200}],
+        "codes": [{"name": "serial", "zone": "corner", "required": False}],
     }
     path.write_text(yaml.safe_dump(settings))
     return load_config(path)
 
 
 class Surroundings:
-    """Breaks, and at its next turn mends, the broker, the disk and the clock; and keeps a browser's eye on the page."""
+    """Breaks and repairs the broker, the disk and the clock in turn, and polls the page as a browser does."""
 
     def __init__(self, folder, config):
         self.done, self.page_is_up = Counter(), threading.Lock()

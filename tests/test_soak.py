@@ -17,10 +17,14 @@ def test_no_fault_accepts_counts_add_up_and_nothing_grows(tmp_path, parts):
         command = [sys.executable, "-m", "tests.soak", tmp_path, str(parts)]
         subprocess.run(command, cwd=Path(__file__).parents[1], stdout=printed, check=True)
         printed.seek(0)
-        lines = [(line["part"], line["verdict"], line["time"][:13]) for line in map(json.loads, printed)]
+        lines = [
+            (line["part"], line["verdict"], line["time"][:13], line["values"]["shade"])
+            for line in map(json.loads, printed)
+        ]
     report = json.loads((tmp_path / "report.json").read_text())
     print(report)
-    numbers, verdicts, hours = zip(*lines, strict=True)
+    numbers, verdicts, hours, shades = zip(*lines, strict=True)
+    assert all(shade for shade, verdict in zip(shades, verdicts, strict=True) if verdict == "accept")
     assert list(numbers) == sorted(set(numbers))
     assert Counter(verdicts) == report["counts"]
     assert numbers[-1] == report["newest_record"]
