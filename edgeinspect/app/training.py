@@ -11,7 +11,7 @@ from edgeinspect.core.errors import ConfigError, import_extra
 
 if TYPE_CHECKING:
     from edgeinspect.core.manifest import Manifest
-    from edgeinspect.training.history import Hooks, Result
+    from edgeinspect.training.history import Hooks, TrainingResult
 
 LEAST_GOOD_SHARE = 0.05
 BOX_BATCH, OUTLINE_BATCH = 16, 8
@@ -26,7 +26,7 @@ def train_model(
     paper: bool = False,
     changes: Sequence[str] = (),
     **options: Any,
-) -> "Result":
+) -> "TrainingResult":
     """Trains a new network, or fine-tunes `weights`. `options` are fields of Settings, and None leaves the default."""
     from edgeinspect.training.settings import (
         OUTLINE,

@@ -26,9 +26,8 @@ def command(
 ) -> None:
     """Draw a heat map for each picture, to see what the model responds to."""
     from edgeinspect.app.training import unused_folder
-    from edgeinspect.evaluation.datasets.files import make_report_folder
     from edgeinspect.evaluation.score_maps import ScoreMaps
-    from edgeinspect.system.images import find_images
+    from edgeinspect.system.images import find_images, make_report_folder
 
     files = [file for path in paths for file in (find_images(path) if path.is_dir() else [path])]
     if not files:

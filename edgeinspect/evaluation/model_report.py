@@ -13,11 +13,11 @@ import numpy as np
 
 from edgeinspect.evaluation import charts
 from edgeinspect.evaluation.datasets import LabelledImage
-from edgeinspect.evaluation.datasets.files import make_report_folder
 from edgeinspect.evaluation.metrics import RECALL_POINTS, Scores
 from edgeinspect.evaluation.mistakes import Mistake, confusion, draw_sheet, worst_mistakes
 from edgeinspect.evaluation.runs import Run
 from edgeinspect.system.atomic_files import replacing
+from edgeinspect.system.images import make_report_folder
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from edgeinspect.evaluation.datasets import YoloWriter
 from edgeinspect.evaluation.datasets.folder_names import TO_LABEL
 from edgeinspect.records.reading import Records
 from edgeinspect.records.rows import StoredPart
-from edgeinspect.system.images import REPORT_MARK
+from edgeinspect.system.images import make_report_folder
 
 PROVENANCE = "provenance.csv"
 
@@ -77,8 +77,7 @@ def _write_part(
             continue
         stem = f"{name}_{index}"
         if missed:
-            (folder / TO_LABEL).mkdir(exist_ok=True)
-            (folder / TO_LABEL / REPORT_MARK).touch()
+            make_report_folder(folder / TO_LABEL, ours=True)
             if not (folder / TO_LABEL / "classes.txt").exists():
                 shutil.copy(folder / "classes.txt", folder / TO_LABEL)
             (folder / TO_LABEL / f"{stem}.png").write_bytes(cv2.imencode(".png", _as_image(view.picture))[1].data)

@@ -11,7 +11,7 @@ from edgeinspect.core.status import StationControl
 from edgeinspect.core.verdicts import PartResult
 from edgeinspect.records.drawing import annotated, draw_label, draw_marks
 from edgeinspect.records.queued import QueuedListener
-from edgeinspect.system.images import REPORT_MARK
+from edgeinspect.system.images import make_report_folder
 
 
 class AnnotatedPictures(QueuedListener):
@@ -21,8 +21,7 @@ class AnnotatedPictures(QueuedListener):
 
     def start(self, station: StationControl) -> None:
         if not self._folder.is_dir():
-            self._folder.mkdir(parents=True)
-            (self._folder / REPORT_MARK).touch()  # Or a run on a folder above would inspect the boxes too.
+            make_report_folder(self._folder)
         super().start(station)
 
     def on_result(self, result: PartResult) -> None:

@@ -17,7 +17,7 @@ from edgeinspect.core.verdicts import PartResult, StripPlace
 from edgeinspect.records.drawing import class_colour
 from edgeinspect.records.queued import QueuedListener
 from edgeinspect.system.atomic_files import replacing
-from edgeinspect.system.images import REPORT_MARK
+from edgeinspect.system.images import make_report_folder
 
 FORMAT_VERSION = 1
 
@@ -89,8 +89,7 @@ class CoilMap:
 
     def save(self) -> None:
         if not self.path.parent.exists():
-            self.path.parent.mkdir(parents=True)
-            (self.path.parent / REPORT_MARK).touch()
+            make_report_folder(self.path.parent)
         with replacing(self.path) as scratch:
             scratch.write_text(json.dumps(self.to_json()), encoding="utf-8")
         with replacing(self.path.with_suffix(".png")) as scratch:

@@ -27,7 +27,7 @@ from edgeinspect.records.picture_files import (
 )
 from edgeinspect.records.reading import Records
 from edgeinspect.system.atomic_files import replacing
-from edgeinspect.system.images import REPORT_MARK
+from edgeinspect.system.images import make_report_folder
 from edgeinspect.system.priority import SpareTime, lower_priority
 from edgeinspect.system.sidecar import StationLink
 
@@ -63,7 +63,7 @@ class PictureStore:
             encode = partial(self._encode, part, pictures, pace.compress)
             files = self._spare_time.run(encode, IDLE_CORE_TIMEOUT_S) if pace.in_spare_time else encode()
             size_bytes = sum(_on_disk(len(content)) for content in files.values())
-            self._mark_folder()
+            make_report_folder(self._pictures_folder, ours=True)  # Someone may have moved it meanwhile.
             if self._space_problem(size_bytes):
                 expired = self._make_room(size_bytes)
                 if error := self._space_problem(size_bytes):
@@ -87,12 +87,6 @@ class PictureStore:
                 files[raw_path(self._folder, part, view)] = encode_raw(picture, compress).data
                 files[thumbnail_path(self._folder, part, view)] = encode_jpeg(picture, THUMBNAIL_SIDE)
         return files
-
-    def _mark_folder(self) -> None:
-        """Marks the folder, so that a run on a folder above skips it. Someone may have moved it meanwhile."""
-        if not (self._pictures_folder / REPORT_MARK).exists():
-            self._pictures_folder.mkdir(parents=True, exist_ok=True)
-            (self._pictures_folder / REPORT_MARK).touch()
 
     def _space_problem(self, size_bytes: int) -> str | None:
         if shutil.disk_usage(self._pictures_folder).free - size_bytes < self._keep_free_bytes:

@@ -291,3 +291,14 @@ def _as_raw_picture(samples: np.ndarray, pixel_format: PixelFormat) -> Picture:
         samples = samples.reshape(len(samples), -1, 2)  # YUYV is saved as rows of bytes.
     pixel_format.size_of(samples)
     return Picture(samples, pixel_format)
+
+
+def make_report_folder(folder: Path, *, ours: bool = False) -> Path:
+    """Makes a folder for our own pictures, and marks it so that a run or a data set above it skips them.
+
+    A folder that already holds files may hold the user's data, so it is only marked if it is known to be `ours`.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / REPORT_MARK).exists() and (ours or not any(folder.iterdir())):
+        (folder / REPORT_MARK).touch()
+    return folder

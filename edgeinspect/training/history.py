@@ -49,7 +49,7 @@ class Hooks:
 
 
 @dataclass(frozen=True)
-class Result:
+class TrainingResult:
     """The files are complete in the first process of a torchrun group."""
 
     best: Path

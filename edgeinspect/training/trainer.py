@@ -15,7 +15,15 @@ from edgeinspect.evaluation.datasets.picture_marks import marked, marks_of
 from edgeinspect.training.augmentation.plan import Planner
 from edgeinspect.training.checkpoints import BEST, LAST, Checkpoint, Judgement, load_checkpoint, save_checkpoint
 from edgeinspect.training.estimates import Estimate, estimate
-from edgeinspect.training.history import SAVE_EVERY_S, Epoch, Hooks, Result, best_epoch, write_curves, write_table
+from edgeinspect.training.history import (
+    SAVE_EVERY_S,
+    Epoch,
+    Hooks,
+    TrainingResult,
+    best_epoch,
+    write_curves,
+    write_table,
+)
 from edgeinspect.training.maps.trainer import MapRun
 from edgeinspect.training.networks.network import count_parameters
 from edgeinspect.training.pictures import PictureBank
@@ -33,7 +41,7 @@ log = logging.getLogger(__name__)
 
 def train(
     settings: Settings, start: Checkpoint | None = None, hooks: Hooks | None = None, dataset: Dataset | None = None
-) -> Result:
+) -> TrainingResult:
     """Train a copy of `start`, or else a new network. `dataset` saves reading it again."""
     if (settings.output / LAST).exists():
         raise ConfigError(
@@ -43,7 +51,7 @@ def train(
     return _run(settings, start and replace(start, resume=None), hooks or Hooks(), dataset)
 
 
-def resume(folder: Path, hooks: Hooks | None = None) -> Result:
+def resume(folder: Path, hooks: Hooks | None = None) -> TrainingResult:
     """Continue from the folder's last.pt. On the CPU, with a schedule in epochs, the result is the same bit for bit."""
     start = load_checkpoint(folder / LAST)
     if start.resume is None:
@@ -51,7 +59,7 @@ def resume(folder: Path, hooks: Hooks | None = None) -> Result:
     return _run(Settings.model_validate_json(start.resume["settings"]).changed(output=folder), start, hooks or Hooks())
 
 
-def _run(settings: Settings, start: Checkpoint | None, hooks: Hooks, dataset: Dataset | None = None) -> Result:
+def _run(settings: Settings, start: Checkpoint | None, hooks: Hooks, dataset: Dataset | None = None) -> TrainingResult:
     began = time.monotonic()
     device = choose_device(settings.device)
     with torchrun_group(device), own_stream(device):
@@ -118,7 +126,7 @@ class _BoxRun:
         level = logging.INFO if reports else logging.DEBUG
         log.log(level, "Training %s (%s) at %dx%d on %s.", network.architecture, size, *sides, device.type)
 
-    def finish(self) -> Result:
+    def finish(self) -> TrainingResult:
         while self.schedule.progress < 1:
             due_before = self._validations_due()
             self._train_epoch(len(self.history) + 1)
@@ -126,7 +134,7 @@ class _BoxRun:
         if self.rank == 0:
             write_curves(self.history, self.settings.output / "curves.png")
         found = self._estimate() if self.reports else None
-        return Result(
+        return TrainingResult(
             self.settings.output / BEST,
             self.settings.output / LAST,
             self.history,

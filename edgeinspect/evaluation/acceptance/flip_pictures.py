@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from edgeinspect.evaluation.acceptance.replay import ReplayedPart
-from edgeinspect.evaluation.datasets.files import REPORT_MARK
 from edgeinspect.records.drawing import annotated, draw_label
 from edgeinspect.system.atomic_files import replacing
+from edgeinspect.system.images import make_report_folder
 
 _LONGEST_SIDE_PX = 1280
 _CAPTION_PX, _GAP_PX = 30, 6
@@ -28,4 +28,4 @@ def save_flip(part: ReplayedPart, folder: Path) -> None:
             draw_label(halves[-1], caption, (0, _CAPTION_PX - 2), _WHITE)
         with replacing(folder / f"part{old.part}_view{number}.jpg") as scratch:
             scratch.write_bytes(cv2.imencode(".jpg", np.hstack(halves))[1].data)
-        (folder / REPORT_MARK).touch()
+        make_report_folder(folder, ours=True)

@@ -27,7 +27,7 @@ from edgeinspect.system.atomic_files import replacing
 
 DEFAULT_ESCAPE_RATE = 0.02
 LEAST_PARTS = 2
-"""Of each kind: one to choose with, and one to try the choice on."""
+"""The choice needs this many good parts and as many bad: one to choose with, and one to test the choice on."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def tune_thresholds(model: Path, dataset: Dataset) -> Choice | None:
 def score_parts(
     recipe: Recipe, parts: Sequence[KnownPart], advance: Callable[[], object] = lambda: None
 ) -> tuple[Scored, list[str]]:
-    """Also says which shots it could not inspect, and left out. The recipe's thresholds stay lowered afterwards."""
+    """Scores the parts, and lists the shots that it could not inspect. The recipe's thresholds stay lowered."""
     classes = recipe.info.classes
     recipe.min_scores = dict.fromkeys(classes, LOWEST_SCORE)
     rows, left_out = [], []
@@ -149,7 +149,7 @@ def cautions_about(config: RecipeConfig, choice: Choice) -> Iterator[str]:
 
 
 def trade_off_plot(scored: Scored, choice: Choice) -> Plot:
-    """Both rates, as all thresholds move together from the chosen ones."""
+    """Plots both rates as all thresholds move together from the chosen ones."""
     odds = np.array([score / (1 - score) for score in choice.min_scores.values()])
     factors = np.geomspace(1 / 30, 30, 121)
     wrong = np.array(
@@ -163,7 +163,7 @@ def trade_off_plot(scored: Scored, choice: Choice) -> Plot:
 
 
 def write_min_scores(model: Path, min_scores: Mapping[str, float], output: Path, chosen_on: str = "") -> None:
-    """A self-test picture stays only if it is still clearly good, or clearly bad, at the new thresholds."""
+    """Writes thresholds into a model. A self-test picture stays only if it is still clearly good, or clearly bad."""
     file = open_model(model)
     if file.built_for or MANIFEST_KEY not in file.metadata:
         raise ModelError(f"Only our own ONNX models hold thresholds. For {model}, set min_score in the config.")

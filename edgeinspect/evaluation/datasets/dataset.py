@@ -1,4 +1,4 @@
-"""A data set once it is read."""
+"""Holds a data set once it is read."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ import numpy as np
 
 from edgeinspect.core.errors import DataError, did_you_mean
 from edgeinspect.evaluation.datasets.class_names import plain, similar_pairs
-from edgeinspect.evaluation.datasets.findings import EXAMPLES_SHOWN, Finding, Notes, group_notes, shortened
+from edgeinspect.evaluation.datasets.findings import EXAMPLES_SHOWN, AuditFinding, Notes, group_notes, shortened
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT, LabelledImage
 from edgeinspect.evaluation.datasets.splitting import SPLIT_NAMES, duplicate_groups, hold_out, part_groups
 
@@ -24,15 +24,15 @@ class Dataset:
     formats: tuple[str, ...]
     classes: tuple[str, ...]
     given: dict[str, list[LabelledImage]]
-    """The splits as they lie on disk. Images in none are under UNSPLIT."""
+    """These are the splits as they are on disk. Images in none are under UNSPLIT."""
     notes: Notes
     grown_from: str = ""
-    """The description of the set that `with_more` added to."""
+    """This is the description of the set that `with_more` added to."""
     unboxed: dict[str, list[LabelledImage]] = field(default_factory=dict)
-    """Bad pictures without boxes, by split. They stand apart, so that code that counts boxes never calls them good."""
+    """These bad pictures have no boxes. They are kept apart, so that code that counts boxes never calls them good."""
 
     def with_unboxed(self) -> "Dataset":
-        """The set with the bad pictures that lack boxes among its images, for code that asks `LabelledImage.bad`."""
+        """Returns the set with the bad pictures that lack boxes among its images, for code that asks `image.bad`."""
         if not self.unboxed:
             return self
         names = [image.unboxed_class for images in self.unboxed.values() for image in images if image.unboxed_class]
@@ -71,7 +71,7 @@ class Dataset:
         return replace(self, given=given, unboxed=unboxed, notes=self.notes + notes)
 
     def class_ids_of(self, image: LabelledImage) -> list[int]:
-        """The classes of a picture's defects, with or without boxes."""
+        """Returns the classes of a picture's defects, with or without boxes."""
         if image.unboxed_class:
             return [[*map(plain, self.classes)].index(plain(image.unboxed_class))]
         return sorted(set(image.class_ids.tolist()))
@@ -86,7 +86,7 @@ class Dataset:
 
     @cached_property
     def splits(self) -> dict[str, list[LabelledImage]]:
-        """Always train and val, and test where there is one. What is not split on disk is split here."""
+        """Returns train and val, and test where there is one. What is not split on disk is split here."""
         if self.unboxed:
             whole = self.with_unboxed().splits
             return {split: [image for image in images if not image.unboxed_class] for split, images in whole.items()}
@@ -100,13 +100,13 @@ class Dataset:
         return {**splits, "train": splits.get("train", []) + train, "val": splits.get("val", []) + val}
 
     def split_to_score(self, trained_on: str = "") -> str:
-        """The split that is fair to a model: all of a folder that has no splits, unless it was trained on that."""
+        """Returns the split to score a model on: all of a folder without splits, unless the model trained on it."""
         if len(self.given) == 1:
             return "val" if self.description in trained_on else "all"
         return "test" if "val" not in self.given and "test" in self.given else "val"
 
     def select(self, split: str | None = None) -> list[LabelledImage]:
-        """The images of train, val, test or all. By default, of `split_to_score`."""
+        """Returns the images of train, val, test or all. The default is `split_to_score`."""
         name = SPLIT_NAMES.get(split.lower(), split) if split else self.split_to_score()
         if name == "all" or list(self.given) == [name]:
             return self.images
@@ -116,7 +116,7 @@ class Dataset:
         return self.splits[name]
 
     def for_classes(self, classes: Sequence[str]) -> "Dataset":
-        """Renumbered by name to a model's classes. Those that the model lacks come after them."""
+        """Returns the set renumbered, by name, to a model's classes. Those that the model lacks come after them."""
         if set(map(plain, classes)).isdisjoint(map(plain, self.classes)):
             if _numbered(self.classes) and len(self.classes) <= len(classes):
                 return replace(self, classes=tuple(classes))
@@ -132,7 +132,7 @@ class Dataset:
         return self._renumbered(classes)
 
     def with_more(self, other: "Dataset") -> "Dataset":
-        """With another set's images added to train, bar copies of held-out ones. Scores stay comparable."""
+        """Adds another set's images to train, except copies of held-out ones, so that scores stay comparable."""
         more = other._renumbered(self.classes)
         splits = self.with_unboxed().splits
         held = {image for split, images in splits.items() if split != "train" for image in images}
@@ -165,13 +165,13 @@ class Dataset:
 
     @cached_property
     def description(self) -> str:
-        """For a model's manifest. It knows the same images again wherever they lie."""
+        """Describes the set for a model's manifest. The text does not depend on where the images are stored."""
         names = sorted(os.fsencode(image.path.name) for image in self.with_unboxed().images)
         own = f"{len(names)} images with fingerprint {hashlib.sha256(b'/'.join(names)).hexdigest()[:8]}"
         return f"{own}, grown from {self.grown_from}" if self.grown_from else own
 
     @cached_property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[AuditFinding]:
         notes = list(self.notes)
         notes += [("similar_classes", f"{first!r} and {second!r}") for first, second in similar_pairs(self.classes)]
         trained = {class_id for image in self.splits["train"] for class_id in self.class_ids_of(image)}
@@ -188,7 +188,7 @@ class Dataset:
         return group_notes(notes)
 
     def report(self) -> str:
-        """What was found and what is wrong with it, for people."""
+        """Returns a text that says what was found, and what is wrong with it."""
         lines = [
             f"{self.root}: {' and '.join(self.formats) or 'no'} labels; classes: {shortened(', '.join(self.classes))}"
         ]
@@ -207,5 +207,5 @@ class Dataset:
 
 
 def _numbered(classes: Sequence[str]) -> bool:
-    """Such classes have no names of their own, so only their order can match them."""
+    """Returns whether the classes are only numbers, so that only their order can match them."""
     return bool(classes) and all(plain(name) in (str(index), f"class{index}") for index, name in enumerate(classes))

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets.labels import Sheet
 from edgeinspect.evaluation.datasets.splitting import LAYOUT_WORDS, split_named
-from edgeinspect.system.images import REPORT_MARK, find_files, is_image
+from edgeinspect.system.images import find_files, is_image
 
 MAX_FILES = 2_000_000
 SKIPPED_FOLDERS = frozenset(
@@ -36,15 +36,6 @@ def list_files(folders: Iterable[Path]) -> list[Path]:
         if len(files) > MAX_FILES:
             raise DataError(f"{top} holds over {MAX_FILES:,} files, the limit. Name the data set's own folder.")
     return files
-
-
-def make_report_folder(folder: Path) -> Path:
-    """Makes a folder for charts and annotated pictures. Inside a data set, it is not read as part of the set."""
-    folder.mkdir(parents=True, exist_ok=True)
-    # Marking a folder that holds anything else, such as the data itself, would hide that too.
-    if not any(folder.iterdir()):
-        (folder / REPORT_MARK).touch()
-    return folder
 
 
 def label_folders(image_folder: Path) -> Iterator[Path]:

@@ -1,4 +1,4 @@
-"""What the audit finds wrong with a data set."""
+"""Groups and words the problems that the audit finds in a data set."""
 
 from dataclasses import dataclass
 
@@ -28,9 +28,9 @@ HEADINGS = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditFinding:
     kind: str
-    """A key of HEADINGS."""
+    """This is a key of HEADINGS."""
     cases: tuple[str, ...]
 
     def __str__(self) -> str:
@@ -46,10 +46,10 @@ def shortened(text: str) -> str:
 
 
 Notes = list[tuple[str, str]]
-"""Kinds and cases, gathered while reading."""
+"""Each note is a kind of problem and one case of it, gathered while reading."""
 
 
-def group_notes(notes: Notes) -> list[Finding]:
-    """One finding for each kind, gravest first."""
-    findings = [Finding(kind, tuple(case for noted, case in notes if noted == kind)) for kind in HEADINGS]
+def group_notes(notes: Notes) -> list[AuditFinding]:
+    """Returns one finding for each kind, the most serious first."""
+    findings = [AuditFinding(kind, tuple(case for noted, case in notes if noted == kind)) for kind in HEADINGS]
     return [finding for finding in findings if finding.cases]

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from edgeinspect.core.errors import ModelError
 
-ADAPTERS = {"cuda-bindings": "with_bindings", "pycuda": "with_pycuda"}
+ADAPTERS = {"cuda-bindings": "with_bindings:BindingsCuda", "pycuda": "with_pycuda:PyCuda"}
 """Best first: only cuda-bindings has CUDA graphs."""
 
 Stream = Any
@@ -69,7 +69,7 @@ def open_cuda(adapter: str | None = None) -> Cuda:
     problems = []
     for name in [adapter] if adapter else ADAPTERS:
         try:
-            return import_module(f"{__name__}.{ADAPTERS[name]}").Adapter()
+            return resolve_name(f"{__name__}.{ADAPTERS[name]}")()
         except ModuleNotFoundError:
             problems.append(f"{name} is not installed")
         except Exception as error:

@@ -25,7 +25,7 @@ class _Handle:
         self.value = value
 
 
-class Adapter:
+class BindingsCuda:
     def __init__(self) -> None:
         ctypes.CDLL("libcuda.so.1")  # Says plainly when the driver is missing.
         _checked(driver.cuInit(0))

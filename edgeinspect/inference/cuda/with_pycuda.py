@@ -11,7 +11,7 @@ from edgeinspect.inference.cuda import Kernel, Memory, Stream
 _NON_BLOCKING = 1
 
 
-class Adapter:
+class PyCuda:
     def __init__(self) -> None:
         driver.init()
         device = driver.Device(0)

@@ -9,7 +9,7 @@ from pathlib import Path
 from edgeinspect.building.engine_builder import Candidate
 from edgeinspect.building.int8 import STYLES
 from edgeinspect.core.errors import ConfigError, DataError
-from edgeinspect.evaluation.datasets.files import make_report_folder
+from edgeinspect.system.images import make_report_folder
 from edgeinspect.training.checkpoints import BEST, Checkpoint, save_checkpoint
 from edgeinspect.training.compression.engines import EngineBench
 from edgeinspect.training.compression.methods import METHODS, method_named

@@ -14,8 +14,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.evaluation import charts
 from edgeinspect.evaluation.datasets import Dataset
-from edgeinspect.evaluation.datasets.files import make_report_folder
 from edgeinspect.system.atomic_files import replacing
+from edgeinspect.system.images import make_report_folder
 from edgeinspect.training.evolution.genetics import BOUNDS, GeneticSampler, finished_trials, genes_of
 from edgeinspect.training.networks.architectures import find_architecture
 from edgeinspect.training.settings import OUTLINE, Settings

@@ -18,7 +18,7 @@ from edgeinspect.evaluation.datasets.picture_marks import marks_of
 from edgeinspect.teaching import backbones
 from edgeinspect.training.checkpoints import BEST, LAST, Checkpoint, Judgement, save_checkpoint
 from edgeinspect.training.estimates import HeldOutPart, estimate
-from edgeinspect.training.history import SAVE_EVERY_S, Epoch, Hooks, Result, write_curves, write_table
+from edgeinspect.training.history import SAVE_EVERY_S, Epoch, Hooks, TrainingResult, write_curves, write_table
 from edgeinspect.training.maps.crops import UNKNOWN_CLASS, Cropper, Size
 from edgeinspect.training.maps.examples import Examples
 from edgeinspect.training.maps.fitting import Fitter, stacked
@@ -94,7 +94,7 @@ class MapRun:
     def _spent_s(self) -> float:
         return time.monotonic() - self._began
 
-    def finish(self) -> Result:
+    def finish(self) -> TrainingResult:
         while len(self._finished) < len(self._stages):
             self._train_stage(len(self._finished))
         held_out = [part for pair in zip(self._stages, self._finished, strict=True) for part in self._scored(*pair)]
@@ -106,7 +106,7 @@ class MapRun:
         model = replace(self._model, network=network, judgement=self._judgement)
         save_checkpoint(replace(model, figures={"epoch": len(self._history), **figures}), folder / BEST)
         write_curves(self._history, folder / "curves.png")
-        return Result(folder / BEST, folder / LAST, self._history, found, self._judgement.unusable)
+        return TrainingResult(folder / BEST, folder / LAST, self._history, found, self._judgement.unusable)
 
     def _train_stage(self, number: int) -> None:
         """Every random choice follows from the seed, the stage and the step, so resuming needs no stored generator."""
