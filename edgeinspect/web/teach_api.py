@@ -63,6 +63,7 @@ class TeachApi:
         edit, session = self._edit, SetupSession
         changing = {
             "/cameras": self._find_cameras,
+            "/begin": edit(session.begin_recipe, inputs.NewRecipe),
             "/settings": self._change_settings,
             "/take": self._take,
             "/upload": self._upload,
@@ -75,7 +76,7 @@ class TeachApi:
             "/shapes/remove": edit(session.remove_shape, inputs.ShapeName),
             "/job": edit(session.start_job, inputs.JobOrder),
             "/cancel": self._cancel,
-            "/discard": edit(session.discard),
+            "/discard": self._discard,
             "/live": self._go_live,
         }
         self.routes = [
@@ -121,6 +122,11 @@ class TeachApi:
         number, settings = self._number(request), await body_of(request, inputs.Settings)
         await asyncio.to_thread(self._session.change_settings, number, settings.model_dump(exclude_unset=True))
         return await self._state_of(number)
+
+    async def _discard(self, request: Request) -> Response:
+        """Answers with the usual recipe, since a new one is gone with its draft."""
+        await asyncio.to_thread(self._session.discard, self._number(request))
+        return await self._state_of(self._usual_number())
 
     async def _cancel(self, request: Request) -> Response:
         await asyncio.to_thread(self._session.cancel_job)

@@ -25,6 +25,10 @@ class RecipeQuery(Input):
     """The default is the recipe that runs, or that the station would start with."""
 
 
+class NewRecipe(Input):
+    like: Annotated[int, Field(ge=1, le=65535)]
+
+
 class PictureQuery(RecipeQuery):
     side: _Side = SCREEN_SIDE
     version: str | None = None

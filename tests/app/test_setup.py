@@ -100,6 +100,17 @@ def test_shapes_come_and_go_and_leave_typed_keys_alone(session):
     assert session.workspace(1).recipe() == before and session.config_path.read_text() == typed
 
 
+def test_a_new_recipe_takes_the_camera_and_goes_with_its_draft(session):
+    session.config_path.write_text("name: old\ncamera: {device: basler1, exposure_us: 500}\n")
+    session.begin_recipe(2, like=1)
+    session.change_settings(2, {"name": "new"})
+    session.begin_recipe(2, like=1)
+    state = session.state(2)
+    assert [each["name"] for each in state["recipes"]] == ["old", "new"] and state["camera"]["exposure_us"] == 500
+    session.discard(2)
+    assert len(session.workspace(2).config().recipes) == 1
+
+
 def test_a_cameras_password_is_kept_but_never_shown(session):
     session.change_settings(1, {"device": "rtsp://ada:secret@127.0.0.1/a"})
     session.change_settings(1, {"rate_hz": 3})

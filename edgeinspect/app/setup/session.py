@@ -71,9 +71,18 @@ class SetupSession:
             ],
             "room": {purpose: [MOST_PICTURES[purpose, bad] for bad in (False, True)] for purpose, _ in MOST_PICTURES},
             "teaching": workspace.teaching(recipe),
-            "validation": workspace.validation(recipe),
+            "validation": None if job and job["running"] else workspace.validation(recipe),
             "job": job,
         }
+
+    def begin_recipe(self, number: int, like: int) -> None:
+        """Begins a new recipe with the cameras of the recipe `like`, unless it has been begun already."""
+        with self._editing(number) as workspace:
+            other = self.workspace(like)
+            if workspace.draft.changes or any(each.number == number for each in other.config().recipes):
+                return
+            cameras = {key: value for key, value in other.draft.values().items() if key in ("camera", "cameras")}
+            workspace.draft.edit({"name": f"recipe {number}", **cameras})
 
     def change_settings(self, number: int, settings: dict[str, Any]) -> None:
         """Takes `name`, `threshold`, `mm_per_pixel`, and any of CAMERA_KEYS and LIMIT_KEYS. None removes one."""
@@ -195,7 +204,8 @@ class SetupSession:
         """Drops the draft. The pictures stay."""
         with self._editing(number) as workspace:
             workspace.draft.discard()
-            workspace.remove_unused_models(but=workspace.recipe().model)
+            live = (recipe.model for recipe in workspace.config().recipes if recipe.number == number)
+            workspace.remove_unused_models(but=next(live, None))
 
     def check_validated(self, number: int) -> str:
         """Returns the recipe's checksum, and raises unless it was validated as it is now and did not fail."""

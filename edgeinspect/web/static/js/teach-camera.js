@@ -67,7 +67,12 @@ export function cameraStep(setup) {
       html("button", { onclick: () => setup.change("settings", { device, emulator_images: null }) }, model, html("small", {}, device));
     if (answer) show(found, answer.cameras.length ? answer.cameras.map(choice) : hint(t("None was found. Check its cable and power.")));
   };
-  recipes.onchange = () => navigate({ recipe: recipes.value });
+  recipes.onchange = async () => {
+    const [recipe, { number, recipes: known }] = [recipes.value, setup.state()];
+    const isNew = !known.some((each) => each.number === Number(recipe));
+    if (!isNew || (await setup.change("begin", { like: number }, { recipe }))) navigate({ recipe });
+    else recipes.value = number;
+  };
   const fields = {
     name: settingField(setup, t("Recipe's name"), "name", { type: "text", maxlength: 40 }),
     device: cameraField(setup, t("Or its name or address"), "device", { type: "text", maxlength: 500, placeholder: "basler0, webcam0, rtsp://…" }),

@@ -5,6 +5,7 @@ import { badge, confirmed, empty, html, redraw, show, toast } from "./dom.js";
 import { VERDICTS, figure } from "./format.js";
 import { t } from "./language.js";
 import { openPart } from "./part.js";
+import { navigate } from "./route.js";
 import { openPicture } from "./teach-picture.js";
 import { hint, panel, quality, settingField, showJob, tile } from "./teach-parts.js";
 
@@ -78,7 +79,7 @@ export function validateStep(setup) {
     document.body.classList.add("starting");
     setTimeout(() => document.body.classList.remove("starting"), STARTS_WITHIN_MS);
   });
-  const discard = asking(() => t("Discard the changes that are not live? The pictures stay."), "discard", t("Discard the draft"));
+  const discard = asking(() => t("Discard the changes that are not live? The pictures stay."), "discard", t("Discard the draft"), undefined, () => navigate({ recipe: null }));
   const previous = () => setup.status()?.previous_recipe;
   const back = asking(() => t("Inspect with the version before this one again?"), "back", t("Go back a version"), () => ({ checksum: previous().checksum }), () => toast(t("The version before is live again.")));
 

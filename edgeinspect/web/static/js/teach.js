@@ -19,7 +19,7 @@ const STEPS = {
   focus: { title: t("Focus"), build: focusStep },
   pictures: { title: t("Pictures"), build: (setup) => collectStep(setup, "teach"), done: (state) => has(state, "teach", 5) },
   shapes: { title: t("Regions"), build: shapesStep, done: (state) => state.shapes.length },
-  scores: { title: t("Teach"), build: scoresStep, done: (state) => state.teaching?.current && !state.teaching.problem },
+  scores: { title: t("Teach"), build: scoresStep, done: (state) => state.teaching?.current && !state.teaching.problem && !state.job?.running },
   others: { title: t("Other parts"), build: (setup) => collectStep(setup, "validate"), done: (state) => has(state, "validate", 1) },
   validate: { title: t("Validate"), build: validateStep, done: (state) => state.validation && state.validation.outcome !== "fail" },
 };
