@@ -44,7 +44,7 @@ class TeachApi:
     beside_station = False
 
     def __init__(self, config_path: Path | None, on_live: Callable[[int], object] = lambda number: None) -> None:
-        self._opened = config_path and SetupSession(config_path, beside_station=self.beside_station)
+        self._opened = SetupSession(config_path, beside_station=self.beside_station) if config_path else None
         self._on_live = on_live
         self._preview = Preview()
         self._camera_use = asyncio.Lock()

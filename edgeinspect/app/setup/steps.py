@@ -69,7 +69,7 @@ def validate_draft(workspace: Workspace, progress: _Share) -> None:
     config = replace(workspace.config(), start_recipe=workspace.number)
     basis = workspace.validation_basis(config.recipe())
     good, bad = (_folder_if_filled(workspace, "validate", bad) for bad in (False, True))
-    known = KnownParts(good and [good], bad and [bad])
+    known = KnownParts([good] if good else None, [bad] if bad else None)
     validation = validate(config, known, lambda done, total: progress(0.6 * done / total))
     results = validation.results
     if seen := _seen_in_teaching(workspace):
