@@ -30,7 +30,8 @@ def check_pixel_formats(recipe: Recipe, formats: Mapping[str, PixelFormat], prog
 
 def _judge_golden_set(recipe: Recipe, formats: Mapping[str, PixelFormat], progress: Callable[[], None]) -> list[View]:
     """Raises unless each known part gets its verdict. Returns their views, without the pictures."""
-    config, seen = recipe.config, []
+    config = recipe.config
+    seen: list[View] = []
     names = " and ".join(sorted({pixel_format.name for pixel_format in formats.values()}))
     remedy = (
         f"That is in {names}: check the camera's pixel_format." if formats else "Check the model, thresholds and rules."
