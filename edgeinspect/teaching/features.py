@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -26,7 +27,7 @@ _MOST_WORKERS = 4
 
 @dataclass(frozen=True)
 class InputPlan:
-    channels: int
+    channels: Literal[1, 3]
     grid: tuple[int, int]
     """Cells down and across."""
     tiles: tuple[int, int] = (1, 1)
@@ -61,7 +62,7 @@ class Extractor:
         model = graph.model(outputs).SerializeToString()
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
-    def __call__(self, pictures: Sequence[np.ndarray], done: Callable[[], None] = lambda: None) -> list[np.ndarray]:
+    def __call__(self, pictures: Sequence[np.ndarray], done: Callable[[], object] = lambda: None) -> list[np.ndarray]:
         """Returns float16 (pictures, cells, width) for each tensor. `done` is called after each picture."""
         stores = [np.empty((len(pictures), *output.shape[1:]), np.float16) for output in self._session.get_outputs()]
 
@@ -73,7 +74,7 @@ class Extractor:
         return stores
 
 
-def in_parallel(work: Callable[[int], None], count: int, done: Callable[[], None]) -> None:
+def in_parallel(work: Callable[[int], None], count: int, done: Callable[[], object] = lambda: None) -> None:
     """Calls `work` with each number under `count`. If `done` raises, as it does to cancel, the rest is dropped."""
     workers = ThreadPoolExecutor(min(usable_cores(), _MOST_WORKERS))
     try:

@@ -1,7 +1,7 @@
 """Reads the pictures as the model will be shown them, and makes the changed copies that it also learns from."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -61,20 +61,18 @@ class Reader:
                 log.warning("%s is left out: %s", images[number].path, error)
                 failed.add(number)
 
-        in_parallel(read, len(images), lambda: None)
+        in_parallel(read, len(images))
         return [image for number, image in enumerate(images) if number not in failed]
 
 
-def read_inputs(
-    images: Sequence[LabelledImage], reader: Reader, plan: InputPlan, done: Callable[[], None] = lambda: None
-) -> np.ndarray:
+def read_inputs(images: Sequence[LabelledImage], reader: Reader, plan: InputPlan) -> np.ndarray:
     """Returns uint8 (pictures, channels, height, width), from the letterbox that the line uses."""
     inputs = np.empty((len(images), plan.channels, *plan.size[::-1]), np.uint8)
 
     def read(number: int) -> None:
         inputs[number] = letterbox(reader.picture(images[number]), plan.size, plan.channels)[0]
 
-    in_parallel(read, len(images), done)
+    in_parallel(read, len(images))
     return inputs
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -34,7 +34,8 @@ def evenly(items: Sequence[_Item], most: int) -> list[_Item]:
 
 
 def plan_input(good: Sequence[LabelledImage], bad: Sequence[LabelledImage], reader: Reader, fast: bool) -> InputPlan:
-    sizes, channels = [], 1
+    sizes = []
+    channels: Literal[1, 3] = 1
     for picture in map(reader.picture, evenly(good, 12) + evenly(bad, _TRIAL_BAD)):
         sizes.append(picture.size)
         channels = 3 if np.ptp(picture.to_bgr()[::4, ::4], axis=2).any() else channels
@@ -79,7 +80,7 @@ def harmless_flips(inputs: np.ndarray, folds: np.ndarray, extract: Extractor, pl
     return [flip for flip, found in moved.items() if np.median(found / (usual + 1e-6)) < 1.15]
 
 
-def _plan(channels: int, aspect: float, cells: float) -> InputPlan:
+def _plan(channels: Literal[1, 3], aspect: float, cells: float) -> InputPlan:
     rows = min(max(round(math.sqrt(cells / aspect)), 4), 256)
     columns = min(max(round(rows * aspect), 4), 512)
     down = across = 1

@@ -1,6 +1,7 @@
 """From folders of pictures to one ONNX model, with its threshold, its self-test and what to expect of it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -34,7 +35,7 @@ _MEMORY_SIZE = 1024
 _LEAST_SPREAD = 1.0
 _BLOT_PROBES = 4
 
-_Progress = Callable[[float], None]
+_Progress = Callable[[float], object]
 
 
 def teach(
@@ -134,8 +135,8 @@ def _examples(
     for backbone, extract in extractors.items():
         pictures = [*inputs[count:], *good[: passes[backbone]]]
         first, last = (0.15, 0.75) if backbone == LARGE else (0.05, 0.15 if len(backbones) > 1 else 0.75)
-        shares = iter(np.linspace(first, last, len(pictures)).tolist())
-        for features in extract(pictures, lambda shares=shares: progress(next(shares))):
+        steps = map(progress, np.linspace(first, last, len(pictures)).tolist())
+        for features in extract(pictures, partial(next, steps)):
             of_bad.append(features[: len(bad_folds)])
             of_good.append(features[len(bad_folds) :])
     return (

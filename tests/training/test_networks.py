@@ -117,7 +117,8 @@ def test_the_loss_and_the_runtime_read_outputs_alike(name, classes):
     named = {level.output: output[0].numpy() for level, output in zip(manifest.levels, outputs, strict=True)}
     found = decode(named, heads_of(manifest), Thresholds(classes, [0.001] * len(classes)))
     values = head.by_place(outputs)[0]
-    ours = torch.cat((head.boxes(values, head.geometry(96, 64)), head.scores(values).amax(1, keepdim=True) * 100), 1)
+    boxes = head.boxes(values, head.geometry(96, 64)).repeat_interleave(len(classes), 0)
+    ours = torch.cat((boxes, head.scores(values).reshape(-1, 1) * 100), 1)
     theirs = torch.cat((torch.tensor(found.xyxy), torch.tensor(found.scores)[:, None] * 100), 1)
     assert len(ours) == len(theirs)
     assert (ours[:, None] - theirs).abs().amax(2).amin(1).max() < 0.01
