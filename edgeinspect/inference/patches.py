@@ -46,7 +46,8 @@ def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     cosines = np.cos(np.pi * steps[:, None] * (steps + 0.5) / SIDE)
     cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
     # Each filter is a column of weights, times one of these rows.
-    across_rows = {**dict(enumerate(cosines[:-1])), "centre": rows[3:5, :SIDE].mean(axis=0)}
+    across_rows: dict[object, np.ndarray] = dict(enumerate(cosines[:-1]))
+    across_rows["centre"] = rows[3:5, :SIDE].mean(axis=0)
     filters: list[tuple[np.ndarray, object]] = []
     names = []
     for down in steps:

@@ -21,7 +21,7 @@ def test_a_thread_that_logs_does_not_wait_for_the_reader():
         Console(file=stream), as_json=False, blocking=True, count_parts=lambda: None, on_closed_pipe=lambda: None
     )
     output.start(SimpleNamespace(raise_fault=faults.append))
-    for number in range(100):
+    for number in range(1000):
         logging.getLogger("edgeinspect").error("trouble %d", number)
     read.set()
     output.close()
