@@ -6,6 +6,7 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
+from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.teaching.arrangement import fit_arrangement
 from edgeinspect.teaching.features import SMALL, STRIDE, Extractor, InputPlan
@@ -34,11 +35,15 @@ def evenly(items: Sequence[_Item], most: int) -> list[_Item]:
 
 
 def plan_input(good: Sequence[LabelledImage], bad: Sequence[LabelledImage], reader: Reader, fast: bool) -> InputPlan:
-    sizes = []
+    sizes, blank = [], True
     channels: Literal[1, 3] = 1
     for picture in map(reader.picture, evenly(good, 12) + evenly(bad, _TRIAL_BAD)):
         sizes.append(picture.size)
-        channels = 3 if np.ptp(picture.to_bgr()[::4, ::4], axis=2).any() else channels
+        samples = picture.to_bgr()[::4, ::4]
+        channels = 3 if np.ptp(samples, axis=2).any() else channels
+        blank = blank and not np.ptp(samples, axis=(0, 1)).any()
+    if blank:
+        raise DataError("The pictures are blank. Check the lamp, the lens cap and the exposure, and take them again.")
     width, height = np.median(sizes, axis=0).tolist()
     full = width * height / STRIDE**2
     cells: float = _FAST_CELLS if fast else _CELLS

@@ -55,14 +55,16 @@ def _share_below(scores: np.ndarray, limits: np.ndarray) -> np.ndarray:
 
 def expectation(good: np.ndarray, bad: np.ndarray, least_spread: float = 0.0, escape_cost: float = 0.0) -> Expectation:
     """Takes one score for each part."""
+    judged = good if len(good) > 1 else good[:0]  # A single part leaves none to choose its threshold.
     rejected = sum(
-        score >= choose_threshold(np.delete(good, at), bad, least_spread, escape_cost) for at, score in enumerate(good)
+        score >= choose_threshold(np.delete(good, at), bad, least_spread, escape_cost)
+        for at, score in enumerate(judged)
     )
     escaped = sum(
         score < choose_threshold(good, np.delete(bad, at), least_spread, escape_cost) for at, score in enumerate(bad)
     )
     area = auroc(good, bad) if len(bad) else None
-    return Expectation(Rate(int(rejected), len(good)), Rate(int(escaped), len(bad)), area)
+    return Expectation(Rate(int(rejected), len(judged)), Rate(int(escaped), len(bad)), area)
 
 
 def auroc(good: np.ndarray, bad: np.ndarray) -> float:

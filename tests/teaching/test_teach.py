@@ -153,6 +153,10 @@ def test_bad_input_and_cancelling_keep_the_earlier_model(job, tmp_path):
     model.write_text("earlier")
     with pytest.raises(DataError, match="5 good pictures or more, and 4"):
         teach_from_folders(write_plates(tmp_path / "few", range(4)), model)
+    for number in range(5):
+        cv2.imwrite(str(tmp_path / f"few/{number}.png"), np.zeros((50, 50), np.uint8))
+    with pytest.raises(DataError, match="blank"):
+        teach_from_folders(tmp_path / "few", model)
     with pytest.raises(ConfigError, match="ONNX file"):
         teach_from_folders(job / "good", tmp_path)
 
@@ -179,6 +183,7 @@ def planned(folder, size, defect=None):
     for name in ("good", "bad", "masks"):
         (folder / name).mkdir()
         pixels = np.full(size[::-1], 0 if name == "masks" else 100, np.uint8)
+        pixels[-20:] //= 2
         pixels[: defect or 0, : defect or 0] = 255 if name == "masks" else 50 * (name == "bad")
         cv2.imwrite(str(folder / name / "1.png"), pixels)
     images = load_folders(folder / "good", *([folder / "bad", folder / "masks"] if defect else [])).images
@@ -224,3 +229,12 @@ def test_a_model_is_taught_and_run_on_the_aligned_part(cli, tmp_path, backbones)
     parts = map(json.loads, cli("run", "new", "--config", "c.yaml", "--json").stdout.splitlines()[:2])
     assert [part["verdict"] for part in parts] == ["accept", "scrap"]
     assert "taught on aligned parts" in cli("run", "new", "--model", "m.onnx").stderr
+
+
+def test_copies_of_one_picture_prove_nothing(tmp_path, backbones):
+    good = write_plates(tmp_path / "good", [0])
+    for number in range(1, 5):
+        shutil.copy(good / "0.png", good / f"{number}.png")
+    report = teach_from_folders(good, tmp_path / "m.onnx", fast=True)
+    assert (report.good_parts, report.to_json()["false_reject_rate_upper_95"]) == (1, 1.0)
+    assert "Add other good parts" in str(report)
