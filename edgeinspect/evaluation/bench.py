@@ -137,7 +137,8 @@ def _run(
         inspected_at = time.perf_counter()
         recipe.decide(views)
         decided_at = time.perf_counter()
-        if views[0].fault:
+        # A made frame is seldom like the model's parts, but it has been through every stage all the same.
+        if views[0].fault and views[0].fault != views[0].detections.unfamiliar:
             raise ModelError(f"The frame was not inspected, so its time would mean nothing: {views[0].fault}")
         latency_ms = (decided_at - arrived_at) * 1000
         latency.add(latency_ms)

@@ -1,5 +1,6 @@
 import json
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,3 +77,9 @@ def test_packed_frames_unpack_to_the_plain_ones():
         np.testing.assert_array_equal(unpack(packed.pixels, packed.pixel_format), plain.pixels)
     with pytest.raises(ImageError, match="multiple of 4"):
         as_sent(noise(13, 6), "Mono10p")
+
+
+def test_a_model_is_timed_on_frames_that_are_unlike_its_parts(cli):
+    timed = cli("bench", Path(__file__).parents[2] / "engines/bamboo-fast.onnx", "--seconds", "0.3", "--json")
+    assert timed.returncode == 0, timed.stderr
+    assert json.loads(timed.stdout)["backend"]
