@@ -70,7 +70,8 @@ if [ -n "$wheels" ]; then
 else
     set -- "$(dirname "$deploy")[$extras]"
 fi
-"$release/bin/pip" install --quiet --disable-pip-version-check "$@" ${cuda_bindings:+"$cuda_bindings"} ||
+# A library's newest release may have no wheel for this Python, and would be compiled on the board.
+"$release/bin/pip" install --quiet --disable-pip-version-check --prefer-binary "$@" ${cuda_bindings:+"$cuda_bindings"} ||
     fail "pip could not install edgeinspect, and nothing was changed. Its message is above."
 "$release/bin/edgeinspect" --help >/dev/null
 trap - EXIT

@@ -64,7 +64,7 @@ def test_orin_nano(device):
     make_orin_nano(device)
     wheels = device.folder / "wheels"
     wanted = f"'{PROJECT}[gpio,modbus,opcua,logix,s7,mqtt]' 'cuda-bindings==12.*'"
-    succeeded(device(f"{device.python} -m pip wheel {wanted} -w {wheels}", network=True))
+    succeeded(device(f"{device.python} -m pip wheel --prefer-binary {wanted} -w {wheels}", network=True))
     install(device, f"--wheels {wheels}", network=False)
     assert succeeded(device("/opt/edgeinspect/current/bin/pip --version")).startswith("pip 22.0.2")
     imports = "import asyncua, gpiod, matplotlib.pyplot, paho.mqtt.client, pymodbus, uvicorn"
