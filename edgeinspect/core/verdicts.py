@@ -32,6 +32,8 @@ class PictureStats:
 
 
 _STATS = [stat.name for stat in fields(PictureStats)]
+Sizes = tuple[float, float, float]
+"""A defect's length, width and area, in millimetres."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +52,8 @@ class View:
     """Where the part was found. Zones, masks and regions follow it."""
     values: Mapping[str, Value] = field(default_factory=dict)
     marks: Mapping[str, Sequence[Point]] = field(default_factory=dict)
+    joined_sizes: tuple[Sizes | None, ...] = ()
+    """While a strip is judged: for each detection that earlier frames also showed, its sizes along its course."""
 
     @property
     def seen(self) -> Picture:
@@ -167,11 +171,16 @@ class StripPlace:
     length_m: float
     width_mm: float
     defects: tuple[dict[str, Any], ...] = ()
-    """Each has `label`, `score`, `along_m` (from, to) and `across_mm` (from, to)."""
+    """Each has `label`, `score`, `along_m` (from, to) and `across_mm` (from, to). A growing one may have a `shape`."""
     growing: tuple[dict[str, Any], ...] = ()
     """Defects that the next frame may extend. A coil's map is every frame's `defects` and the last one's `growing`."""
     carried: tuple[dict[str, Any], ...] = ()
     """The previous frame's `growing`, kept here so that this frame can be judged again alone."""
+
+
+def without_shape(defect: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a strip's defect as a coil's map has it."""
+    return {key: value for key, value in defect.items() if key != "shape"}
 
 
 @dataclass(frozen=True, slots=True)

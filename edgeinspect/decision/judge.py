@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import zip_longest
 
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.config.rules import JudgingSettings, RuleConfig
@@ -43,7 +44,11 @@ class Judge:
         self._scales, self._regions, self._zones, self._endless = scales, regions or {}, settings.zones, endless
         self._class_regions = {label: (class_regions or {}).get(label) for label in min_scores}
         self._needs_scale = any(rule.millimetre_keys for rule in settings.rules)
-        written = [Rule(config, min_scores, settings.zones) for config in settings.rules]
+        defect_scores = {label: score for label, score in min_scores.items() if label not in settings.counted_classes}
+        written = [Rule(each, min_scores if each.classes else defect_scores, settings.zones) for each in settings.rules]
+        if unused := [index for index, rule in enumerate(written) if not rule.min_scores]:
+            problem = "every class of the model is counted, so none is a defect. Give this rule a `class`"
+            raise SettingError(("rules", unused[0]), problem)
         self._check_each_can_decide(written)
         # A class that no rule names must not pass. A rule for all classes may still send it to rework.
         named = {label for rule in settings.rules for label in rule.classes}
@@ -178,7 +183,10 @@ class Judge:
                 continue
             sides = scale.sides_mm(found.xyxy).tolist() if scale else [(0.0, 0.0)] * len(found)
             outlines = found.each_outline
-            sizes = [outline_sizes(scale.points_mm(each)) if scale and each is not None else None for each in outlines]
+            sizes = [
+                outline_sizes(scale.points_mm(outline)) if scale and outline is not None else joined
+                for outline, joined in zip_longest(outlines, view.joined_sizes)
+            ]
             poses = [view.pose] * len(found)
             columns = found.labels, found.scores.tolist(), found.xyxy.tolist(), sides, outlines, sizes, poses
             defects += [Defect(index, view.camera, *row) for row in zip(*columns, strict=True)]

@@ -28,7 +28,7 @@ class Defect(NamedTuple):
     """Across and down. Zero without a scale."""
     outline: np.ndarray | None = None
     outline_mm: tuple[float, float, float] | None = None
-    """The outline's length, width and area."""
+    """The length, width and area of its outline, or on a strip of its whole course."""
     pose: Pose | None = None
 
     @property
@@ -57,7 +57,7 @@ class Rule:
         zones: Mapping[str, Polygon],
         unless: Sequence["Rule"] = (),
     ) -> None:
-        """`min_scores` has every class of the model. A defect that matches a rule in `unless` does not count."""
+        """`min_scores` has every class that it may mean. A defect that matches a rule in `unless` does not count."""
         self._unless = unless
         self.config = config
         self.min_scores = {

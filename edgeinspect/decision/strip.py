@@ -9,8 +9,9 @@ import numpy as np
 from edgeinspect.config.strip import StripConfig
 from edgeinspect.core.boxes import overlaps
 from edgeinspect.core.detections import Detections
-from edgeinspect.core.verdicts import StripPlace, View
+from edgeinspect.core.verdicts import Sizes, StripPlace, View, without_shape
 from edgeinspect.decision.geometry import Scale
+from edgeinspect.decision.strip_shapes import Shape, joined_boxes, joined_outlines, shape_of
 
 _Defect = dict[str, Any]
 
@@ -30,7 +31,7 @@ class StripGeometry:
         return float(sides[self._order[0]]), float(sides[self._order[1]])
 
     def joined(self, view: View, place: StripPlace) -> tuple[View, list[_Defect]]:
-        """The view with each defect at its whole size, and the carried defects that it does not continue."""
+        """The view with each defect at its whole size, and those defects on the coil, after any others it carried."""
         found = view.detections
         if view.size is None or not len(found):
             return view, list(place.carried)
@@ -43,45 +44,74 @@ class StripGeometry:
         links = (np.minimum(along, across) >= -self.config.join_mm) & (class_ids[:, None] == class_ids)
         group = _connected(links & (is_new[:, None] != is_new))
         members = [group == name for name in np.unique(group[is_new])]
-        whole = np.array([[*boxes[chosen, :2].min(axis=0), *boxes[chosen, 2:].max(axis=0)] for chosen in members])
+        whole = np.array([_around(boxes[chosen]) for chosen in members])
+        outlines = [
+            each if each is None else self._points_on_coil(each, view.size, place) for each in found.each_outline
+        ]
+        measured = [
+            self._measured(
+                boxes[chosen & is_new],
+                [outlines[index] for index in np.flatnonzero(chosen & is_new)],
+                [earlier[index] for index in np.flatnonzero(chosen[~is_new])],
+                place,
+            )
+            for chosen in members
+        ]
         detections = replace(
             found,
             xyxy=self._in_frame(whole, view.size, place),
             scores=np.array([scores[chosen].max() for chosen in members]),
             class_ids=np.array([class_ids[chosen][0] for chosen in members]),
-            # An earlier frame's piece is kept as a box, so a joined defect is judged by its box.
+            # Zones see a joined defect as its box, since the start of its outline is not kept.
             outlines=tuple(found.outlines[chosen.argmax()] if chosen.sum() == 1 else None for chosen in members)
             if found.outlines
             else (),
         )
         untouched = [defect for defect, name in zip(earlier, group[~is_new], strict=True) if name >= len(found)]
-        return replace(view, detections=detections), untouched
+        defects = self._defects_of(detections, whole, [shape for _, shape in measured])
+        sizes = tuple(sizes for sizes, _ in measured)
+        return replace(view, detections=detections, joined_sizes=sizes), untouched + defects
 
     def with_defects(self, views: Sequence[View], place: StripPlace) -> StripPlace:
         """The place, with its carried defects and those of its frame sorted into ended and growing."""
-        defects = list(place.carried)
-        if views and (size := views[0].size):
-            view, defects = self.joined(views[0], place)
-            defects += self._defects_of(view.detections, size, place)
+        defects = self.joined(views[0], place)[1] if views else list(place.carried)
         # Later frames begin no earlier than this one, so they cannot reach a defect that ends before it.
         reach_m = place.along_m - self.config.join_mm / 1000
         return replace(
             place,
-            defects=tuple(defect for defect in defects if defect["along_m"][1] < reach_m),
+            defects=tuple(without_shape(defect) for defect in defects if defect["along_m"][1] < reach_m),
             growing=tuple(defect for defect in defects if defect["along_m"][1] >= reach_m),
         )
 
-    def _defects_of(self, found: Detections, size: tuple[int, int], place: StripPlace) -> list[_Defect]:
-        boxes = self._on_coil(found.xyxy, size, place).round(2).tolist()
+    def _measured(
+        self, boxes: np.ndarray, outlines: Sequence[np.ndarray | None], earlier: Sequence[_Defect], place: StripPlace
+    ) -> tuple[Sizes | None, Shape]:
+        """Returns a defect's sizes if it began in an earlier frame, and its shape. `boxes` are this frame's pieces."""
+        drawn = [each for each in outlines if each is not None]
+        if not earlier:
+            return None, shape_of(drawn) if drawn else {}
+        shapes, old_boxes = [each.get("shape", {}) for each in earlier], np.array([*map(_box_of, earlier)])
+        whole, join_mm = _around(np.vstack([boxes, old_boxes])), self.config.join_mm
+        if len(drawn) < len(outlines) or not all("outlines" in shape for shape in shapes):
+            return joined_boxes(list(zip(old_boxes, shapes, strict=True)), _around(boxes), whole, join_mm)
+        sizes, shape = joined_outlines(shapes, drawn, place.along_m * 1000, join_mm, self._scale.mm_per_pixel)
+        return (max(sizes[0], *(whole[2:] - whole[:2]).tolist()), *sizes[1:]), shape
+
+    def _defects_of(self, found: Detections, on_coil: np.ndarray, shapes: Sequence[Shape]) -> list[_Defect]:
+        boxes = on_coil.round(2).tolist()
         return [
             {
                 "label": label,
                 "score": round(score, 4),
                 "along_m": (round(box[0] / 1000, 5), round(box[2] / 1000, 5)),
                 "across_mm": (box[1], box[3]),
+                **({"shape": shape} if shape else {}),
             }
-            for label, score, box in zip(found.labels, found.scores.tolist(), boxes, strict=True)
+            for label, score, box, shape in zip(found.labels, found.scores.tolist(), boxes, shapes, strict=True)
         ]
+
+    def _points_on_coil(self, points: np.ndarray, size: tuple[int, int], place: StripPlace) -> np.ndarray:
+        return self._on_coil(np.tile(points, 2), size, place)[:, :2]
 
     def _on_coil(self, xyxy: np.ndarray, size: tuple[int, int], place: StripPlace) -> np.ndarray:
         shares = self._turned((xyxy / np.tile(size, 2))[:, self._order])
@@ -167,6 +197,10 @@ class Coil:
             if counts < 2**31:
                 return mark.along_m * 1000 + counts * mm_per_count
         return (mark.along_m + mark.length_m) * 1000
+
+
+def _around(boxes: np.ndarray) -> np.ndarray:
+    return np.array([*boxes[:, :2].min(axis=0), *boxes[:, 2:].max(axis=0)])
 
 
 def _box_of(defect: _Defect) -> list[float]:

@@ -34,10 +34,12 @@ def _described(defect: Defect, scale: Scale | None) -> WorstDefect:
     if scale is None:
         return in_pixels
     box = np.array([defect.xyxy])
-    if defect.outline is None:
-        width, length = sorted(scale.sides_mm(box)[0])
+    if defect.outline_mm:
+        length, width, _ = defect.outline_mm
+    elif defect.outline is not None:
+        length, width, _ = outline_sizes(scale.points_mm(defect.outline))
     else:
-        length, width, _ = defect.outline_mm or outline_sizes(scale.points_mm(defect.outline))
+        width, length = sorted(scale.sides_mm(box)[0])
     middle = scale.points_mm((box[:, :2] + box[:, 2:]) / 2)[0]
     length, width, x, y = (round(float(mm), 3) for mm in (length, width, *middle))
     return replace(in_pixels, length_mm=length, width_mm=width, x_mm=x, y_mm=y)

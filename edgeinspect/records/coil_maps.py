@@ -13,7 +13,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from edgeinspect.core.verdicts import PartResult, StripPlace
+from edgeinspect.core.verdicts import PartResult, StripPlace, without_shape
 from edgeinspect.records.drawing import class_colour
 from edgeinspect.records.queued import QueuedListener
 from edgeinspect.system.atomic_files import replacing
@@ -48,7 +48,8 @@ class CoilMap:
         self.length_m, self.width_mm = max(self.length_m, end_m), max(self.width_mm, place.width_mm)
         began_in = {defect_key(defect): defect["part"] for defect in self.growing}
         self.ended += ({"part": began_in.get(defect_key(defect), part), **defect} for defect in place.defects)
-        self.growing = tuple({"part": began_in.get(defect_key(defect), part), **defect} for defect in place.growing)
+        growing = map(without_shape, place.growing)
+        self.growing = tuple({"part": began_in.get(defect_key(defect), part), **defect} for defect in growing)
 
     def to_json(self) -> dict[str, Any]:
         return {

@@ -97,3 +97,11 @@ def test_a_thing_that_is_found_as_two_classes_counts_once_as_the_likelier(rules,
 
     assert counting.decide(seen(31)).reason == reason
     assert counting.decide(seen(70)).verdict == "accept"
+
+
+def test_a_rule_without_a_class_leaves_counted_things_alone():
+    rules = judge(SCREWS | {"exactly": 2}, {"name": "anything"})
+    assert rules.decide([view(30, 70)]).verdict == "accept"
+    assert rules.decide([view(30, 70), view(150, class_id=1)]).reason == "anything: 1 found, 0 allowed"
+    with pytest.raises(ConfigError, match="every class of the model is counted"):
+        judge({"name": "both", "class": list(CLASSES), "at_least": 1}, {"name": "anything"})

@@ -1,12 +1,18 @@
+import json
+from dataclasses import asdict
+
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from edgeinspect.config.rules import JudgingSettings
 from edgeinspect.config.strip import StripConfig
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.verdicts import View
 from edgeinspect.decision.geometry import Scale
+from edgeinspect.decision.judge import Judge
 from edgeinspect.decision.strip import Coil, StripGeometry
 
 SIDE = 200  # Pixels, and at 0.5 mm each, 100 mm.
@@ -66,3 +72,62 @@ def test_a_lost_frame_keeps_its_length_of_strip():
     coil, _ = new_coil()
     places = [coil.place(views, None, None)[0] for views in ([frame_at(0, [])], [], [frame_at(200, [])])]
     assert [place.along_m for place in places] == pytest.approx([0, 0.1, 0.2])
+
+
+def outlined_frames(painted, starts_mm, moves="up", *, outlines=True):
+    """What a perfect detector sees of a strip whose rows run along it, at two pixels a millimetre."""
+    for start_mm in starts_mm:
+        piece = painted[2 * start_mm : 2 * start_mm + SIDE][:: -1 if moves in ("down", "right") else 1]
+        piece = np.ascontiguousarray(piece if moves in ("up", "down") else piece.T)
+        contours = cv2.findContours(piece, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        shapes = tuple(cv2.approxPolyDP(each, 1, True)[:, 0].astype(np.float32) + 0.5 for each in contours)
+        xyxy = np.array([[*each.min(axis=0), *each.max(axis=0)] for each in shapes], np.float32).reshape(-1, 4)
+        arrays = xyxy, np.full(len(xyxy), 0.8, np.float32), np.zeros(len(xyxy), int)
+        yield start_mm, View("frame", Detections(*arrays, ("crack",), outlines=shapes * outlines), size=(SIDE, SIDE))
+
+
+def last_decision(frames, limit_mm, moves="up"):
+    coil, geometry = new_coil(mm_per_count=1, moves=moves)
+    settings = JudgingSettings(rules=[{"name": "long", "min_length_mm": limit_mm}])
+    judge = Judge(settings, {"crack": 0.5}, {None: Scale.uniform([0.5])}, endless=True)
+    for start_mm, view in frames:
+        place, _ = coil.place([view], start_mm, None)
+        assert len(json.dumps(asdict(place))) < 3000
+    return judge.decide([geometry.joined(view, place)[0]])
+
+
+def zigzag(legs, leg_mm):
+    """Returns a painted strip, and the crack's length. Each leg crosses 80 mm."""
+    corners = np.array([(20 + 160 * (leg % 2), 20 + 2 * leg_mm * leg) for leg in range(legs + 1)], np.int32)
+    painted = cv2.polylines(np.zeros((corners[-1, 1] + 2 * SIDE, SIDE), np.uint8), [corners], False, 1, 4)
+    return painted, legs * np.hypot(80, leg_mm)
+
+
+@pytest.mark.parametrize("moves", ["up", "down", "left", "right"])
+@pytest.mark.parametrize("pitch_mm", [100, 90, 35])
+def test_a_zigzag_is_measured_along_its_course_however_the_frames_cut_it(pitch_mm, moves):
+    painted, length_mm = zigzag(9, 40)
+    decision = last_decision(outlined_frames(painted, range(0, 360, pitch_mm), moves), 600, moves)
+    assert decision.verdict == "scrap"
+    assert decision.worst_defect.length_mm == pytest.approx(length_mm, rel=0.04)
+    assert decision.worst_defect.width_mm < 6
+
+
+def test_a_crack_of_many_metres_is_measured_whole_and_carries_only_its_end():
+    painted, length_mm = zigzag(100, 50)
+    decision = last_decision(outlined_frames(painted, range(0, 5000, 90)), 9000)
+    assert decision.worst_defect.length_mm == pytest.approx(length_mm, rel=0.04)
+
+
+@pytest.mark.parametrize("starts_mm", [(0, 100), (0, 90), (0, *[50] * 100)])
+def test_a_dent_that_frames_cut_or_show_again_keeps_its_size(starts_mm):
+    painted = cv2.circle(np.zeros((2 * SIDE, SIDE), np.uint8), (100, 200), 40, 1, -1)
+    decision = last_decision(outlined_frames(painted, starts_mm), 45)
+    assert decision.verdict == "accept"
+    assert (decision.worst_defect.length_mm, decision.worst_defect.width_mm) == pytest.approx((40, 40), abs=1.5)
+
+
+def test_with_boxes_alone_a_wandering_crack_is_longer_than_its_box():
+    painted, length_mm = zigzag(6, 200)
+    decision = last_decision(outlined_frames(painted, range(0, 1200, 25), outlines=False), 1225)
+    assert decision.verdict == "scrap" and decision.worst_defect.length_mm < length_mm
