@@ -16,6 +16,7 @@ from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Findings, ValueInfo
 from edgeinspect.core.verdicts import Decision, Verdict, View
 from edgeinspect.tools.tool import Tool, ToolSetup
+from edgeinspect.tools.unread_code import shows_another_code
 from edgeinspect.tools.zones import Window, Zone, as_mark, as_xy
 
 _LONGEST_IN_A_REASON = 80
@@ -78,21 +79,23 @@ class CodeTool(Tool):
             window = zone.window(view.seen, view.pose if self._zone else None, margin=2)
         except ImageError as error:
             return Findings(values={name: None}, fault=f"{name}: {error}", keep_going=True)
-        found = self._read(window)
-        if len(found) == 1:
-            ((text, corners),) = found.items()
+        found, has_unread = self._read(window)
+        if len(found) == 1 and not has_unread:
+            ((text, (corners, *_)),) = found.items()
             return Findings(values={name: text}, marks={name: as_mark([*corners, corners[0]])})
         several = found and (self._code.required or self._code.match_plc or self._code.pattern is not None)
-        fault = f"{name}: the zone holds different codes, {_quoted(*sorted(found))}" if several else None
+        codes = _quoted(*sorted(found))
+        held = f"{codes}, and another code that cannot be read" if has_unread else f"different codes, {codes}"
+        fault = f"{name}: the zone holds {held}" if several else None
         outline = as_mark([*window.corners, window.corners[0]])
         return Findings(values={name: None}, marks={name: outline}, fault=fault, keep_going=True)
 
-    def _read(self, window: Window) -> dict[str, list[complex]]:
-        """Returns each text whose code has its middle in the zone, with the code's corners in the frame."""
+    def _read(self, window: Window) -> tuple[dict[str, list[list[complex]]], bool]:
+        """Returns each text in the zone with its codes' corners in the frame, and whether a code went unread."""
         zone = np.array([(corner.real, corner.imag) for corner in window.corners], np.float32)
         # This is not kept, since zxing-cpp prints a page of warnings about any object of its own that is alive at exit.
         formats = zxingcpp.barcode_formats_from_str(self._formats)
-        found = {}
+        found: dict[str, list[list[complex]]] = {}
         for pixels, step, origin in _attempts(window):
             for code in zxingcpp.read_barcodes(pixels, formats):
                 at = code.position
@@ -100,13 +103,16 @@ class CodeTool(Tool):
                 corners = [origin + step * complex(point.x, point.y) for point in points]
                 middle = sum(corners) / 4
                 if code.text and cv2.pointPolygonTest(zone, (middle.real, middle.imag), measureDist=False) >= 0:
-                    found[code.text] = corners
+                    found.setdefault(code.text, []).append(corners)
             if len(found) > 1:
-                break
+                return found, False
             # A second code may only yield to a later attempt.
-            if found and not _has_more_print(pixels[::2, ::2], (np.array(*found.values()) - origin) / step / 2):
-                break
-        return found
+            if found and not _has_more_print(pixels[::2, ::2], (np.array(*found.values())[0] - origin) / step / 2):
+                return found, False
+        if not found:
+            return found, False
+        read = as_xy(np.array(*found.values()) - window.origin)
+        return found, shows_another_code(_stretched(window), window.mask(), read)
 
 
 def _has_more_print(pixels: np.ndarray, corners: np.ndarray) -> bool:
@@ -117,12 +123,16 @@ def _has_more_print(pixels: np.ndarray, corners: np.ndarray) -> bool:
     return cv2.countNonZero(edges) > _SHARE_OF_ANOTHER_CODE * in_all
 
 
-def _attempts(window: Window) -> Iterator[tuple[np.ndarray, complex, complex]]:
-    """Yields pictures of the zone, the likeliest first. Point p of each lies at `origin + step * p` in the frame."""
+def _stretched(window: Window) -> np.ndarray:
     grey = window.grey()
     low, high, *_ = cv2.minMaxLoc(grey)
     gain = 255 / max(high - low, 1)
-    grey = cv2.convertScaleAbs(grey, alpha=gain, beta=-low * gain)
+    return cv2.convertScaleAbs(grey, alpha=gain, beta=-low * gain)
+
+
+def _attempts(window: Window) -> Iterator[tuple[np.ndarray, complex, complex]]:
+    """Yields pictures of the zone, the likeliest first. Point p of each lies at `origin + step * p` in the frame."""
+    grey = _stretched(window)
     upright = _turned(grey, window, window.turn)
     yield upright
     yield cv2.GaussianBlur(upright[0], (0, 0), 1.2), *upright[1:]  # For noise, and for codes made of dots.

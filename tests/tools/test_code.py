@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -82,6 +83,26 @@ def test_a_second_code_that_is_hard_to_read_is_still_noticed():
         codes = zip(("SN-000017", "SN-000018"), names, (3, 3), places, strict=True)
         spoilt = {"degrees": random.uniform(0, 360), "noise": random.uniform(1, 8), "blur": random.uniform(0.5, 1)}
         assert judged(recipe, label(*codes, size=(300, 300), **spoilt))[0].values == {"serial": None}
+
+
+@pytest.mark.parametrize("name", ["DataMatrix", "QRCode", "Code128"])
+def test_a_neighbour_s_code_cannot_stand_in_for_a_damaged_one(name):
+    module = 2 if name == "Code128" else 4
+    picture = label(("A1", name, module, (240, 160)), ("B2", name, module, (240, 320)), size=SIZE)
+    picture[265:375, 234:246] = 200
+    assert judged(reading((90, 250, 390, 390)), picture)[1].reason == "serial: no code was read"
+    view, decision = judged(reading(match_plc=True), picture, expected_text="A1")
+    assert (view.values, decision.verdict) == ({"serial": None}, Verdict.UNINSPECTED)
+    assert decision.reason == "serial: the zone holds 'A1', and another code that cannot be read"
+
+
+@pytest.mark.parametrize("name", ["DataMatrix", "QRCode", "Code128"])
+@pytest.mark.parametrize("size", [0.5, 0.9])
+def test_text_beside_a_code_is_no_second_code(name, size):
+    picture = label(("A1", name, 2 if name == "Code128" else 4, (240, 160)), size=SIZE)
+    for row, text in enumerate(["LOT 48820-BM", "SN-000017 WX", "EXP 2027/08"]):
+        cv2.putText(picture, text, (130, 260 + round(30 * size * row)), cv2.FONT_HERSHEY_SIMPLEX, size, 35, 2)
+    assert judged(reading(), picture)[1].verdict is Verdict.ACCEPT
 
 
 def test_one_view_is_enough_and_views_must_agree():

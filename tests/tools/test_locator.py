@@ -47,7 +47,7 @@ def test_a_part_is_found_to_a_tenth_of_a_pixel_and_degree(shape, spoilt):
 def test_a_small_key_tells_the_angle_of_a_nearly_symmetric_part(shape):
     for pose in poses(8):
         distance, angle = errors(locator(shape).locate(shot(shape, pose)), pose, MASTER)
-        assert distance < 0.1 and angle < 0.3
+        assert distance < 0.1 and angle < 0.1
 
 
 @pytest.mark.parametrize(
@@ -169,3 +169,57 @@ def test_real_screws_are_found_whatever_their_thread_and_shading(shared):
     for picture in others:
         dark = cv2.warpAffine(np.uint8(master.to_bgr()[..., 0] < 110), found.locate(picture).matrix, picture.size)
         assert np.mean(picture.to_bgr()[dark > 0] < 150) > 0.8
+
+
+def nest(kind, part=None, shift=(0, 0), seed=0):
+    """A fixture with more edges than its part has. `part` is the part's grey level."""
+    scene = np.full((480, 640), 120, np.uint8)
+    if kind == "pocket":
+        cv2.rectangle(scene, (150, 110), (490, 370), 30, 14)
+        corners = (210, 160), (430, 320)
+    else:
+        cv2.rectangle(scene, (60, 60), (580, 420), 30, 14)
+        cv2.line(scene, (60, 130), (580, 130), 230, 10)
+        corners = ((290, 220), (370, 280)) if kind == "fixture" else ((66, 220), (130, 270))
+    for middle in [(180, 135), (460, 135), (180, 345), (320, 345)] if kind == "pocket" else [(130, 350), (500, 200)]:
+        cv2.circle(scene, middle, 10 if kind == "pocket" else 30, 230, -1)
+    if part:
+        cv2.rectangle(scene, *corners, part, -1)
+    moved = np.roll(scene, shift, axis=(1, 0)).astype(np.float32)
+    return mono(photograph(moved, np.random.default_rng(seed), uneven=0.15))
+
+
+@pytest.mark.parametrize(
+    ("kind", "part", "zone", "shift"),
+    [
+        ("fixture", 200, None, (0, 0)),
+        ("fixture", 145, None, (1, 0)),
+        ("fixture", 200, None, (25, -14)),
+        ("against a stop", 200, None, (0, 0)),
+        ("pocket", 150, [(140, 100), (500, 100), (500, 380), (140, 380)], (0, 0)),
+        ("pocket", 150, [(140, 100), (500, 100), (500, 380), (140, 380)], (40, 30)),
+    ],
+)
+def test_an_empty_nest_is_no_part_however_well_the_nest_matches(kind, part, zone, shift):
+    found = Locator(nest(kind, part), zone)
+    for seed in (1, 2, 3):
+        assert found.locate(nest(kind, part, shift, seed)).score > 0.9
+        with pytest.raises(ImageError, match="not found"):
+            found.locate(nest(kind, None, shift, seed))
+
+
+def test_the_mark_that_parts_have_left_in_a_nest_is_no_part():
+    imprint = 60 + (draw("plate", [MASTER]) - 60) * 0.15
+    with pytest.raises(ImageError, match="empty nest"):
+        locator("plate").locate(mono(photograph(imprint, np.random.default_rng(0))))
+
+
+def test_other_print_on_a_part_is_no_empty_nest():
+    def printed(seed):
+        scene, rng = draw("bracket", [MASTER]), np.random.default_rng(seed)
+        scene[235:300, 235:400] = np.kron(rng.choice([90, 180], (13, 33)), np.ones((5, 5)))
+        return mono(photograph(scene, rng))
+
+    found = Locator(printed(0), [(210, 160), (430, 160), (430, 320), (210, 320)])
+    for seed in range(1, 9):
+        assert max(errors(found.locate(printed(seed)), MASTER, MASTER)) < 1

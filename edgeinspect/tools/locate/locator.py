@@ -16,6 +16,7 @@ from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Point, Pose
 from edgeinspect.core.frames import Picture
 from edgeinspect.tools.locate.edges import as_xy
+from edgeinspect.tools.locate.empty_nest import EmptyNestCheck
 from edgeinspect.tools.locate.exact_fit import ExactFit
 from edgeinspect.tools.locate.pattern import Area, Match, Pattern
 from edgeinspect.tools.locate.pictures import Level, shrunk
@@ -27,6 +28,7 @@ _SEARCH_RADIUS, _SHAPE_RADIUS, _DETAIL_RADIUS = 12.5, 25, 50
 # Edges are learnt if they have this share of the strong ones' strength. Faint ones are often shading or dirt.
 _SHAPE_SHARE, _DETAIL_SHARE = 0.45, 0.25
 _LEAST_RADIUS = 10
+_SAME_SIZE = "It must have the master's size and proportions to within 5%, and be lit alike"
 
 
 class Locator:
@@ -58,6 +60,7 @@ class Locator:
         self._shape = Pattern(middle, area.edges(middle, _SHAPE_SHARE), centre)
         self._search = Search(area.edges(smallest, _SHAPE_SHARE).moved(-centre), smallest.step, max_angle)
         self._exact_fit = ExactFit(master, self._details)
+        self._check_is_no_empty_nest = EmptyNestCheck(level, area, self._hull, has_zone=zone is not None)
         self.symmetry = Symmetry(self._details, max_angle, any_will_do=symmetric)
         flipped = Level(level.pixels[::-1].copy(), level.step, -1j * level.step * len(level.pixels))
         self.symmetry.learn_mirror_images(flipped, self._matches(*self._smaller(flipped)))
@@ -77,7 +80,7 @@ class Locator:
         middle, smallest = self._smaller(level)
         matches = self._matches(middle, smallest)
         if not matches:
-            raise ImageError("part not found")
+            raise ImageError(f"part not found. {_SAME_SIZE}")
         best = matches[0]
         self._check_is_whole(best)
         detailed, fault = self.symmetry.resolve(level, best.shift, best.turn)
@@ -93,6 +96,7 @@ class Locator:
         room = np.array([corners.real, corners.imag, picture.size[0] - corners.real, picture.size[1] - corners.imag])
         if room.min() < -level.step:
             raise ImageError("the part lies partly outside the picture")
+        self._check_is_no_empty_nest(level, detailed.shift, detailed.turn)
         shift, turn = self._exact_fit(picture, *self.symmetry.least_turned(detailed.shift, detailed.turn))
         if self.symmetry.period == 0:
             shift, turn = self.symmetry.least_turned(shift, turn)
@@ -117,7 +121,8 @@ class Locator:
 
     def _check_is_whole(self, match: Match) -> None:
         if match.score < self._min_score:
-            raise ImageError(f"part not found: the best match scores {match.score:.2f}, under {self._min_score:g}")
+            scores = f"the best match scores {match.score:.2f}, under {self._min_score:g}"
+            raise ImageError(f"part not found: {scores}. {_SAME_SIZE}")
         # This follows from the score wherever the edges are evenly spread, but not for a half with few edges.
         if self._shape.worst_half(match) < 2 * self._min_score - 1:
             raise ImageError("part not found: half of it is missing or hidden")
