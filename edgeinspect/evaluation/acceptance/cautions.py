@@ -9,7 +9,7 @@ from edgeinspect.evaluation.acceptance.results import Results
 def cautions_about(results: Results) -> Iterator[str]:
     recipe, config = results.recipe, results.recipe.config
     for check in results.checks:
-        if check.limit is None and results.outcome == "pass":
+        if check.limit is None and results.outcome in ("pass", "not proven"):
             yield f"No limit was given for {check.name}, so the station is not proven fit. They are {check.rate}."
     if recipe.info.demonstration:
         yield "The model is a demonstration, trained on rendered parts. Its verdicts on real ones mean nothing."

@@ -8,6 +8,8 @@ from edgeinspect.evaluation.acceptance.bounds import Rate, parts_needed, percent
 Outcome = Literal["pass", "not proven", "fail"]
 EXAMPLE_LIMIT = 0.01
 """With no limit given, a report says what it would take to prove this one."""
+MOST_UNLIMITED_RATE = 0.1
+"""Rejecting everything meets any limit on escapes, and the reverse. So a pass needs the other rate within this."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,10 @@ class Check:
         if self.rate.upper_95 <= self.limit:
             return "pass"
         return "fail" if (self.rate.seen or 0) > self.limit else "not proven"
+
+    @property
+    def is_high_without_a_limit(self) -> bool:
+        return self.limit is None and (self.rate.seen or 0) > MOST_UNLIMITED_RATE
 
     @property
     def parts_needed(self) -> int:
@@ -55,5 +61,7 @@ class Check:
 def overall(checks: list[Check]) -> Outcome | None:
     """Returns the worst outcome, or None without limits."""
     outcomes = {check.outcome for check in checks}
+    if outcomes != {None} and any(check.is_high_without_a_limit for check in checks):
+        outcomes.add("not proven")
     worst_first: tuple[Outcome, ...] = ("fail", "not proven", "pass")
     return next((outcome for outcome in worst_first if outcome in outcomes), None)

@@ -67,10 +67,18 @@ def test_the_exit_status_follows_the_limits(validate, bad, limit, status, outcom
 
 
 def test_one_limit_alone_earns_no_plain_pass(validate):
+    save_parts(GOOD, "ggggg")
+    save_parts(BAD_PARTS, "b" * 5)
+    status, report = validate("--max-escape-rate", "50%")
+    assert status == 0
+    assert 'class="stamp incomplete">incomplete: no limit on false rejects<' in Path(report["report"]).read_text()
+
+
+def test_one_limit_alone_is_not_met_by_rejecting_everything(validate):
     save_parts(GOOD, "bbbbg")
     save_parts(BAD_PARTS, "b" * 5)
-    _, report = validate("--max-escape-rate", "50%")
-    assert 'class="stamp incomplete">incomplete: no limit on false rejects<' in Path(report["report"]).read_text()
+    status, report = validate("--max-escape-rate", "50%")
+    assert (status, report["outcome"]) == (1, "not proven")
     assert "No limit was given for false rejects" in report["cautions"][0] and "4 of 5" in report["cautions"][0]
 
 
