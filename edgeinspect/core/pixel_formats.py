@@ -9,6 +9,8 @@ import numpy as np
 from edgeinspect.core.errors import ImageError, did_you_mean
 
 Packing = Literal["", "p", "Packed"]
+LUMA = {"R": 0.299, "G": 0.587, "B": 0.114, "Y": 1.0}
+"""Each colour's share of a grey level."""
 
 
 def stored_bits(bits: int, packing: Packing) -> int:

@@ -15,6 +15,7 @@ from edgeinspect.core.lazy_model import LazyModel
 from edgeinspect.inference.appearance_kernels import column_table, kernels
 from edgeinspect.inference.geometry import Placement
 from edgeinspect.inference.patches import SIDE, SUMMARY_LENGTH, by_feature, is_grey, patch_corners, summarise
+from edgeinspect.inference.simd import address
 
 APPEARANCE_KEY = "edgeinspect.appearance"
 """Its key in an ONNX file's metadata. It stands apart from the manifest, so that anyone's model can hold it."""
@@ -80,7 +81,7 @@ class _Clusters:
     """The tables in the kernel's form. The first `parts` clusters describe parts, and the rest their negatives."""
 
     def __init__(self, means: np.ndarray, whitening: np.ndarray, parts: int) -> None:
-        self._means, self._parts = means, parts
+        self._means, self._parts = means.copy(), parts
         self._table, self._starts = column_table(whitening)
 
     def squared_distances(self, summary: np.ndarray, limit: float, slack: float) -> list[float]:
@@ -92,15 +93,15 @@ class _Clusters:
         out = np.zeros(2 + len(self._means), np.float32)
         out[:2] = limit, slack
         kernels().distances(
-            summary=summary.ctypes.data,
-            means=self._means.ctypes.data,
+            summary=address(summary),
+            means=address(self._means),
             length=SUMMARY_LENGTH,
-            table=self._table.ctypes.data,
-            starts=self._starts.ctypes.data,
+            table=address(self._table),
+            starts=address(self._starts),
             strips=len(self._starts) - 1,
             clusters=len(self._means),
             parts=self._parts,
-            out=out.ctypes.data,
+            out=address(out),
         )
         return out.tolist()[2:]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeinspect.inference.letterbox.simd import F32, INDEX, U8, U16, U32, Value, compiled, transposed
+from edgeinspect.inference.simd import F32, INDEX, U8, U16, U32, Value, compiled, transposed
 
 BLOCK = 32
 """So many patches are worked on at once, one in each lane."""

@@ -21,6 +21,7 @@ from edgeinspect.inference.appearance_kernels import (
     sparse_table,
 )
 from edgeinspect.inference.geometry import Placement
+from edgeinspect.inference.simd import address
 
 SIDE = 8
 _FEWEST, _MOST, _SHARE = 192, 768, 1 / 6
@@ -94,7 +95,7 @@ def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 _TABLES = dict(zip(("table", "floors", "mix"), _filters(), strict=True))
-_ADDRESSES = {name: table.ctypes.data for name, table in _TABLES.items()}
+_ADDRESSES = {name: address(table) for name, table in _TABLES.items()}
 
 
 @lru_cache(maxsize=512)
@@ -133,9 +134,9 @@ def patch_features(planes: np.ndarray, placement: Placement) -> np.ndarray:
     count = pixels.size // PATCH_SAMPLES
     memory = np.empty(SCRATCH_FLOATS + count * len(FEATURES), np.float32)
     if count:
-        scratch = memory.ctypes.data
+        scratch = address(memory)
         out = scratch + 4 * SCRATCH_FLOATS
-        kernels().features(patches=pixels.ctypes.data, count=count, scratch=scratch, out=out, **_ADDRESSES)
+        kernels().features(patches=address(pixels), count=count, scratch=scratch, out=out, **_ADDRESSES)
     return memory[SCRATCH_FLOATS:].reshape(count, len(FEATURES)).copy()
 
 
@@ -152,13 +153,13 @@ def summarise(features: np.ndarray) -> np.ndarray:
     ranked, weights, summary = features.copy(), _quantile_weights(count), np.empty(SUMMARY_LENGTH + 1, np.float32)
     ranked.sort(axis=0)
     kernels().summary(
-        features=features.ctypes.data,
-        ranked=ranked.ctypes.data,
+        features=address(features),
+        ranked=address(ranked),
         count=count,
         cut=int(count * _QUANTILE_EDGES[0]),
-        weights=weights.ctypes.data,
+        weights=address(weights),
         ranges=QUANTILES,
-        out=summary.ctypes.data,
+        out=address(summary),
     )
     variance, *covariances = summary[-RELATED:].tolist()
     summary[-RELATED:-1] = [2 * each / (math.sqrt(variance) + 0.02) for each in covariances]

@@ -129,7 +129,7 @@ def test_each_of_several_views_and_tiled_frames_get_their_own_answer(tmp_path):
     assert [bool(each.unfamiliar) for each in found] == [False, True, False]
 
 
-@pytest.mark.parametrize("backend", filter(is_installed, ONNX_BACKENDS))
+@pytest.mark.parametrize("backend", list(filter(is_installed, ONNX_BACKENDS)))
 def test_someone_elses_model_with_a_float_input_can_learn_from_five_pictures(tmp_path, backend):
     model = brightness_model(tmp_path / "foreign.onnx")
     store_appearance(model, [Picture(pixels, PIXEL_FORMATS["BGR8"]) for pixels in planks(range(5))])

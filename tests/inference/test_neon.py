@@ -8,7 +8,7 @@ from llvmlite import binding
 
 from edgeinspect.inference import appearance_kernels
 from edgeinspect.inference.letterbox.kernel import _letterbox
-from edgeinspect.inference.letterbox.simd import recorded
+from edgeinspect.inference.simd import recorded
 
 PI_5, ORIN = "cortex-a76", "cortex-a78ae"
 PRODUCT = re.compile(r"\b(umull2?|fmla|fmul)\s+v\d+\.4s")

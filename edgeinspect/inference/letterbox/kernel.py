@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from edgeinspect.core.manifest import PAD_GREY
 from edgeinspect.core.pixel_formats import Packing, stored_bits
-from edgeinspect.inference.letterbox.simd import F32, INDEX, U8, U16, U32, Value, compiled, transposed
+from edgeinspect.inference.simd import F32, INDEX, U8, U16, U32, Value, compiled, transposed
 
 BAND = 32
 """The kernel makes this many input rows at a time."""

@@ -11,14 +11,13 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from edgeinspect.core.pixel_formats import PixelFormat
+from edgeinspect.core.pixel_formats import LUMA, PixelFormat
 
 Span = tuple[int, int]
 """A span is (first, end)."""
 
 ONE = 2**16
 """This is a weight of one. The kernels keep the high half of each 16-bit product."""
-_LUMA = {"R": 0.299, "G": 0.587, "B": 0.114, "Y": 1.0}
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,7 @@ def column_taps(window: Span, content: Span, width: int, pixel_format: PixelForm
                 weights.append(coverage * shares[colour] / colours.count(colour))
         return np.hstack(indices), np.hstack(weights)
 
-    mixes = [_LUMA] if channels == 1 or colours == "Y" else [{colour: 1.0} for colour in "RGB"]
+    mixes = [LUMA] if channels == 1 or colours == "Y" else [{colour: 1.0} for colour in "RGB"]
     return _tabulate([plane(shares) for shares in mixes], content, width)
 
 

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from edgeinspect.inference.letterbox.simd import INDEX, U8, Value, compiled
+from edgeinspect.inference.simd import INDEX, U8, Value, compiled
 from edgeinspect.tools.locate.edges import Edges
 from edgeinspect.tools.locate.pictures import Level
 

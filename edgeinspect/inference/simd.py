@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import cache
 from operator import itemgetter
 
+import numpy as np
 from llvmlite import binding, ir
 
 U8, U16, U32, INDEX, F32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64), ir.FloatType()
@@ -72,8 +73,16 @@ class Value:
     def minimum(self, limit: "Operand") -> "Value":
         return self.where(self.less_than(limit), limit)
 
-    def maximum(self, limit: "Value") -> "Value":
-        return limit.where(self.less_than(limit), self)
+    def maximum(self, limit: "Operand") -> "Value":
+        return self._new(self._like(limit)).where(self.less_than(limit), self)
+
+    def magnitude(self) -> "Value":
+        return self.maximum(self * -1.0)
+
+    def square_root(self) -> "Value":
+        kind = self.value.type
+        root = self.builder.module.declare_intrinsic(f"llvm.sqrt.v{kind.count}f32", fnty=ir.FunctionType(kind, [kind]))
+        return self._new(self.builder.call(root, [self.value]))
 
     def where(self, flags: "Value", otherwise: "Operand") -> "Value":
         chosen = self.builder.icmp_unsigned("!=", flags.value, flags._like(0))
@@ -85,6 +94,8 @@ class Value:
         target = ir.VectorType(element, kind.count) if is_vector else element
         if element == F32:
             return self._new(self.builder.uitofp(self.value, target))
+        if self._is_float:
+            return self._new(self.builder.fptosi(self.value, target))
         widening = element.width > (kind.element if is_vector else kind).width
         return self._new((self.builder.zext if widening else self.builder.trunc)(self.value, target))
 
@@ -92,16 +103,19 @@ class Value:
         """Reads this vector's bits as another type of the same size."""
         return self._new(self.builder.bitcast(self.value, ir.VectorType(element, self.value.type.count)))
 
-    def constant(self, element: ir.Type, lanes: int, number: float) -> "Value":
-        """Returns a vector of one number, in the same kernel as this value."""
-        return self._new(ir.Constant(ir.VectorType(element, lanes), number))
+    def constant(self, element: ir.Type, lanes: int | None, number: float | list[float]) -> "Value":
+        """Returns a vector, or with no `lanes` a number, in the same kernel as this value."""
+        return self._new(ir.Constant(element if lanes is None else ir.VectorType(element, lanes), number))
+
+    def lane(self, number: int) -> "Value":
+        return self._new(self.builder.extract_element(self.value, U32(number)))
 
     def lanes_added(self) -> "Value":
         """Returns the sum of this vector's lanes, of which there must be a power of two."""
         total = self
         while half := total.value.type.count // 2:
             total = total.shuffle(range(half)) + total.shuffle(range(half, 2 * half))
-        return self._new(self.builder.extract_element(total.value, U32(0)))
+        return total.lane(0)
 
     def shuffle(self, lanes: Sequence[int], more: "Value | None" = None) -> "Value":
         """Returns the chosen lanes of this vector. Lane numbers past its end select from `more`."""
@@ -109,8 +123,7 @@ class Value:
         return self._new(self.builder.shuffle_vector(self.value, (more or self).value, order))
 
     def broadcast(self, lanes: int) -> "Value":
-        single = ir.Constant(ir.VectorType(self.value.type, 1), None)
-        return self._new(self.builder.insert_element(single, self.value, U32(0))).shuffle([0] * lanes)
+        return vector_of([self]).shuffle([0] * lanes)
 
     def load(self, element: ir.Type, lanes: int | None = None) -> "Value":
         """Reads from this address."""
@@ -148,16 +161,28 @@ class Value:
 
     def sum(self, term: Callable[["Value"], "Value"], start: "Value") -> "Value":
         """Returns `start` plus `term(0)`, `term(1)`, ... up to this count."""
+        return self.fold(lambda so_far, index: so_far + term(index), start)
+
+    def fold(self, step: Callable[["Value", "Value"], "Value"], start: "Value") -> "Value":
+        """Returns `step(... step(step(start, 0), 1) ...)`, up to this count."""
         before = self.builder.block
         for index in self.loop():
             so_far = self.builder.phi(start.value.type)
             so_far.add_incoming(start.value, before)
-            total = self._new(so_far) + term(index)
-            so_far.add_incoming(total.value, self.builder.block)
-        return total
+            result = step(self._new(so_far), index)
+            so_far.add_incoming(result.value, self.builder.block)
+        return result
 
 
 Operand = Value | int | float | list[int]
+
+
+def vector_of(numbers: Sequence[Value]) -> Value:
+    builder = numbers[0].builder
+    vector = ir.Constant(ir.VectorType(numbers[0].value.type, len(numbers)), None)
+    for lane, number in enumerate(numbers):
+        vector = builder.insert_element(vector, number.value, U32(lane))
+    return Value(builder, vector)
 
 
 def transposed(rows: list[Value]) -> list[Value]:
@@ -168,6 +193,11 @@ def transposed(rows: list[Value]) -> list[Value]:
         groups = [[group[n].shuffle(lanes, group[n + 4]) for n in range(4) for lanes in zips] for group in groups]
     joins = [[half + n % 8 + n // 8 * 16 for n in range(16)] for half in (0, 8)]
     return [upper.shuffle(lanes, lower) for lanes in joins for upper, lower in zip(*groups, strict=True)]
+
+
+def address(array: np.ndarray) -> int:
+    """Takes a contiguous array that can be written to, and refuses any other. `array.ctypes.data` is far slower."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
 def recorded(kernel: Callable[..., None]) -> str:
