@@ -12,6 +12,7 @@ from edgeinspect.building.guard import AccuracyGuard, PatternGuard, PictureGuard
 from edgeinspect.building.pictures import choose_pictures
 from edgeinspect.building.search import EngineSearch, Trial
 from edgeinspect.core.errors import ConfigError, DataError, ModelError, did_you_mean
+from edgeinspect.evaluation.as_taught import as_taught
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.inference.backends import BACKENDS, REFERENCE_BACKEND, backend_module, is_installed
 from edgeinspect.inference.detector import Detector
@@ -56,6 +57,7 @@ def build_engine(
     data: Path | None = None,
     threads: int | None = None,
     tile: bool | None = None,
+    config: Path | None = None,
     progress: Callable[[str], None] = lambda step: None,
 ) -> Build:
     """Builds an engine at `output`, a file or a folder. An older engine stays unless the new one passes its checks."""
@@ -68,7 +70,10 @@ def build_engine(
     with Detector(model, backend=REFERENCE_BACKEND, threads=threads, tile=tile) as reference:
         reference.self_test()
         progress("Running the model as it is")
-        chosen = choose_pictures(dataset, reference) if dataset else None
+        chosen = None
+        if dataset:
+            with as_taught(reference, config) as aligned:
+                chosen = choose_pictures(dataset, reference, aligned)
         picture_guard = PictureGuard(reference, chosen) if chosen and not reference.gives_map else None
         guard: AccuracyGuard
         if chosen and reference.gives_map:
@@ -86,7 +91,7 @@ def build_engine(
         search = EngineSearch(builder, guard, picture, reference.tile is not None, threads, Path(scratch), progress)
         if kept := search.fastest_that_passes(candidates):
             suffix = BACKENDS[kept.candidate.backend].suffix
-            engine = builder.write(folder / (name or model.stem + suffix), kept.candidate, kept.threads, data)
+            engine = builder.write(folder / (name or model.stem + suffix), kept.candidate, kept.threads, data, config)
     trials = sorted(search.trials, key=lambda trial: trial.ms)
     return Build(kept, engine, trials, guard.basis, picture_guard.map50 if picture_guard else None)
 

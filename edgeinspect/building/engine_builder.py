@@ -61,13 +61,22 @@ class EngineBuilder:
         manifest = manifest_of(self.model)
         return calibrate(self.graph, inputs, manifest.int8_ranges if manifest else None)
 
-    def write(self, path: Path, candidate: Candidate, threads: int | None = None, data: Path | None = None) -> Path:
+    def write(
+        self,
+        path: Path,
+        candidate: Candidate,
+        threads: int | None = None,
+        data: Path | None = None,
+        config: Path | None = None,
+    ) -> Path:
         if candidate not in self._cached_files:
             self._cached_files[candidate] = self._files(candidate)
         module = backend_module(candidate.backend)
         record = self.model.engine_record(
             candidate.backend, module.library_version(), module.device_name(), candidate.precision, threads, data
         )
+        if config:
+            record = record.model_copy(update={"config": str(config.absolute())})
         write_engine(path, record, self._cached_files[candidate])
         return path
 

@@ -11,6 +11,7 @@ import numpy as np
 from edgeinspect.core.errors import DataError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.evaluation.as_taught import AsTaught
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.evaluation.datasets.splitting import duplicate_groups
 from edgeinspect.evaluation.runs import read_pictures
@@ -38,15 +39,16 @@ class BuildPictures:
     """This picture keeps its full size, and is used for timing."""
 
 
-def choose_pictures(dataset: Dataset, detector: Detector) -> BuildPictures:
+def choose_pictures(dataset: Dataset, detector: Detector, as_taught: AsTaught = list) -> BuildPictures:
     # A map's guard compares scores alone, so it needs neither boxes nor the model's class names.
     dataset = dataset.with_unboxed() if detector.gives_map else dataset.for_classes(detector.classes)
     calibrating, judging = _split(dataset)
     input_pixels = detector.input_size[0] * detector.input_size[1]
     limit = int(np.clip(CALIBRATION_PIXELS / input_pixels, MIN_PICTURES, MAX_FOR_CALIBRATION))
-    calibrating = _bad_and_good_in_turn(calibrating)[:limit]
+    calibrating = as_taught(_bad_and_good_in_turn(calibrating)[:limit])
     passes = np.cumsum([len(_placements(image, detector)) for image in judging])
     judging = judging[: np.clip((passes * input_pixels <= JUDGING_PIXELS).sum(), MIN_PICTURES, MAX_FOR_JUDGING)]
+    judging = as_taught(judging)
     shrunk = [_shrunk(picture, image, detector) for picture, image in zip(read_pictures(judging), judging, strict=True)]
     return BuildPictures(
         list(_inputs(calibrating, detector)),

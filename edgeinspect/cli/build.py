@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgeinspect.cli.options import JsonOption, TileOption
+from edgeinspect.cli.options import AlignedConfigOption, JsonOption, TileOption
 from edgeinspect.cli.terminal import console, print_json
 from edgeinspect.core.errors import ModelError
 
@@ -29,6 +29,7 @@ def command(
     ] = None,
     threads: Annotated[int | None, typer.Option(min=1, help="CPU threads. Default: try 1, 2, 4 and 8.")] = None,
     tile: TileOption = None,
+    config: AlignedConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make the fastest engine for this device that keeps the model's accuracy."""
@@ -40,7 +41,15 @@ def command(
         console.print(f"{time.monotonic() - started:4.0f} s  {step}", style="dim")
 
     build = build_engine(
-        model, output, backend=backend, precision=precision, data=data, threads=threads, tile=tile, progress=say
+        model,
+        output,
+        backend=backend,
+        precision=precision,
+        data=data,
+        threads=threads,
+        tile=tile,
+        config=config,
+        progress=say,
     )
     _show(build)
     if build.kept is None:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edgeinspect.cli.options import BackendOption, JsonOption, TileOption
+from edgeinspect.cli.options import AlignedConfigOption, BackendOption, JsonOption, TileOption
 from edgeinspect.cli.terminal import console, print_json
 from edgeinspect.core.errors import DataError
 
@@ -29,11 +29,13 @@ def command(
     iou: Annotated[float | None, typer.Option(help="The overlap for NMS. Default: the model's own.")] = None,
     tile: TileOption = None,
     backend: BackendOption = None,
+    config: AlignedConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score a model on labelled images: precision, recall and mAP for each class."""
     from rich.progress import Progress
 
+    from edgeinspect.evaluation.as_taught import as_taught
     from edgeinspect.evaluation.datasets import load_dataset
     from edgeinspect.evaluation.datasets.picture_marks import marked
     from edgeinspect.evaluation.model_report import ModelReport
@@ -41,7 +43,10 @@ def command(
     from edgeinspect.inference.detector import Detector
 
     found = load_dataset(data)
-    with Detector(model, backend=backend, min_score=min_score, iou=iou, tile=tile) as detector:
+    with (
+        Detector(model, backend=backend, min_score=min_score, iou=iou, tile=tile) as detector,
+        as_taught(detector, config) as aligned,
+    ):
         dataset = found.for_classes(detector.classes)
         split = split or dataset.split_to_score(detector.manifest.trained_on if detector.manifest else "")
         images = dataset.with_unboxed().select(split)
@@ -52,6 +57,7 @@ def command(
             console.print(
                 f"! The model was trained on {len(seen)} of these pictures, so they flatter it.", style="yellow"
             )
+        images = aligned(images)
         if not any(len(image.xyxy) for image in images):
             raise DataError(
                 f"None of the {len(images)} images ({split}) in {data} has a labelled box. Add the labels, "
@@ -60,14 +66,14 @@ def command(
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task("Detecting", total=len(images))
             run = run_detector(detector, read_pictures(images), lambda count: progress.advance(task, count))
-    about = {"model": str(model), "backend": detector.backend, "engine_precision": detector.precision}
-    report = ModelReport({**about, "data": str(data), "split": split}, dataset.classes, images, run)
-    console.print(f"{model} ({detector.backend}, {detector.precision}) on {len(images)} images of {data} ({split})")
-    _show(report)
-    folder = output or Path("runs/eval") / model.stem
-    if charts:
-        report.write(folder)
-        console.print(f"Curves, confusion matrix and worst misses: {folder}")
+        about = {"model": str(model), "backend": detector.backend, "engine_precision": detector.precision}
+        report = ModelReport({**about, "data": str(data), "split": split}, dataset.classes, images, run)
+        console.print(f"{model} ({detector.backend}, {detector.precision}) on {len(images)} images of {data} ({split})")
+        _show(report)
+        folder = output or Path("runs/eval") / model.stem
+        if charts:
+            report.write(folder)
+            console.print(f"Curves, confusion matrix and worst misses: {folder}")
     if as_json:
         print_json({**report.to_json(), "charts": str(folder) if charts else None})
 

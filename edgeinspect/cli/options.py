@@ -13,6 +13,9 @@ ConfigOption = Annotated[
 ]
 ModelOption = Annotated[Path | None, typer.Option("--model", help="An ONNX model or a built engine.")]
 BackendOption = Annotated[str | None, typer.Option("--backend", help="Default: the fastest installed.")]
+AlignedConfigOption = Annotated[
+    Path | None, typer.Option("--config", help="The config that locates the part, for a model taught on aligned parts.")
+]
 RecipeOption = Annotated[int | None, typer.Option("--recipe", help="The number of a recipe in the config.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 MaxPartsOption = Annotated[int | None, typer.Option("--max-parts", min=1, help="Stop after this many parts.")]

@@ -14,6 +14,8 @@ class CameraFamily:
     """`module:Class` of its `Camera`. The module is imported only when such a camera is used or listed."""
     genicam: bool = True
     """False for a camera that always runs, and has no trigger of its own."""
+    knows_its_latency: bool = True
+    """False if its frames' times say when they were sent, which is an unknown time after their exposure."""
 
 
 FAMILIES = (
@@ -32,11 +34,22 @@ FAMILIES = (
         "webcam0 or /dev/video0",
         "edgeinspect.sources.live.webcam:Webcam",
         genicam=False,
+        knows_its_latency=False,
     ),
     CameraFamily(r"picamera[0-9]{1,3}", "picamera0", "edgeinspect.sources.live.picamera:PiCamera", genicam=False),
-    CameraFamily(r"(?i:rtsps?)://\S+", "rtsp://HOST/PATH", "edgeinspect.sources.live.rtsp:RtspCamera", genicam=False),
     CameraFamily(
-        r"(?s)gst:.*\S.*", "gst:PIPELINE", "edgeinspect.sources.live.gstreamer:GStreamerCamera", genicam=False
+        r"(?i:rtsps?)://\S+",
+        "rtsp://HOST/PATH",
+        "edgeinspect.sources.live.rtsp:RtspCamera",
+        genicam=False,
+        knows_its_latency=False,
+    ),
+    CameraFamily(
+        r"(?s)gst:.*\S.*",
+        "gst:PIPELINE",
+        "edgeinspect.sources.live.gstreamer:GStreamerCamera",
+        genicam=False,
+        knows_its_latency=False,
     ),
 )
 DEVICE_EXAMPLES = "; ".join(family.examples for family in FAMILIES)

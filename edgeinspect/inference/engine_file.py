@@ -50,9 +50,12 @@ class EngineRecord(LazyModel):
     output_names: tuple[str, ...]
     data: str | None = None
     """The path of the pictures that it was calibrated and checked on."""
+    config: str | None = None
+    """The path of the config that aligned those pictures."""
 
     def rebuild_arguments(self, engine: Path) -> list[str]:
         words = ["build", self.model, "-o", str(engine), "--backend", self.backend]
+        words += ["--config", self.config] if self.config else []
         return [*words, "--precision", self.precision, *(["--data", self.data] if self.data else [])]
 
     def rebuild_command(self, engine: Path) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from edgeinspect.config.camera import Trigger
+from edgeinspect.config.camera_families import family_of
 from edgeinspect.config.line import LineConfig
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import SettingError
@@ -47,6 +48,8 @@ def capture_mode(
         raise SettingError(("cameras",), f"{problem}. Set its `trigger` to software or hardware")
     if trigger == "hardware":
         _check_hardware_trigger(recipe, announced=announced)
+    if trigger == "software" and announced and not line.simulation:
+        _check_latencies_are_known(recipe)
     layout = PartLayout(
         wanted={camera.label: part.views for camera in recipe.cameras},
         hardware_triggered=trigger == "hardware",
@@ -55,6 +58,17 @@ def capture_mode(
         deadline_s=(part.deadline_ms or math.inf) / 1000,
     )
     return CaptureMode(trigger, pulled, self_triggering, unpaced or (self_triggering and not rate_hz), layout)
+
+
+def _check_latencies_are_known(recipe: RecipeConfig) -> None:
+    """No default is safe: too short a wait gives the part before, and on a belt too long a wait gives the next."""
+    for index, camera in enumerate(recipe.cameras):
+        if camera.latency_ms is None and (family := family_of(camera.device)) and not family.knows_its_latency:
+            problem = (
+                f"{camera.label} does not say when a frame was exposed, so a part could get a picture from before its "
+                "trigger. Film a running clock, and give the longest lag that you see as the camera's latency_ms"
+            )
+            raise SettingError(("cameras", index), problem)
 
 
 def _check_hardware_trigger(recipe: RecipeConfig, *, announced: bool) -> None:

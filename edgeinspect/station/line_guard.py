@@ -8,7 +8,7 @@ from edgeinspect.core.manifest import Manifest
 from edgeinspect.core.verdicts import RecipeInfo
 
 LONGEST_WAIT_MS = 500
-"""How old a trigger may be, in a recipe that has no deadline."""
+"""In a recipe that has no deadline, a trigger may be this old, and a verdict this much later than the quickest."""
 
 
 def late_trigger(waited_s: float, deadline_ms: float | None) -> str | None:
@@ -16,6 +16,22 @@ def late_trigger(waited_s: float, deadline_ms: float | None) -> str | None:
     if waited_s * 1000 <= (deadline_ms or LONGEST_WAIT_MS):
         return None
     return f"its trigger waited up to {waited_s * 1000:.0f} ms while the station stalled, so the part may have moved on"
+
+
+def late_verdict(latency_ms: float, quickest_ms: float) -> str | None:
+    """Returns the reason to refuse a verdict that the line could take for another part's, or else None."""
+    if latency_ms <= quickest_ms + LONGEST_WAIT_MS:
+        return None
+    return (
+        f"its verdict came {latency_ms - quickest_ms:.0f} ms later than usual, so the part may have moved on. "
+        "To allow that, set part.deadline_ms"
+    )
+
+
+def goes_by_timing(line: LineConfig, plc_part: int | None) -> bool:
+    """Tells whether only its timing says which part a verdict is for: it has no number, or pulses a gate at once."""
+    gates = (gate for wires in line.wire_groups.values() for gate in wires.gates.values())
+    return (bool(line.plcs) and not plc_part) or any(not (gate.delay_ms or gate.delay_counts) for gate in gates)
 
 
 def may_drive_line(line: LineConfig, *, simulated: bool) -> bool:

@@ -9,11 +9,13 @@ from datetime import datetime, timezone
 from time import perf_counter
 from typing import NamedTuple
 
+from edgeinspect.config.line import LineConfig
 from edgeinspect.core.status import Fault, Listener, StationStatus
 from edgeinspect.core.verdicts import Decision, PartResult, StripPlace, Verdict
 from edgeinspect.decision.strip import Coil, CoilMark, StripGeometry
 from edgeinspect.sources.part_ledger import Part
 from edgeinspect.station.health import Health
+from edgeinspect.station.line_guard import goes_by_timing, late_verdict
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.saved_state import SavedState
 
@@ -34,6 +36,8 @@ class Publisher:
         self._lock = threading.RLock()
         self.counts = dict.fromkeys(Verdict, 0)
         self.latch_after: int | None = None
+        self.line: LineConfig | None = None
+        """This is set if the verdicts drive a line."""
         self.next_coil = saved.next_coil
         self._saved = saved
         self._health = health
@@ -97,6 +101,7 @@ class Publisher:
     def _publish(self, part: Part, recipe: Recipe) -> None:
         started, coil_before = perf_counter(), self._coil
         try:
+            self._refuse_if_late(part, recipe)
             place = self._place_on_coil(part, recipe)
             decision = recipe.decide(part.views, part.fault, place, part.texts.expected)
         except Exception as error:  # Whatever breaks, the part must get its verdict.
@@ -128,6 +133,15 @@ class Publisher:
         if not part.refused:
             self._count_towards_latch(result)
         self._tell("on_result", result)
+
+    def _refuse_if_late(self, part: Part, recipe: Recipe) -> None:
+        if not (self.line and self._from_camera and part.last_frame_at) or recipe.config.part.deadline_ms:
+            return
+        latency_ms = (perf_counter() - part.last_frame_at) * 1000
+        if not (part.fault or any(view.fault for view in part.views)):
+            recipe.quickest_ms = min(recipe.quickest_ms, latency_ms)
+        if (fault := late_verdict(latency_ms, recipe.quickest_ms)) and goes_by_timing(self.line, part.plc_part):
+            part.add_fault(fault)
 
     def _place_on_coil(self, part: Part, recipe: Recipe) -> StripPlace | None:
         if recipe.strip is None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -55,6 +56,8 @@ class Recipe:
         self.config = config
         self.stages_ms: dict[str, float] = {}
         """Where the last call of `inspect` spent its time."""
+        self.quickest_ms = math.inf
+        """The least time from a last frame to its verdict. The warm-up gives a first figure."""
         scales = self._scales()
         self.tools = build_tools(ToolSetup(config, scales))
         self._models = [tool for tool in self.tools if isinstance(tool, DetectTool)]
@@ -135,9 +138,11 @@ class Recipe:
     def warm_up(self, pictures: Sequence[tuple[str | None, Picture]]) -> None:
         """Runs a part's pictures, by camera: each new format, size and number of views has a first-use cost."""
         views = [View("warm-up", self._nothing, None, camera, each.size, picture=each) for camera, each in pictures]
+        started = perf_counter()
         for tool in self.tools:
             with suppress(ImageError):  # Every real frame will report it.
                 tool.warm_up(views)
+        self.quickest_ms = (perf_counter() - started) * 1000 * self.config.pictures_a_part / max(len(views), 1)
 
     def for_lane(self) -> "Recipe":
         """Returns a copy that inspects files on one core, while other threads use other copies. Never close it."""

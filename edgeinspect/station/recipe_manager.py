@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -20,8 +20,9 @@ from edgeinspect.station.health import Health
 from edgeinspect.station.line_guard import check_fit_for_line, may_drive_line
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe, feed_settings
-from edgeinspect.station.saved_state import SavedState
+from edgeinspect.station.saved_state import RECIPE_NOT_CHOSEN, SavedState
 from edgeinspect.station.self_test import self_test
+from edgeinspect.system.restore_note import RestoreNote, read_note
 
 _NEED_A_RESTART = ("name", "fail_safe", "line", "records", "energy", "page")
 _MOST_WAITING = 8
@@ -51,7 +52,10 @@ def load_first_recipe(config: Config, saved: SavedState, option: int | None) -> 
             recipe = Recipe(config.recipe(number))
             return recipe, self_test(recipe)
 
-    number = saved.recipe_to_start([recipe.number for recipe in config.recipes], config.start_recipe, option)
+    numbers = [recipe.number for recipe in config.recipes]
+    number = saved.recipe_to_start(
+        numbers, config.start_recipe, option, _restore_note(config) if saved.is_kept else None
+    )
     if number != config.start_recipe:
         try:
             return tested(number)
@@ -244,12 +248,15 @@ class RecipeManager:
             raise EdgeInspectError(f"{PAUSED.message} {PAUSED.remedy}")
         with self._health.busy():
             config, recipe = change.load()
+            self._refuse_if_withdrawn(change, recipe)
             self._health.note_progress()
             with config.locating(recipe.info.number):
                 self_tested = self_test(recipe, self._health.note_progress)
                 self._check_fit(recipe, self_tested, self.feed)
         old, goes_back = self.recipe, recipe is self._previous
         unchanged = (recipe.info, recipe.config, recipe.feed_settings) == (old.info, old.config, old.feed_settings)
+        if change.is_reload and self._saved.is_kept:
+            self._saved.reloaded(_restore_note(config), len(config.recipes))
         if not (change.is_reload and unchanged):
             with config.locating(recipe.info.number):
                 self._go_live(change, recipe, self_tested)
@@ -265,6 +272,16 @@ class RecipeManager:
             message += f" To keep it after a restart, set `as_run: {recipe.info.checksum[:8]}` in the config."
         self.report("recipe", message)
 
+    def _refuse_if_withdrawn(self, change: _Change, recipe: Recipe) -> None:
+        """Only going back again, or a choice made while the station asks for one, brings such a version back."""
+        deliberate = recipe is self._previous or (
+            not change.is_reload and any(fault.code == RECIPE_NOT_CHOSEN for fault in self._health.faults)
+        )
+        if recipe.info.checksum == self._saved.withdrawn and not deliberate:
+            raise ConfigError(
+                f"The config has the version of recipe {recipe.info.number} that was gone back from. Change it there."
+            )
+
     def _go_live(self, change: _Change, recipe: Recipe, self_tested: bool) -> None:
         new_cameras = self.from_camera and recipe.feed_settings != self.recipe.feed_settings
         if not new_cameras:
@@ -275,7 +292,8 @@ class RecipeManager:
         if new_cameras:
             self._swap_cameras(recipe, self_tested)
         self.feed.set_recipe(recipe)
-        if recipe.info != self.recipe.info:  # Loading the same recipe again leaves the way back as it was.
+        # Loading the same recipe again, even from the archive's copy of its model, leaves the way back as it was.
+        if replace(recipe.info, model="") != replace(self.recipe.info, model=""):
             self._previous = self.recipe
         self._pipeline.set_recipe(recipe)
 
@@ -309,6 +327,10 @@ class RecipeManager:
             check_fit_for_line(
                 recipe.info, recipe.manifests, self.config.line, self_tested=self_tested, simulated=feed.simulated
             )
+
+
+def _restore_note(config: Config) -> RestoreNote | None:
+    return read_note(config.path) if config.path else None
 
 
 def _names_the_emulator(recipe: Recipe) -> bool:

@@ -9,6 +9,7 @@ from edgeinspect.core.status import Fault
 from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.decision.strip import CoilMark
 from edgeinspect.station.health import Health
+from edgeinspect.system.restore_note import RestoreNote
 from edgeinspect.system.state_file import StateFile
 
 RECIPE_NOT_CHOSEN = "recipe_not_chosen"
@@ -24,12 +25,17 @@ class SavedState:
         self._file = StateFile(path, self._report_write) if path else None
         self._found: dict[str, Any] = self._file.values if self._file else {}
         self._damaged = self._file is not None and self._file.damaged
+        self.is_kept = path is not None
         self.restarted = bool(self._found) or self._damaged
         self.coil = CoilMark(**self._found["coil"]) if self._found.get("coil") else None
         self.next_coil: str | None = self._found.get("next_coil")
         self._live: int | None = self._found.get("recipe")
         self._option: int | None = None
         self._uncertainty: str | None = None
+        self._restored: str | None = self._found.get("restored")
+        self.withdrawn: str | None = self._found.get("withdrawn")
+        """The checksum of a version that was gone back from, and which the config still has."""
+        self._withdrawn_number: int | None = self._found.get("withdrawn_number", self._live)
         for fault in self._found.get("faults", ()):
             health.raise_fault(Fault(**fault))
         if self._damaged:
@@ -39,11 +45,18 @@ class SavedState:
             )
         health.on_latched = self._save_faults
 
-    def recipe_to_start(self, numbers: Collection[int], first: int, option: int | None = None) -> int:
+    def recipe_to_start(
+        self, numbers: Collection[int], first: int, option: int | None = None, restored: RestoreNote | None = None
+    ) -> int:
         """Returns the last live recipe, or `first`. A command-line `option` counts as a choice only when it is new."""
         self._option = option
+        if restored and restored.id != self._restored and option in (None, self._found.get("option")):
+            self._restored, self.withdrawn, self.coil = restored.id, None, None
+            self._uncertainty = _after_restore(restored) if len(numbers) > 1 else None
+            self._live = restored.recipe if restored.recipe in numbers else first
+            return self._live or first
         if option is not None and option != self._found.get("option"):
-            self._found = {}
+            self._restored, self.withdrawn = restored and restored.id, None
             return option
         self._uncertainty = self._found.get("uncertainty")
         if self._live is None:
@@ -59,7 +72,7 @@ class SavedState:
         self._uncertainty = f"Recipe {self._live} ran last, and does not load now: {error}"
 
     def started(self, recipe: RecipeInfo) -> None:
-        if recipe.checksum == self._found.get("withdrawn"):
+        if recipe.checksum == self.withdrawn:
             self._uncertainty = (
                 self._uncertainty or f"The config has the version of recipe {recipe.number} that was gone back from."
             )
@@ -73,9 +86,19 @@ class SavedState:
             recipe=recipe.number,
             option=self._option,
             uncertainty=self._uncertainty,
-            withdrawn=self._found.get("withdrawn"),
+            withdrawn=self.withdrawn,
+            restored=self._restored,
         )
         self._save_faults(self._health.faults)
+
+    def reloaded(self, restored: RestoreNote | None, recipes: int) -> None:
+        """Holds Ready low if the config comes from a new restore, and has several recipes."""
+        if restored and restored.id != self._restored:
+            self._restored = restored.id
+            self._update(restored=restored.id)
+            if recipes > 1:
+                self._update(uncertainty=_after_restore(restored))
+                self._raise_uncertainty(_after_restore(restored))
 
     def product_changed(self, number: int) -> None:
         """The line now makes another product, so the running recipe is the wrong one, even after a crash."""
@@ -91,7 +114,9 @@ class SavedState:
         if recipe.number != self._live:
             self._update(coil=None)
         self._live = recipe.number
-        self._update(recipe=recipe.number, withdrawn=withdrawn and withdrawn.checksum)
+        if withdrawn or recipe.number == self._withdrawn_number:
+            self.withdrawn, self._withdrawn_number = withdrawn and withdrawn.checksum, recipe.number
+        self._update(recipe=recipe.number, withdrawn=self.withdrawn, withdrawn_number=self._withdrawn_number)
         if chosen:
             self._update(uncertainty=None)
             self._health.clear_fault(RECIPE_NOT_CHOSEN)
@@ -129,3 +154,8 @@ class SavedState:
         else:
             message = f"The station's state cannot be saved, so a restart would forget it: {error.strerror}."
             self._health.raise_fault(Fault(_NOT_SAVED, message, "Check the disk."))
+
+
+def _after_restore(note: RestoreNote) -> str:
+    ran = f", made while recipe {note.recipe} ran" if note.recipe else ""
+    return f"The station was restored from a backup{ran}. The line may make another product now."

@@ -177,7 +177,7 @@ class Station:
             return []
         from edgeinspect.line.listeners import line_listeners
 
-        self._publisher.latch_after = self.config.fail_safe.latch_after
+        self._publisher.line, self._publisher.latch_after = line, self.config.fail_safe.latch_after
         if line.gpio and line.gpio.encoder:
             self.set_encoder_count(0)
         return line_listeners(line)

@@ -21,19 +21,31 @@ from edgeinspect.core.errors import EdgeInspectError
 
 FORMAT_VERSION = 1
 SLOT_BYTES = 32_768
+_SERVICE_FOLDER = "/var/lib/edgeinspect"
 _SYNC_EVERY_S = 5
 _CLOSE_TIMEOUT_S = 5
 
 
-def state_path(config_path: Path) -> Path:
+def state_path(config_path: Path, folder: str = "") -> Path:
     """Returns a path in the service's state folder, else beside the config, else in the user's own state folder."""
     config_path = config_path.absolute()
-    folder = os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
+    folder = folder or os.environ.get("STATE_DIRECTORY", "").partition(":")[0]
     if not folder and os.access(config_path.parent, os.W_OK):
         return config_path.with_name(f".{config_path.name}.state")
     users = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state", "edgeinspect")
     digest = hashlib.sha256(os.fsencode(os.path.normpath(config_path))).hexdigest()[:8]
     return Path(folder or users, f"{config_path.stem}-{digest}.state")
+
+
+def last_saved(config_path: Path) -> dict[str, Any]:
+    """Returns the values that a station on this config saved last, as a service or not. It may be running."""
+    found = []
+    for path in (state_path(config_path), state_path(config_path, _SERVICE_FOLDER)):
+        with suppress(OSError):
+            content = path.read_bytes()
+            copies = _decoded(content[:SLOT_BYTES]), _decoded(content[SLOT_BYTES:])
+            found += [(path.stat().st_mtime, copy["serial"], copy["values"]) for copy in copies if copy]
+    return max(found, key=lambda each: each[:2])[2] if found else {}
 
 
 class StateFile:

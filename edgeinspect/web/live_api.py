@@ -4,8 +4,10 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, FiniteFloat, PositiveInt, StringConstraints
@@ -14,6 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.core.lazy_model import Fraction
 from edgeinspect.records.picture_files import SCREEN_SIDE, encode_jpeg
 from edgeinspect.system.priority import SpareTime
@@ -83,8 +86,8 @@ class _NewCoil(Input):
 
 
 class LiveApi:
-    def __init__(self, state: LiveState, station: RemoteStation) -> None:
-        self._state, self._station = state, station
+    def __init__(self, state: LiveState, station: RemoteStation, config_path: Path | None = None) -> None:
+        self._state, self._station, self._config_path = state, station, config_path
         self._jpegs: dict[tuple[int, int, int], asyncio.Future[bytes]] = {}
         self._spare_time = SpareTime()
         self._setting_up = asyncio.Lock()
@@ -181,10 +184,19 @@ class LiveApi:
 
     async def _previous_recipe(self, request: Request) -> Response:
         expected = (await body_of(request, _GoingBack)).checksum if await request.body() else None
-        previous = self._state.status.previous_recipe
+        running, previous = self._state.status.recipe, self._state.status.previous_recipe
         if expected and previous and expected != previous.checksum:
             raise HTTPException(409, "The recipe has changed meanwhile, so nothing was done. Look at it again.")
-        return Json({"recipe": asdict(await self._change(request, "previous_recipe"))})
+        live = await self._change(request, "previous_recipe")
+        if self._config_path and live.number == running.number and live.checksum != running.checksum:
+            from edgeinspect.app.recipe_versions import go_back
+
+            by = actor(request)
+            # Without an archive, or a config that can be written, the station itself refuses the version that it left.
+            with suppress(EdgeInspectError):
+                reload = self._station.reloader(by)
+                await asyncio.to_thread(go_back, self._config_path, live.number, live.checksum, by, reload)
+        return Json({"recipe": asdict(live)})
 
     async def _reset_faults(self, request: Request) -> Response:
         await self._change(request, "reset_faults")

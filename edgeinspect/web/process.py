@@ -54,7 +54,7 @@ async def _serve(settings: PageSettings, messages: Iterator[Any], station: Remot
     metrics = Metrics(state, settings.records_folder)
     users_file = settings.config_path and users_path(settings.config_path)
     routes = [
-        *LiveApi(state, station).routes,
+        *LiveApi(state, station, settings.config_path).routes,
         *RecordsApi(settings.records_folder, settings.keeps_pictures).routes,
         TeachRoute(settings.config_path, state, station).route,
         *ConfigApi(settings.config_path, station.reloader).routes,

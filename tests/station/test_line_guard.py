@@ -4,9 +4,11 @@ import pytest
 
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.sources.basler.camera import BaslerCamera
+from edgeinspect.station.capture_mode import capture_mode
+from edgeinspect.station.line_guard import goes_by_timing
 from edgeinspect.station.station import Station
 from tests.ports import free_port
-from tests.stations import fail_next_frames, run_to_the_end, running, save_parts, wait_until
+from tests.stations import fail_next_frames, run_to_the_end, running, save_parts, slow_down, wait_until
 from tests.tiny_models import blob_model
 
 
@@ -63,3 +65,31 @@ def test_uninspected_parts_in_a_row_latch_a_fault_while_the_heartbeat_goes_on(co
         assert station.trigger()
         heard.wait_for(4)
     assert heard.verdicts == "uuua"
+
+
+def test_with_no_deadline_a_late_verdict_is_refused_unless_it_has_its_part_s_number(configure, line):
+    keys = {"line": {**line, "simulation": True}, "part": {"frame_timeout_ms": 20_000}}
+    with running(configure("g", {"trigger": "software"}, **keys)) as (station, heard):
+        for count, number in enumerate([None, None, 7], 1):
+            if count == 2:
+                slow_down(station, 0.6 + station.recipe.quickest_ms / 1000)
+            assert station.trigger(number)
+            heard.wait_for(count)
+    assert heard.verdicts == "aua" and "later than usual" in heard.results[1].reason
+
+
+@pytest.mark.parametrize(("accept", "by_timing"), [("GPIO22", True), ({"line": "GPIO22", "delay_ms": 3000}, False)])
+def test_a_pulse_with_no_delay_goes_by_its_timing_alone(configure, accept, by_timing):
+    assert goes_by_timing(configure(line={"gpio": {"accept": accept}}).line, 7) is by_timing
+
+
+@pytest.mark.parametrize("device", ["webcam0", "rtsp://127.0.0.1/live", "gst:v4l2src"])
+def test_a_line_triggers_no_stream_whose_latency_is_a_guess(configure, line, device):
+    def mode(line, **camera):
+        config = configure(camera={"device": device, "trigger": "software", **camera}, line=line)
+        return capture_mode(config.recipe(), ["software"], config.line, simulated=False)
+
+    with pytest.raises(ConfigError, match="latency_ms"):
+        mode(line)
+    assert not mode(line, latency_ms=250).self_triggering and not mode(line, device="picamera0").self_triggering
+    assert mode({}).self_triggering

@@ -13,7 +13,10 @@ import cv2
 import pytest
 import yaml
 
+from edgeinspect.app.backup.packing import write_backup
+from edgeinspect.app.backup.restoring import restore_backup
 from edgeinspect.config.loading import load_config
+from edgeinspect.core.changes import Actor
 from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.core.status import Fault
 from edgeinspect.line.plc.modbus_client import ModbusClient
@@ -222,3 +225,33 @@ def test_a_model_that_can_no_longer_be_gone_back_to_is_freed(config):
             assert first() is None
         finally:
             gc.unfreeze()
+
+
+def test_a_version_that_was_gone_back_from_does_not_return_by_a_reload_or_a_change_over(config):
+    with running(config) as (station, _):
+        first = station.recipe.info.checksum
+        station.reload(lambda: edited(config, min_score=0.31)).result(60)
+        station.request_previous_recipe().result(60)
+        with pytest.raises(EdgeInspectError, match="gone back from"):
+            station.reload(lambda: load_config(config.path)).result(60)
+        assert station.recipe.info.checksum == first and station.status().ready
+        station.request_recipe(2).result(60)
+        with pytest.raises(EdgeInspectError, match="gone back from"):
+            station.request_recipe(1).result(60)
+
+
+def test_a_restored_spare_starts_on_the_live_recipe_and_waits_for_a_choice(config, tmp_path):
+    config = edited(config, recipes=[{"number": 1}, {"number": 2, "iou": 0.3}])
+    spare = tmp_path / "spare/edgeinspect.yaml"
+    with running(config) as (station, _):
+        station.request_recipe(2).result(60)
+        write_backup(config.path, tmp_path / "backup.zip")
+    restore_backup(tmp_path / "backup.zip", spare, Actor("command", "root"), self_test=False)
+    with running(load_config(spare)) as (station, _):
+        assert (station.recipe.info.number, fault_codes(station)) == (2, ["recipe_not_chosen"])
+        station.request_recipe(1).result(60)
+    with running(load_config(spare)) as (station, _):
+        assert (station.recipe.info.number, fault_codes(station)) == (1, [])
+        restore_backup(tmp_path / "backup.zip", spare, Actor("page", "anna"), self_test=False)
+        station.reload(lambda: load_config(spare)).result(60)
+        assert fault_codes(station) == ["recipe_not_chosen"]

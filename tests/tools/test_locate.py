@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from benchmarks.made_parts import draw, photograph
+from edgeinspect.building.pictures import choose_pictures
 from edgeinspect.config.archive import archived_path
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.parsing import read_section
@@ -14,7 +15,10 @@ from edgeinspect.core.errors import ConfigError, ImageError
 from edgeinspect.core.findings import Pose
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.manifest import MANIFEST_KEY, PAD_GREY
+from edgeinspect.evaluation.as_taught import as_taught
 from edgeinspect.evaluation.bench_frames import as_sent
+from edgeinspect.evaluation.datasets import load_dataset
+from edgeinspect.inference.detector import Detector
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.recipe_archive import RecipeArchive
 from edgeinspect.tools.locate.model_pictures import ModelPictures
@@ -193,3 +197,22 @@ def test_counted_things_follow_the_part_and_do_not_raise_its_score(config, tmp_p
     view, decision = judged(recipe, shot(MOVED, CRACK))
     assert decision.verdict == "accept" and view.score == 0
     assert judged(recipe, shot(MOVED, ELSEWHERE))[1].reason == "pin: 0 found, exactly 1 required"
+
+
+def test_eval_and_build_align_the_pictures_and_labels_of_an_aligned_model(aligned_model, cli, tmp_path):
+    model, parts = aligned_model(), tmp_path / "parts"
+    parts.mkdir()
+    for number, pose in enumerate(Pose(300 + 9 * turn, 250, 90 * turn, 200, 160) for turn in range(4)):
+        cv2.imwrite(str(parts / f"{number}.png"), shot(pose, CRACK).pixels)
+        ((x, y),) = pose.to_frame([CRACK])
+        (parts / f"{number}.txt").write_text(f"0 {x / 640} {y / 480} {38 / 640} {38 / 480}")
+    assert "taught on aligned parts. Add --config" in " ".join(cli("eval", model, "--data", parts).stderr.split())
+    path = tmp_path / "line.yaml"
+    path.write_text(
+        json.dumps({"locate": {"picture": "master.png", "zone": "plate"}, "zones": ZONES, "region": REGION})
+    )
+    done = cli("eval", model, "--data", parts, "--config", path, "--backend", "onnxruntime", "--no-charts", "--json")
+    assert json.loads(done.stdout)["map50"] > 0.99
+    with Detector(model, backend="onnxruntime") as detector, as_taught(detector, path) as aligned:
+        chosen = choose_pictures(load_dataset(parts), detector, aligned)
+    assert chosen.typical_picture.size == (200, 140)

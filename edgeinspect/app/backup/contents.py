@@ -55,6 +55,7 @@ class Contents(_Strict):
     station: Annotated[str, Field(max_length=1000)]
     made: Annotated[str, Field(max_length=40)]
     has_users: bool
+    live_recipe: int | None = None
     items: list[Item]
     references: list[Reference]
     recipes: dict[Annotated[str, Field(pattern=r"^[0-9a-f]{8}\.yaml$")], ArchivedRecipe]

@@ -21,6 +21,7 @@ from edgeinspect.core.errors import ConfigError
 from edgeinspect.inference.engine_file import is_plan_name, plan_record_path, source_of_plan
 from edgeinspect.sources.files import list_files
 from edgeinspect.system.atomic_files import replacing
+from edgeinspect.system.state_file import last_saved
 from edgeinspect.system.station_files import locked
 from edgeinspect.system.yaml_files import read_yaml
 
@@ -80,6 +81,7 @@ class _Packer:
             station=config.name,
             made=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             has_users=layout.USERS in self.sources,
+            live_recipe=last_saved(path).get("recipe"),
             items=[item for _, item in self._items.values()],
             references=references,
             recipes=recipes,

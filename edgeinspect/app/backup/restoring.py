@@ -26,6 +26,7 @@ from edgeinspect.core.errors import ConfigError, EdgeInspectError
 from edgeinspect.inference.engine_file import is_plan_name
 from edgeinspect.records.changes import record_change
 from edgeinspect.sources.files import list_files
+from edgeinspect.system.restore_note import new_note, note_path
 from edgeinspect.system.station_files import explaining_write_errors, give_to_owner_of, locked, write_file
 from edgeinspect.system.yaml_files import load_yaml, parse_yaml
 
@@ -128,6 +129,9 @@ class _Restore:
         if users:
             self._replace(users_path(self._config_path), users)
         self._replace(self._config_path, text.encode())
+        write_file(note_path(self._config_path), new_note(self._contents.live_recipe))
+        if len(config.recipes) > 1:
+            self.notes.append("Ready stays low until a recipe is chosen, since the line may make another product now.")
         if self.kept_in:
             self.notes.append(f"The files that were replaced are kept in {self.kept_in}.")
         return config

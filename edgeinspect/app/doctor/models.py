@@ -12,7 +12,7 @@ from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.inference.backends import BACKENDS, REFERENCE_BACKEND, backend_module, is_installed
 from edgeinspect.sources.camera import is_emulated
-from edgeinspect.station.line_guard import check_fit_for_line, why_not_usable
+from edgeinspect.station.line_guard import LONGEST_WAIT_MS, check_fit_for_line, why_not_usable
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.self_test import self_test
 
@@ -60,7 +60,8 @@ def _check_recipe(config: Config, settings: RecipeConfig) -> Iterator[Finding]:
         yield warning(f"{name} has demonstration weights.", "Train on your own parts with `edgeinspect train`.")
     if config.line.has_outputs and settings.part.deadline_ms is None:
         yield warning(
-            f"{name} has no deadline, so a verdict may come after its part has gone.", "Set part.deadline_ms."
+            f"{name} has no deadline, so a verdict may come {LONGEST_WAIT_MS} ms late.",
+            "If parts move sooner, set part.deadline_ms.",
         )
     yield from _check_deadline(config, settings)
 

@@ -48,7 +48,7 @@ class StreamCamera(Camera):
     takes: ClassVar[tuple[str, ...]] = ()
     """The optional keys of the config that it can apply."""
     latency_ms: ClassVar[float]
-    """The default for how long after its exposure a frame may get its time."""
+    """How long after its exposure a frame usually gets its time. A line that triggers must give the camera's own."""
 
     def __init__(self, config: CameraConfig, *, least_buffers: int = 0) -> None:
         self.config, self.buffers = config, max(config.buffers, least_buffers)
