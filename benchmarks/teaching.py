@@ -22,9 +22,9 @@ from edgeinspect.app.teaching import teach_from_folders
 from edgeinspect.building.build import build_engine
 from edgeinspect.config.loading import default_config
 from edgeinspect.core.errors import ImageError
+from edgeinspect.core.sampling import evenly
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.system.images import find_images, read_picture
-from edgeinspect.teaching.planning import evenly
 from edgeinspect.teaching.threshold import auroc
 from edgeinspect.tools.locate.model_pictures import ModelPictures
 

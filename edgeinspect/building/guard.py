@@ -84,11 +84,11 @@ class ScoreGuard:
 
     def __init__(self, model: Detector, chosen: BuildPictures) -> None:
         self._pictures = chosen.pictures
-        self._reference = picture_scores(model, self._pictures)
+        self._reference = _scores(model, self._pictures)
         self.basis = f"agreement with the model's scores on {len(self._pictures)} pictures not used for calibration"
 
     def judge(self, engine: Detector) -> Judgement:
-        changes = picture_scores(engine, self._pictures) - self._reference
+        changes = _scores(engine, self._pictures) - self._reference
         agreement, shift = float((np.abs(changes) <= SCORE_TOLERANCE).mean()), float(changes.mean())
         if agreement < MIN_AGREEMENT:
             return Judgement(f"agrees on only {agreement:.0%} of the scores", agreement=agreement)
@@ -97,7 +97,7 @@ class ScoreGuard:
         )
 
 
-def picture_scores(detector: Detector, pictures: Sequence[Picture]) -> np.ndarray:
+def _scores(detector: Detector, pictures: Sequence[Picture]) -> np.ndarray:
     return np.array([found.score for found in detector.detect_many(pictures)], float)
 
 

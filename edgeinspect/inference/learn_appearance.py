@@ -13,6 +13,7 @@ from edgeinspect.core.errors import DataError, ModelError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_encoding import encoded_as
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.sampling import evenly
 from edgeinspect.inference.appearance import APPEARANCE_KEY, Appearance, fill_of
 from edgeinspect.inference.description import input_shape, manifest_of
 from edgeinspect.inference.geometry import Placement, Size, placements
@@ -47,7 +48,7 @@ class _Clusters(NamedTuple):
 
 def evenly_chosen(pictures: Sequence[_Item]) -> Sequence[_Item]:
     """As many of a large data set's pictures as are worth reading."""
-    return pictures[:: max(-(-len(pictures) // _MOST_PICTURES), 1)]
+    return evenly(pictures, _MOST_PICTURES)
 
 
 def store_appearance(path: Path, pictures: Iterable[Picture]) -> Appearance:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from edgeinspect.teaching.features import DEEPEST_WIDTH
-from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.graph import GraphWriter
 from edgeinspect.teaching.memory import whitening_of
 
 _DEPTH = 32
@@ -38,7 +38,7 @@ class Arrangement:
         whole = (features.mean(axis=1, dtype=np.float32) - self.whole_mean) @ self.whole_whitening
         return np.linalg.norm(offsets @ self.place_whitening, axis=2).T, np.linalg.norm(whole, axis=1)
 
-    def add_to(self, graph: Graph, features: str) -> tuple[str, str]:
+    def add_to(self, graph: GraphWriter, features: str) -> tuple[str, str]:
         """Returns the same as (1, cells, 1) and (1, 1, 1)."""
         planes = graph.as_planes(graph.add("MatMul", features, self.projection), self.grid)
         planes = graph.add("AveragePool", planes, kernel_shape=[3, 3], pads=[1] * 4)
@@ -90,6 +90,6 @@ def _projected(features: np.ndarray, projection: np.ndarray, grid: tuple[int, in
     return np.array(smoothed, np.float32).reshape(*features.shape[:2], _DEPTH)
 
 
-def _length(graph: Graph, rows: str) -> str:
+def _length(graph: GraphWriter, rows: str) -> str:
     # The squares of a far picture's distances would overflow an FP16 engine.
     return graph.add("Mul", graph.add("Sqrt", graph.squared_length(graph.add("Mul", rows, 1 / 64))), 64.0)

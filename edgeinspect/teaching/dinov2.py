@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from edgeinspect.teaching.backbones import IMAGENET_DEVIATION, IMAGENET_MEAN
-from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.graph import GraphWriter
 
 WIDTH = 384
 _HEADS = 6
@@ -16,7 +16,9 @@ _TRAINED_GRID = 37
 Weights = Mapping[str, np.ndarray]
 
 
-def add_dinov2(graph: Graph, weights: Weights, stride: int, tiles: tuple[int, int], wanted: Sequence[int]) -> list[str]:
+def add_dinov2(
+    graph: GraphWriter, weights: Weights, stride: int, tiles: tuple[int, int], wanted: Sequence[int]
+) -> list[str]:
     """Returns the normalised features after each of the `wanted` blocks, counted from 1, as (1, cells, WIDTH).
 
     `tiles` is the number down and across. Each is a picture of its own to the network, which keeps attention cheap.
@@ -37,7 +39,7 @@ def add_dinov2(graph: Graph, weights: Weights, stride: int, tiles: tuple[int, in
     return features
 
 
-def _embed(graph: Graph, weights: Weights, stride: int, tiles: tuple[int, int], grid: tuple[int, int]) -> str:
+def _embed(graph: GraphWriter, weights: Weights, stride: int, tiles: tuple[int, int], grid: tuple[int, int]) -> str:
     """Returns (tiles, 1 + cells, WIDTH). Each tile's first row is the class token."""
     rows, columns = grid
     kernel = weights["patch_embed.proj.weight"] / IMAGENET_DEVIATION[:, None, None]
@@ -57,7 +59,7 @@ def _embed(graph: Graph, weights: Weights, stride: int, tiles: tuple[int, int], 
     return graph.add("Concat", np.tile(weights["cls_token"] + places[0], (tiles[0] * tiles[1], 1, 1)), cells, axis=1)
 
 
-def _normalise(graph: Graph, tokens: str) -> str:
+def _normalise(graph: GraphWriter, tokens: str) -> str:
     """Each norm's own scale and shift are folded into the layer after it."""
     return graph.add("LayerNormalization", tokens, np.ones(WIDTH), np.zeros(WIDTH), epsilon=1e-6)
 
@@ -72,7 +74,7 @@ def _scaled(block: Weights, layer: str, scale: str) -> tuple[np.ndarray, np.ndar
     return block[f"{layer}.weight"].T * gamma, block[f"{layer}.bias"] * gamma
 
 
-def _attention(graph: Graph, block: Weights, tokens: str) -> str:
+def _attention(graph: GraphWriter, block: Weights, tokens: str) -> str:
     weight, bias = _after_norm(block, "norm1", "attn.qkv")
     depth = WIDTH // _HEADS
 
@@ -87,7 +89,7 @@ def _attention(graph: Graph, block: Weights, tokens: str) -> str:
     return graph.linear(mixed, *_scaled(block, "attn.proj", "ls1"))
 
 
-def _perceptron(graph: Graph, block: Weights, tokens: str) -> str:
+def _perceptron(graph: GraphWriter, block: Weights, tokens: str) -> str:
     hidden = graph.linear(tokens, *_after_norm(block, "norm2", "mlp.fc1"))
     # GELU, written the way that the back ends recognise and fuse.
     gate = graph.add("Add", graph.add("Erf", graph.add("Div", hidden, 2**0.5)), 1.0)

@@ -11,7 +11,7 @@ from edgeinspect.inference.backends import usable_cores
 from edgeinspect.inference.backends.onnxruntime import onnxruntime
 from edgeinspect.teaching.backbones import weights
 from edgeinspect.teaching.dinov2 import add_dinov2
-from edgeinspect.teaching.graph import INPUT, Graph
+from edgeinspect.teaching.graph import INPUT, GraphWriter
 from edgeinspect.teaching.mobilenet import add_mobilenet
 
 STRIDE = 16
@@ -42,7 +42,7 @@ class InputPlan:
         return self.grid[0] * self.grid[1]
 
 
-def add_features(graph: Graph, backbone: str, plan: InputPlan) -> list[str]:
+def add_features(graph: GraphWriter, backbone: str, plan: InputPlan) -> list[str]:
     """Returns the backbone's feature tensors, each (1, cells, width)."""
     if backbone == LARGE:
         return add_dinov2(graph, weights(LARGE), STRIDE, plan.tiles, _LARGE_BLOCKS)
@@ -55,7 +55,7 @@ class Extractor:
     """Runs one backbone on many pictures, a picture on each core."""
 
     def __init__(self, backbone: str, plan: InputPlan) -> None:
-        graph = Graph(plan.channels, plan.size)
+        graph = GraphWriter(plan.channels, plan.size)
         outputs = {f"features_{number}": name for number, name in enumerate(add_features(graph, backbone, plan))}
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3

@@ -12,7 +12,7 @@ _OPSET = 17
 _IR_VERSION = 8
 
 
-class Graph:
+class GraphWriter:
     """A graph whose one input is a uint8 picture. Tensors are known by their names."""
 
     def __init__(self, channels: int, size: tuple[int, int]) -> None:

@@ -12,7 +12,7 @@ _HIGHEST, _OTHERS = 64, 32
 _DEFECT_CELLS, _HARD_CELLS = 4, 16
 _DECAY = 0.6
 _STEPS, _RATE, _MOMENTUM = 80, 0.01, 0.85
-_DISCRIMINANT_SHARE = 0.35
+_DISCRIMINANT_SHARE, _DRAWN_SHARE = 0.35, 0.4
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,20 @@ def choose_cells(scores: np.ndarray) -> np.ndarray:
     return np.concatenate([order[:, :_HIGHEST], order[:, rest]], axis=1)
 
 
-def fit_direction(bags: Bags) -> np.ndarray:
-    """Returns the weights whose product with a cell's features is added to its score."""
-    count = int(bags.bad.sum())
-    if not count:
-        return np.zeros(bags.features.shape[2], np.float32)
-    # The two err differently: the first fits the hardest pictures, and the second the typical ones.
-    direction = _multiple_instance(bags) + _DISCRIMINANT_SHARE * _discriminant(bags)
-    return direction * min(1.0, (count + 1) / 6)
+def fit_direction(bags: Bags, drawn: np.ndarray) -> np.ndarray:
+    """Returns the weights whose product with a cell's features is added to its score.
+
+    `drawn` holds the features of any drawn defects, as (cells, width).
+    """
+    direction = np.zeros(bags.features.shape[2], np.float32)
+    if len(drawn):
+        hard = bags.features[~bags.bad, :_HARD_CELLS].reshape(-1, len(direction))
+        gap = drawn.mean(axis=0) - hard.mean(axis=0)
+        direction += _DRAWN_SHARE * gap / ((hard @ gap).std() + 1e-6)
+    if count := int(bags.bad.sum()):
+        # The two err differently: the first fits the hardest pictures, and the second the typical ones.
+        direction += (_multiple_instance(bags) + _DISCRIMINANT_SHARE * _discriminant(bags)) * min(1.0, (count + 1) / 6)
+    return direction
 
 
 def class_directions(bags: Bags, direction: np.ndarray, members: list[np.ndarray]) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.graph import GraphWriter
 
 _MOST_CELLS = 30_000
 _SHRINKAGE = 0.1
@@ -28,7 +28,7 @@ class Memory:
         found = [_nearest(self.whitened(cells), self.prototypes)[0] for cells in pictures]
         return np.array(found, np.float32).reshape(pictures.shape[:2])
 
-    def add_to(self, graph: Graph, features: str) -> tuple[str, str]:
+    def add_to(self, graph: GraphWriter, features: str) -> tuple[str, str]:
         """Returns the distances as (1, cells, 1), and the whitened features."""
         # Squared lengths near 1 are within the range of FP16 engines.
         unit = self.mean.size**-0.5

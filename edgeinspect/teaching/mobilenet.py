@@ -6,7 +6,7 @@ import numpy as np
 
 from edgeinspect.core.manifest import PAD_GREY
 from edgeinspect.teaching.backbones import IMAGENET_DEVIATION, IMAGENET_MEAN
-from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.graph import GraphWriter
 
 Weights = Mapping[str, np.ndarray]
 
@@ -26,7 +26,7 @@ _BLOCKS = (
 )
 
 
-def add_mobilenet(graph: Graph, weights: Weights) -> dict[str, str]:
+def add_mobilenet(graph: GraphWriter, weights: Weights) -> dict[str, str]:
     """Returns each block's output by its name in timm, such as "2.2", as (1, channels, rows, columns)."""
     stem = dict(weights)
     kernel = weights["conv_stem.weight"] / IMAGENET_DEVIATION[:, None, None]
@@ -50,7 +50,7 @@ def add_mobilenet(graph: Graph, weights: Weights) -> dict[str, str]:
     return outputs
 
 
-def _convolution(graph: Graph, weights: Weights, cells: str, layer: str, norm: str, stride: int = 1) -> str:
+def _convolution(graph: GraphWriter, weights: Weights, cells: str, layer: str, norm: str, stride: int = 1) -> str:
     kernel = weights[f"{layer}.weight"]
     scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
     bias = weights[f"{norm}.bias"] - weights[f"{norm}.running_mean"] * scale
@@ -65,7 +65,7 @@ def _convolution(graph: Graph, weights: Weights, cells: str, layer: str, norm: s
     )
 
 
-def _squeeze_and_excite(graph: Graph, weights: Weights, cells: str, at: str) -> str:
+def _squeeze_and_excite(graph: GraphWriter, weights: Weights, cells: str, at: str) -> str:
     def pointwise(tensor: str, layer: str) -> str:
         return graph.add("Conv", tensor, weights[f"{at}{layer}.weight"], weights[f"{at}{layer}.bias"])
 

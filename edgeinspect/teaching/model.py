@@ -7,7 +7,7 @@ import onnx
 
 from edgeinspect.core.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
 from edgeinspect.teaching.features import STRIDE, InputPlan, add_features
-from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.graph import GraphWriter
 from edgeinspect.teaching.scorer import Scorer
 
 THRESHOLD = 0.5
@@ -20,7 +20,7 @@ def taught_model(
     scorer: Scorer, plan: InputPlan, backbones: Sequence[str], threshold: float, classes: Sequence[str], data: str
 ) -> tuple[onnx.ModelProto, Manifest]:
     """`threshold` is in the scorer's spreads, and `data` describes the pictures."""
-    graph = Graph(plan.channels, plan.size)
+    graph = GraphWriter(plan.channels, plan.size)
     cells = scorer.add_to(graph, [tensor for backbone in backbones for tensor in add_features(graph, backbone, plan)])
     model = graph.model({_OUTPUT: graph.add("Mul", graph.add("Sub", cells, threshold), 1 / SPREADS_A_LOGIT)})
     return model, Manifest(

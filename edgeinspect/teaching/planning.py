@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Literal
 
 import numpy as np
 
 from edgeinspect.core.errors import DataError
+from edgeinspect.core.sampling import evenly
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.teaching.arrangement import fit_arrangement
 from edgeinspect.teaching.features import SMALL, STRIDE, Extractor, InputPlan
@@ -26,12 +27,6 @@ _TRIAL_GOOD, _TRIAL_BAD, _TRIAL_STEP = 20, 10, 2.6
 _TRIAL_GAIN = 0.1
 """In AUROC. A trial on so few pictures must gain this much to be believed."""
 _FLIP_PROBES = 5
-
-_Item = TypeVar("_Item")
-
-
-def evenly(items: Sequence[_Item], most: int) -> list[_Item]:
-    return [items[at] for at in np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)]
 
 
 def plan_input(good: Sequence[LabelledImage], bad: Sequence[LabelledImage], reader: Reader, fast: bool) -> InputPlan:

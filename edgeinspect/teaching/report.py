@@ -24,6 +24,8 @@ class Report:
     good: dict[Path, float]
     bad: dict[Path, float]
     """Each picture's score, from a model that did not learn from it."""
+    left_out: tuple[Path, ...]
+    """These good pictures are so unlike the rest that they were not learnt as good."""
     good_parts: int
     expected: Expectation
     finds_blots: bool
@@ -82,6 +84,7 @@ class Report:
             **self.expected.escapes.to_json("escape", "bad_parts"),
             "auroc": self.expected.auroc,
             "suspect_good": list(map(str, self.suspect_good)),
+            "left_out": list(map(str, self.left_out)),
             "missed_bad": list(map(str, self.missed_bad)),
             "scores": {str(path): round(score, 4) for path, score in (self.good | self.bad).items()},
             "advice": self.advice,
@@ -97,7 +100,12 @@ class Report:
             f"  Good parts rejected: {self.expected.false_rejects}",
             f"  Bad parts accepted: {self.expected.escapes if self.bad else 'unknown'}",
         ]
-        for title, paths in (("Good pictures that look wrong", self.suspect_good), ("Missed", self.missed_bad)):
+        named = {
+            "Good pictures that look wrong": self.suspect_good,
+            "So wrong that they were not learnt as good": self.left_out,
+            "Missed": self.missed_bad,
+        }
+        for title, paths in named.items():
             if paths:
                 more = f", and {len(paths) - _NAMED} more" if len(paths) > _NAMED else ""
                 lines.append(f"{title}: {', '.join(map(str, paths[:_NAMED]))}{more}")

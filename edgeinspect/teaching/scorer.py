@@ -3,13 +3,13 @@
 Scores are in spreads: 0 is a typical good picture's score, and 1 is how much good pictures' scores vary.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from edgeinspect.teaching.arrangement import Arrangement, fit_arrangement
-from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.graph import GraphWriter
 from edgeinspect.teaching.known_defects import Bags, choose_cells, class_directions, fit_direction
 from edgeinspect.teaching.memory import Memory, fit_memory
 from edgeinspect.teaching.threshold import auroc, centre_and_spread
@@ -22,6 +22,8 @@ _USUAL_SPREAD, _USUAL_SPREAD_PICTURES = 0.08, 4
 _UNKNOWN_DEFECT_HANDICAP = 2.0
 """A cell that is this much more unusual counts, however unlike the known defects it is."""
 _WHOLE_HANDICAP = 2.5
+_MEDIAN_SHARE = 0.5
+"""This share of a picture's median distance is taken off its cells', since another batch or light raises them all."""
 _LEAST_CLASS_COSINE = 0.2
 _LEAST_GAIN = 0.03
 _HALO_SHARE = 0.4
@@ -38,6 +40,12 @@ class Examples:
     """Each picture's fold, which its copies and the other shots of its part share."""
     originals: int
 
+    def without(self, numbers: np.ndarray) -> "Examples":
+        """Leaves out these originals and their copies."""
+        kept = ~np.isin(np.arange(len(self.folds)) % self.originals, numbers)
+        features = [tensor[kept[: len(tensor)]] for tensor in self.features]
+        return Examples(features, self.folds[kept], self.originals - len(numbers))
+
 
 @dataclass(frozen=True)
 class Scale:
@@ -47,7 +55,7 @@ class Scale:
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return (scores - self.centre) / self.spread
 
-    def add_to(self, graph: Graph, scores: str) -> str:
+    def add_to(self, graph: GraphWriter, scores: str) -> str:
         return graph.add("Mul", graph.add("Sub", scores, self.centre), 1 / self.spread)
 
     def less(self, spreads: float) -> "Scale":
@@ -63,23 +71,24 @@ class Scorer:
     place_scale: Scale
     whole_scale: Scale
     direction: np.ndarray | None
-    """Over the whitened features of the first and last memories. None without bad pictures."""
+    """Over all the memories' whitened features. None without bad pictures or drawn defects."""
     defect_scale: Scale
     classes: np.ndarray | None
     """A direction for each named class."""
 
-    def add_to(self, graph: Graph, features: Sequence[str]) -> str:
+    def add_to(self, graph: GraphWriter, features: Sequence[str]) -> str:
         """Returns (1, classes, rows, columns), whose highest value is the picture's score."""
         pairs = zip(self.memories, features, strict=True)
         distances, whitened = zip(*(memory.add_to(graph, tensor) for memory, tensor in pairs), strict=True)
-        total, *others = (scale.add_to(graph, each) for scale, each in zip(self.memory_scales, distances, strict=True))
+        levelled = (self._add_levelling(graph, each) for each in distances)
+        total, *others = (scale.add_to(graph, each) for scale, each in zip(self.memory_scales, levelled, strict=True))
         for other in others:
             total = graph.add("Add", total, other)
         places, whole = self.arrangement.add_to(graph, features[0])
         cells = graph.add("Max", self.sum_scale.add_to(graph, total), self.place_scale.add_to(graph, places))
         whole = self.whole_scale.add_to(graph, whole)
         if self.direction is not None:
-            joined = graph.add("Concat", *_ends(whitened), axis=-1)
+            joined = graph.add("Concat", *whitened, axis=-1)
             raised = graph.add("Add", cells, graph.add("MatMul", joined, self.direction[:, None]))
             lowered = graph.add("Sub", cells, _UNKNOWN_DEFECT_HANDICAP)
             cells = graph.add("Max", self.defect_scale.add_to(graph, raised), lowered)
@@ -92,7 +101,13 @@ class Scorer:
         planes = graph.add("Add", graph.add("Min", planes, top), lift)
         return planes if self.classes is None else graph.add("Sub", planes, self._class_gaps(graph, joined))
 
-    def _class_gaps(self, graph: Graph, whitened: str) -> str:
+    def _add_levelling(self, graph: GraphWriter, distances: str) -> str:
+        rows, columns = self.arrangement.grid
+        upper_half = graph.highest(graph.add("Reshape", distances, [1, 1, -1]), rows * columns // 2)
+        median = graph.add("ReduceMin", upper_half, axes=[-1])
+        return graph.add("Sub", distances, graph.add("Mul", median, _MEDIAN_SHARE))
+
+    def _class_gaps(self, graph: GraphWriter, whitened: str) -> str:
         """Zero for the class that each cell is most like, and large for the others. The last class is the unknown."""
         assert self.classes is not None
         length = graph.add("Sqrt", graph.squared_length(graph.add("Mul", whitened, _LEAST_CLASS_COSINE)))
@@ -106,6 +121,7 @@ class Scorer:
 def fit_scorer(
     good: Examples,
     bad: Examples,
+    drawn: Sequence[np.ndarray],
     grid: tuple[int, int],
     memory_size: int,
     masks: np.ndarray | None = None,
@@ -113,23 +129,27 @@ def fit_scorer(
 ) -> tuple[Scorer, np.ndarray]:
     """Returns the scorer, and the good and then the bad pictures' scores from scorers that did not learn from them.
 
-    `masks` is (bad pictures, cells), true where a defect may be. `class_members` marks each class's bad pictures.
+    `drawn` has each tensor's features of any drawn defects, as (cells, width). `masks` is (bad pictures, cells), true
+    where a defect may be. `class_members` marks each class's bad pictures.
     """
     count = good.originals
     memories, memory_scales, total = [], [], np.zeros((count + bad.originals, grid[0] * grid[1]), np.float32)
     for of_good, of_bad in zip(good.features, bad.features, strict=True):
         memory, held_out = fit_memory(of_good, good.folds[: len(of_good)], count, memory_size)
         memories.append(memory)
-        memory_scales.append(_distance_scale(picture_scores(held_out)))
-        total += memory_scales[-1](np.concatenate([held_out, memory.distances(of_bad)]))
+        distances = np.concatenate([held_out, memory.distances(of_bad)])
+        levelled = distances - _MEDIAN_SHARE * np.sort(distances, axis=1)[:, -(distances.shape[1] // 2), None]
+        usual_spread = _USUAL_SPREAD * float(np.median(picture_scores(held_out)))
+        memory_scales.append(_scale(picture_scores(levelled[:count]), usual_spread))
+        total += memory_scales[-1](levelled)
     sum_scale = _scale(picture_scores(total[:count]), usual_spread=0.8 * len(memories))
     arrangement, *held_out_distances = fit_arrangement(good.features[0], good.folds, count, grid)
     places, whole = map(np.concatenate, zip(held_out_distances, arrangement.distances(bad.features[0]), strict=True))
     place_scale, whole_scale = _arrangement_scales(arrangement, sum_scale(total), places, whole, count)
     cells = np.maximum(sum_scale(total), place_scale(places))
     direction, classes, defect_scale = None, None, Scale(0, 1)
-    if bad.originals:
-        direction, classes, raises = _learn_defects(memories, good, bad, cells, masks, class_members)
+    if bad.originals or len(drawn[0]):
+        direction, classes, raises = _learn_defects(memories, good, bad, drawn, cells, masks, class_members)
         defect_scale = _scale(picture_scores((cells + raises)[:count]), usual_spread=1.5)
         cells = np.maximum(defect_scale(cells + raises), cells - _UNKNOWN_DEFECT_HANDICAP)
     scorer = Scorer(
@@ -162,6 +182,7 @@ def _learn_defects(
     memories: Sequence[Memory],
     good: Examples,
     bad: Examples,
+    drawn: Sequence[np.ndarray],
     cells: np.ndarray,
     masks: np.ndarray | None,
     class_members: Sequence[np.ndarray],
@@ -169,35 +190,32 @@ def _learn_defects(
     """Returns the direction, the classes, and what a direction fitted without each picture adds to its cells."""
     pictures = [(examples, number) for examples in (good, bad) for number in range(examples.originals)]
 
+    def joined(tensors: Iterable[np.ndarray]) -> np.ndarray:
+        return np.hstack([memory.whitened(tensor) for memory, tensor in zip(memories, tensors, strict=True)])
+
     def whitened(picture: int, chosen: np.ndarray | slice) -> np.ndarray:
         examples, number = pictures[picture]
-        pairs = _ends(list(zip(memories, examples.features, strict=True)))
-        return np.concatenate([memory.whitened(features[number, chosen]) for memory, features in pairs], axis=1)
+        return joined(tensor[number, chosen] for tensor in examples.features)
 
     scores = cells.copy()
-    if masks is not None:
+    if masks is not None and len(masks):
         scores[good.originals :][~masks] = _OUTSIDE_MASK
     chosen = choose_cells(scores)
     is_bad = np.arange(len(pictures)) >= good.originals
     features = np.array([whitened(picture, numbers) for picture, numbers in enumerate(chosen)])
     bags = Bags(features, np.take_along_axis(scores, chosen, axis=1), is_bad)
     folds = np.concatenate([good.folds[: good.originals], bad.folds])
-    directions = np.array([fit_direction(bags[folds != fold]) for fold in range(FOLDS)])
+    directions = np.array([fit_direction(bags[folds != fold], joined(drawn)) for fold in range(FOLDS)])
     raises = np.array([whitened(picture, slice(None)) @ directions[fold] for picture, fold in enumerate(folds)])
     direction = directions.mean(axis=0)
     return direction, class_directions(bags[is_bad], direction, list(class_members)) if class_members else None, raises
 
 
-def _without_halos(graph: Graph, planes: str) -> str:
+def _without_halos(graph: GraphWriter, planes: str) -> str:
     """Lowers the cells that are high only because a far higher one is near, so that outlines fit their defects."""
     near = graph.add("MaxPool", planes, kernel_shape=[5, 5], pads=[2] * 4)
     short = graph.add("Relu", graph.add("Sub", graph.add("Mul", near, _HALO_SHARE), planes))
     return graph.add("Sub", planes, graph.add("Min", graph.add("Mul", short, 4.0), graph.add("Relu", planes)))
-
-
-def _ends(items: Sequence) -> list:
-    """The first and the last: one tensor of each backbone."""
-    return [items[0], *items[1:][-1:]]
 
 
 def picture_scores(cells: np.ndarray) -> np.ndarray:

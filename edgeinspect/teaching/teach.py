@@ -9,6 +9,7 @@ import numpy as np
 
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import ConfigError, DataError
+from edgeinspect.core.sampling import evenly
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage, part_groups
 from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT
 from edgeinspect.evaluation.datasets.picture_marks import marks_of
@@ -17,10 +18,11 @@ from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.learn_appearance import store_appearance
 from edgeinspect.inference.samples import record_samples
 from edgeinspect.system.atomic_files import replacing
+from edgeinspect.teaching.drawn_defects import DRAWN_PICTURES, with_defects
 from edgeinspect.teaching.features import LARGE, SMALL, Extractor, InputPlan
 from edgeinspect.teaching.inputs import FLIPS, Reader, changed_copies, defect_cells, read_inputs
 from edgeinspect.teaching.model import SPREADS_A_LOGIT, save_model, taught_model
-from edgeinspect.teaching.planning import evenly, harmless_flips, plan_input
+from edgeinspect.teaching.planning import harmless_flips, plan_input
 from edgeinspect.teaching.report import Report
 from edgeinspect.teaching.scorer import FOLDS, Examples, fit_scorer
 from edgeinspect.teaching.threshold import choose_threshold, expectation
@@ -34,6 +36,10 @@ _PASSES = {SMALL: 150, LARGE: 40}
 _MEMORY_SIZE = 1024
 _LEAST_SPREAD = 1.0
 _BLOT_PROBES = 4
+_ENOUGH_BAD = 3
+"""With fewer bad pictures, the large backbone also learns from drawn defects. The small one gains nothing by them."""
+_STRAY_SPREADS, _MOST_STRAYS = 8.0, 0.1
+"""A good picture that scores this high is likely a bad one, and is not learnt as good. Many such show a variety."""
 
 _Progress = Callable[[float], object]
 
@@ -60,12 +66,18 @@ def teach(
         good_folds = (good_parts if good_parts.max() >= LEAST_GOOD - 1 else np.arange(len(good))) % FOLDS
         backbones = [SMALL] if fast else [SMALL, LARGE]
         inputs = read_inputs(good + bad, reader, plan)
-        of_good, of_bad, flips = _examples(inputs, good_folds, bad_parts % FOLDS, plan, backbones, progress)
+        of_good, of_bad, drawn, flips = _examples(inputs, good_folds, bad_parts % FOLDS, plan, backbones, progress)
 
         members = _class_members(dataset, bad)
         masks = np.array([defect_cells(image, reader, plan) for image in bad]) if dataset.labelled else None
-        scorer, scores = fit_scorer(of_good, of_bad, plan.grid, _MEMORY_SIZE, masks, list(members.values()))
-        del of_good, of_bad
+        given = of_bad, drawn, plan.grid, _MEMORY_SIZE, masks, list(members.values())
+        scorer, scores = fit_scorer(of_good, *given)
+        strays = np.flatnonzero(scores[: len(good)] > _STRAY_SPREADS)
+        strays = strays if len(strays) <= _MOST_STRAYS * len(good) else strays[:0]
+        if len(strays):
+            of_good = of_good.without(strays)
+            scorer, scores[np.delete(np.arange(len(scores)), strays)] = fit_scorer(of_good, *given)
+        del of_good, of_bad, given
         good_scores, bad_scores = np.split(scores, [len(good)])
         threshold = choose_threshold(good_scores, bad_scores, _LEAST_SPREAD)
 
@@ -82,6 +94,7 @@ def teach(
             given=(sum(not image.bad for image in dataset.images), sum(image.bad for image in dataset.images)),
             good=_scores_by_path(good, good_scores - threshold),
             bad=_scores_by_path(bad, bad_scores - threshold),
+            left_out=tuple(good[number].path for number in strays),
             good_parts=int(good_parts.max()) + 1,
             expected=expectation(*by_part, _LEAST_SPREAD),
             finds_blots=_finds_blots(scratch, inputs[: len(good)]),
@@ -90,7 +103,7 @@ def teach(
         shown = manifest.input.model_copy(update={"aligned_to": reader.aligned_to})
         known = {"input": shown, "unusable": report.problem or "", "trained_pictures": marks_of(good + bad)}
         save_model(model, manifest.model_copy(update=known), scratch)
-        store_appearance(scratch, map(reader.picture, good))
+        store_appearance(scratch, (reader.picture(each) for each in good if each.path not in report.left_out))
         record_samples(scratch)
         progress(1)
     return report
@@ -123,25 +136,30 @@ def _examples(
     plan: InputPlan,
     backbones: Sequence[str],
     progress: _Progress,
-) -> tuple[Examples, Examples, list[int]]:
-    """Returns the features of the good pictures and their copies, those of the bad ones, and the flips used."""
+) -> tuple[Examples, Examples, list[np.ndarray], list[int]]:
+    """Returns the features of the good pictures and their copies, the bad ones and drawn defects, and the flips."""
     count = len(good_folds)
     extractors = {backbone: Extractor(backbone, plan) for backbone in backbones}
     flips = harmless_flips(inputs[:count], good_folds, extractors[SMALL], plan)
     budget = min(1.0, _MOST_GOOD_CELLS / plan.cells / _PASSES[SMALL])
     passes = {backbone: max(count, round(_PASSES[backbone] * budget)) for backbone in backbones}
     good = [*inputs[:count], *changed_copies(inputs[:count], passes[SMALL] - count, flips)]
-    of_good, of_bad = [], []
+    random, draws = np.random.default_rng(0), LARGE in backbones and len(bad_folds) < _ENOUGH_BAD
+    drawings = [with_defects(planes, random) for planes in evenly(good[:count], DRAWN_PICTURES if draws else 0)]
+    marked = [number * plan.cells + cell for number, (_, cells) in enumerate(drawings) for cell in cells]
+    of_good, of_bad, drawn = [], [], []
     for backbone, extract in extractors.items():
-        pictures = [*inputs[count:], *good[: passes[backbone]]]
+        pictures = [*(planes for planes, _ in drawings), *inputs[count:], *good[: passes[backbone]]]
         first, last = (0.15, 0.75) if backbone == LARGE else (0.05, 0.15 if len(backbones) > 1 else 0.75)
         steps = map(progress, np.linspace(first, last, len(pictures)).tolist())
         for features in extract(pictures, partial(next, steps)):
-            of_bad.append(features[: len(bad_folds)])
-            of_good.append(features[len(bad_folds) :])
+            drawn.append(features.reshape(-1, features.shape[2])[marked])
+            of_bad.append(features[len(drawings) :][: len(bad_folds)])
+            of_good.append(features[len(drawings) + len(bad_folds) :])
     return (
         Examples(of_good, np.resize(good_folds, len(good)), count),
         Examples(of_bad, bad_folds, len(bad_folds)),
+        drawn,
         flips,
     )
 

@@ -6,7 +6,7 @@ import pytest
 from edgeinspect.building.graphs import cpu_session
 from edgeinspect.teaching.backbones import weights
 from edgeinspect.teaching.dinov2 import add_dinov2
-from edgeinspect.teaching.graph import Graph
+from edgeinspect.teaching.graph import GraphWriter
 from edgeinspect.teaching.mobilenet import add_mobilenet
 
 pytestmark = pytest.mark.usefixtures("backbones")
@@ -18,14 +18,14 @@ def for_noise(graph, tensor):
 
 
 def test_dinov2_sees_each_tile_as_a_picture_of_its_own():
-    graph = Graph(3, (2 * 518, 518))
+    graph = GraphWriter(3, (2 * 518, 518))
     cells = for_noise(graph, add_dinov2(graph, weights("dinov2_small"), 14, (1, 2), [2])[0]).reshape(37, 74, -1)
     expected = [-1.134, -0.741, 0.481, -0.840, 1.806, -0.331, -1.562, -0.055]
     assert cells[5, 37 + 9, :8] == pytest.approx(expected, abs=0.003)
 
 
 def test_mobilenet_with_grey_around_the_picture():
-    graph = Graph(3, (128, 96))
+    graph = GraphWriter(3, (128, 96))
     planes = for_noise(graph, add_mobilenet(graph, weights("mobilenet_v3"))["4.1"])
     expected = [-2.159, 3.079, 3.943, -0.872, 3.730, 2.526, -2.703, 4.304]
     assert planes[0, :8, 0, 3] == pytest.approx(expected, abs=0.003)

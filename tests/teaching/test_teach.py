@@ -15,6 +15,7 @@ from edgeinspect.building.pictures import choose_pictures
 from edgeinspect.building.tensorrt import build_plan
 from edgeinspect.core.errors import ConfigError, DataError, InferenceError
 from edgeinspect.evaluation.datasets import load_dataset, load_folders
+from edgeinspect.teaching.drawn_defects import with_defects
 from edgeinspect.teaching.inputs import Reader
 from edgeinspect.teaching.planning import MOST_CELLS, plan_input
 from tests.building.test_tensorrt import graph_at
@@ -121,12 +122,23 @@ def test_the_other_commands_take_a_taught_model(cli, job, with_bad, tmp_path):
     assert list((tmp_path / "heat").iterdir())
 
 
-def test_a_bad_part_among_the_good_is_named_and_masks_are_used(job, tmp_path):
+def test_a_bad_part_among_the_good_is_named_and_not_learnt_and_masks_are_used(job, tmp_path):
     good = write_plates(shutil.copytree(job / "good", tmp_path / "good"), [77], "missing")
     report = teach_from_folders(good, tmp_path / "m.onnx", bad=job / "bad", masks=job / "masks", fast=True)
     assert report.suspect_good[0].name == "77.png"
     assert "77.png" in str(report)
-    assert all(len(each) for each in found_in(report.model, "scratch"))
+    assert [path.name for path in report.left_out] == ["77.png"]
+    assert all(len(each) for fault in ("scratch", "missing") for each in found_in(report.model, fault, [77, 500]))
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_defects_are_drawn_on_the_part_and_in_the_cells_named(channels):
+    planes = np.full((channels, 320, 480), 200, np.uint8)
+    planes[:, 100:292, 40:232] = plate(0)[0].transpose(2, 0, 1)[:channels]
+    drawn, cells = with_defects(planes, np.random.default_rng(channels))
+    changed = np.abs(drawn.astype(int) - planes).reshape(channels, 20, 16, 30, 16).max(axis=(0, 2, 4)) > 10
+    assert len(cells) >= 4 and changed.ravel()[cells].all()
+    assert changed.mean() < 0.1 and not changed[:, 20:].any()
 
 
 def test_a_model_that_cannot_tell_bad_from_good_says_so(job, tmp_path):
