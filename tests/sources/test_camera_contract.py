@@ -13,6 +13,7 @@ import pytest
 from edgeinspect.config.camera import CameraConfig
 from edgeinspect.core.errors import CameraError
 from edgeinspect.sources.camera import is_emulated, list_cameras, open_camera
+from edgeinspect.sources.genicam.camera import GenICamCamera
 from tests.waiting import wait_until
 
 TIMEOUT_S = 20
@@ -78,6 +79,14 @@ class CameraContract:
             device.show(level)
             frames.append(camera.capture(TIMEOUT_S))
         assert [frame.picture.to_bgr().mean() for frame in frames] == pytest.approx([40, 200, 120], abs=15)
+
+    def test_a_frame_that_nobody_asked_for_answers_no_trigger(self, started):
+        camera = started(trigger="software")
+        if not isinstance(camera, GenICamCamera):
+            pytest.skip("this camera has no trigger of its own")
+        camera._fire_trigger(TIMEOUT_S)
+        time.sleep(0.5)
+        assert camera.capture(TIMEOUT_S).picture and camera.grab(0.5) is None
 
     def test_a_held_frame_keeps_its_pixels_while_the_buffers_go_round(self, started):
         camera = started(trigger="free", buffers=4)

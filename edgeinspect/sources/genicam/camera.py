@@ -30,6 +30,7 @@ class GenICamCamera(Camera):
         self._lock = threading.RLock()
         self._gige: GigEStream | None = None
         self._frames = 0
+        self._out_of_turn = False
         # Read once, so that a reconnection restores the settings that the recipe's checksum stands for.
         self._feature_file_text = read_feature_file(config.features_file) if config.features_file else ""
 
@@ -46,12 +47,17 @@ class GenICamCamera(Camera):
 
     def capture(self, timeout_s: float) -> Frame:
         if self.trigger == "software":
+            # A frame that nobody asked for would put every later picture one part behind.
+            if self.grab(0):
+                self.start()
             with self._camera_errors():
                 self._fire_trigger(timeout_s)
         frame = self.grab(timeout_s)
         if frame is None:
             self.start()  # Or the late picture would answer the next trigger.
             return self.missed_frame(timeout_s)
+        if self.trigger == "software" and self._out_of_turn:  # This trigger's own picture may still be on its way.
+            self.start()
         return frame
 
     def blank_picture(self) -> Picture:
@@ -94,7 +100,7 @@ class GenICamCamera(Camera):
     ) -> Frame:
         """Counts a buffer in. `failure` is why the library gave it up, and `taken_s` is zero if unknown."""
         lost = self._counter.skipped_before(block_id)
-        self._frames += (lost or 0) + 1
+        self._frames, self._out_of_turn = self._frames + (lost or 0) + 1, lost is None
         picture, fault = None, None
         if failure is not None:
             fault = f"the camera delivered a failed frame: {failure}"
