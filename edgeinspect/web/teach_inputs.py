@@ -89,7 +89,8 @@ class ShapeName(Input):
 class NewShape(Input):
     kind: Kind
     name: Annotated[_Name, Field(min_length=1)]
-    box: tuple[Fraction, Fraction, Fraction, Fraction]
+    box: tuple[Fraction, Fraction, Fraction, Fraction] | None = None
+    outline: _Outline | None = None
 
 
 class Limits(Input):

@@ -79,6 +79,13 @@ def test_an_outline_becomes_a_mask_and_goes_when_the_part_is_called_good(session
     assert not list(kept.masks.iterdir()) and not kept.outlines(kept.get(added))
 
 
+def test_a_loop_becomes_a_polygon_though_it_crosses_itself_where_it_closes(session):
+    session.add_shape(1, "zone", "rim", outline=[(0.1, 0.1), (0.9, 0.1), (0.5, 0.9), (0.15, 0.05)])
+    (shape,) = session.state(1)["shapes"]
+    shares = np.divide(shape["points"], session.state(1)["sample_size"])
+    assert cv2.contourArea(shares.astype(np.float32)) == pytest.approx(0.3, abs=0.02)
+
+
 def test_shapes_come_and_go_and_leave_typed_keys_alone(session):
     typed = "zones: {mine: [1, 1, 50, 50]}\nmeasures: [{name: typed, kind: brightness, zone: mine, channel: red}]\n"
     session.config_path.write_text(typed)

@@ -136,3 +136,37 @@ def test_the_worst_defect_is_the_largest_of_those_that_decide(tmp_path):
     assert worst((10, 10, 20, 20), (60, 10, 80, 20), rust) == (Verdict.SCRAP, dent)
     assert worst((10, 10, 14, 14), rust)[1].label == "rust"
     assert worst() == (Verdict.ACCEPT, None)
+
+
+PLATE_RECIPE = """\
+model: none                                    # a recipe of other tools alone
+scale: {mm_per_pixel: 0.1}
+locate: {picture: master.png, zone: plate}     # zones are in this picture's pixels, and follow the part
+zones: {plate: [360, 280, 920, 680], bore: [430, 350, 610, 530], label: [700, 330, 860, 490]}
+measures: [{name: bore, kind: diameter, zone: bore, min_mm: 11.8, max_mm: 12.2}]
+codes: [{name: serial, zone: label}]           # required unless it says otherwise
+"""
+
+
+def test_a_recipe_of_tools_alone_runs_as_it_is_typed(cli, tmp_path):
+    def plate(name, degrees=0, bore_px=120, text="SN-000017"):
+        scene = np.full((960, 1280), 50, np.uint8)
+        scene[300:660, 380:900] = 200
+        scene[340:540, 420:620] = photograph(disc(100 + 100j, bore_px), levels=(200, 50), noise=0)
+        if text:
+            scene[330:490, 700:860] = label((text, "DataMatrix", 6, (80, 80)), size=(160, 160), noise=0)
+        turn = cv2.getRotationMatrix2D((620, 470), degrees, 1)
+        turned = cv2.GaussianBlur(cv2.warpAffine(scene, turn, (1280, 960), borderValue=50), (0, 0), 0.8)
+        cv2.imwrite(str(tmp_path / name), np.uint8(turned + np.random.default_rng(0).normal(0, 2, turned.shape)))
+
+    (tmp_path / "edgeinspect.yaml").write_text(PLATE_RECIPE)
+    (tmp_path / "parts").mkdir()
+    plate("master.png")
+    plate("parts/1.png")
+    plate("parts/2.png", 143, text="SN-004711")
+    plate("parts/3.png", -60, bore_px=124)
+    plate("parts/4.png", 20, text="")
+    cv2.imwrite(str(tmp_path / "parts/5.png"), photograph(disc(0, 0), levels=(50, 50)))
+    parts = [json.loads(line) for line in cli("run", "parts", "--json").stdout.splitlines()]
+    assert [each["verdict"] for each in parts] == ["accept", "accept", "scrap", "uninspected", "uninspected"]
+    assert parts[1]["values"] == {"bore": pytest.approx(12, abs=0.02), "serial": "SN-004711"}

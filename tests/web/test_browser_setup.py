@@ -61,6 +61,9 @@ def test_from_an_empty_folder_to_a_live_recipe_and_a_better_one(browser, tmp_pat
 
         step(page, "shapes")
         drag(page, page.locator(".drawing"), (0.05, 0.05), (0.5, 0.5), (0.95, 0.95))
+        button(page, "Ignore").click()
+        drag(page, page.locator(".drawing"), (0.8, 0.1), (0.9, 0.1), (0.9, 0.2), (0.82, 0.08))
+        expect(page.locator(".drawing polygon.ignore")).to_have_count(1)
         button(page, "Brightness").click()
         page.locator('input[name="shape"]').fill(MARKUP)
         drag(page, page.locator(".drawing"), (0.2, 0.2), (0.22, 0.22), (0.27, 0.27))

@@ -1,7 +1,14 @@
 """An engineer's day at a touch panel: versions, users and the backup."""
 
+import signal
+
+import httpx
+
 from edgeinspect.app.recipe_drafts import RecipeDraft
+from edgeinspect.app.recipe_drafts import tested as self_tested
+from edgeinspect.config.loading import load_config
 from edgeinspect.core.changes import Actor
+from tests.waiting import wait_until
 from tests.web.browsing import MARKUP, expect, go, opened
 from tests.web.real_station import Served
 
@@ -57,3 +64,18 @@ def test_versions_users_and_backup_need_no_shell(browser, tmp_path):
         expect(page.locator("#me")).to_have_text(f"{MARKUP[:40]} · Operator")
         expect(page.locator("#backup")).to_contain_text("Only an engineer")
         expect(page.locator("#versions button")).to_have_count(0)
+
+
+def test_an_operator_s_way_back_to_a_version_is_kept_in_the_config(tmp_path):
+    with Served(tmp_path, "{port: 0}") as station, httpx.Client(base_url=station.url, timeout=120) as http:
+
+        def running():
+            return http.get("/api/status").json()["recipe"]["checksum"]
+
+        wait_until(lambda: http.get("/healthz").is_success and any(tmp_path.glob("records/recipes/*.yaml")))
+        first = running()
+        station.config.write_text(f"{station.config.read_text()}min_score: 0.3\n")
+        station.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: running() != first)
+        assert http.post("/api/recipe/previous", json={}).json()["recipe"]["checksum"] == first
+    assert self_tested(load_config(station.config), 1).checksum == first

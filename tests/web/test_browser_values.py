@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from edgeinspect.core.findings import ValueInfo
 from edgeinspect.core.verdicts import WorstDefect
 from tests.records.made_parts import RECIPE, view
@@ -41,3 +43,15 @@ def test_values_are_drawn_listed_charted_and_found_and_a_codes_text_stays_text(b
             for words in ("body 7", "12.345 mm 11.8 \u2013 12.2 mm", MARKUP, "dent · 3.2 \u00d7 1.5 mm · (12, 14) px"):
                 expect(page.locator("#dialog-part .facts")).to_contain_text(words)
             assert page.title() != "1"
+
+
+def test_a_defect_s_outline_is_drawn_in_place_of_its_box(browser, tmp_path):
+    seen = view(0.9, 0.8)
+    outlines = np.array([[5, 7], [20, 9], [9, 22]], np.float32), None
+    with serving(tmp_path) as station:
+        station.change(state="ready")
+        with beating(station), opened(browser, station.url) as page:
+            station.give("scrap", replace(seen, detections=replace(seen.detections, outlines=outlines)))
+            expect(page.locator("#live-pictures .marks polygon")).to_have_attribute("points", "5,7 20,9 9,22")
+            expect(page.locator("#live-pictures .box.outlined")).to_have_css("outline-style", "none")
+            expect(page.locator("#live-pictures .box:not(.outlined)")).to_have_css("outline-style", "solid")

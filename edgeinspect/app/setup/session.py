@@ -149,8 +149,15 @@ class SetupSession:
             raise ConfigError("The model was not taught with this picture.")
         return path
 
-    def add_shape(self, number: int, kind: shapes.Kind, name: str, box: tuple[float, float, float, float]) -> None:
-        """`box` is left, top, right and bottom, in fractions of the sample picture."""
+    def add_shape(
+        self,
+        number: int,
+        kind: shapes.Kind,
+        name: str,
+        box: tuple[float, float, float, float] | None = None,
+        outline: Outline | None = None,
+    ) -> None:
+        """Takes a `box` (left, top, right and bottom) or an `outline`, in fractions of the sample picture."""
         with self._editing(number) as workspace:
             recipe, sample, master = workspace.recipe(), self.sample(number), None
             if len(shapes.shapes_of(recipe)) >= shapes.MOST_SHAPES:
@@ -160,12 +167,18 @@ class SetupSession:
             if kind in ("region", "ignore") and any(camera.region for camera in recipe.cameras):
                 raise ConfigError("This recipe's cameras have regions of their own. Change those in the config file.")
             width, height = _size_of(sample)
-            xyxy = round(box[0] * width), round(box[1] * height), round(box[2] * width), round(box[3] * height)
+            place: list[Any]
+            if box:
+                place = [round(share * side) for share, side in zip(box, (width, height) * 2, strict=True)]
+            elif outline and kind != "region":
+                place = shapes.polygon_of(outline, (width, height))
+            else:
+                raise ConfigError("Drag a box for this shape.")
             if kind == "locate":
                 master = workspace.new_file(sample.suffix)
                 master.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(sample, master)
-            workspace.draft.edit(shapes.with_shape(workspace.draft.values(), kind, name, xyxy, master))
+            workspace.draft.edit(shapes.with_shape(workspace.draft.values(), kind, name, place, master))
 
     def remove_shape(self, number: int, kind: shapes.Kind, name: str) -> None:
         with self._editing(number) as workspace:

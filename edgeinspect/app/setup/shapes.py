@@ -1,9 +1,13 @@
 """Translates between the shapes that a user draws and a recipe's keys. Keys that no shape stands for are kept."""
 
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+
+import cv2
+import numpy as np
 
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import ConfigError
@@ -42,22 +46,33 @@ def shapes_of(recipe: RecipeConfig) -> list[Shape]:
     return shapes + [Shape("code", code.name, zones[code.zone]) for code in recipe.codes if code.zone]
 
 
+def polygon_of(outline: Sequence[tuple[float, float]], size: tuple[int, int]) -> list[list[int]]:
+    """Returns the corners in pixels of a loop that was drawn in fractions, without any crossing where it closes."""
+    filled = cv2.fillPoly(np.zeros(size[::-1], np.uint8), [np.multiply(outline, size).astype(np.int32)], (1,))
+    contours = cv2.findContours(
+        cv2.morphologyEx(filled, cv2.MORPH_OPEN, np.ones((5, 5))), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )[0]
+    if not contours:
+        raise ConfigError("This loop encloses next to nothing. Draw it again.")
+    return cv2.approxPolyDP(max(contours, key=cv2.contourArea), 1.5, closed=True)[:, 0].tolist()
+
+
 def with_shape(
-    values: dict[str, Any], kind: Kind, name: str, xyxy: tuple[int, int, int, int], master: Path | None = None
+    values: dict[str, Any], kind: Kind, name: str, place: list[Any], master: Path | None = None
 ) -> dict[str, Any]:
-    """Returns the keys that change when a rectangle is added. A second region or `locate` replaces the first."""
-    keys, box = _editable(values), list(xyxy)
+    """Returns the keys that change when a box or polygon is added. A second region or `locate` replaces the first."""
+    keys = _editable(values)
     if kind == "region":
-        keys["region"]["crop"] = box
+        keys["region"]["crop"] = place
     elif kind == "ignore":
-        keys["region"]["masks"] = [*keys["region"].get("masks", ()), box]
+        keys["region"]["masks"] = [*keys["region"].get("masks", ()), place]
     else:
         if kind == "locate":
             _drop_zone_if_unused(keys, keys["locate"].pop("zone", None))
             keys["locate"] |= {"picture": master, "zone": name}
         if name in keys["zones"]:
             raise ConfigError(f"There is already a shape named '{name}'. Choose another name.")
-        keys["zones"][name] = box
+        keys["zones"][name] = place
         if kind == "zone":
             keys["rules"].append({"name": name, "class": UNNAMED_DEFECT, "zone": name})
         elif kind == "code":

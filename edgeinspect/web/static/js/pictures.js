@@ -1,7 +1,7 @@
-// A part's pictures with their boxes.
+// A part's pictures with their boxes and outlines.
 
 import { address } from "./api.js";
-import { empty, html, show } from "./dom.js";
+import { empty, html, show, svg } from "./dom.js";
 import { classColour, fixed } from "./format.js";
 import { t } from "./language.js";
 import { marks } from "./values.js";
@@ -20,14 +20,19 @@ export function placed([left, top, right, bottom], [width, height]) {
   };
 }
 
-function box({ label, score, xyxy }, rank, size) {
+function box({ label, score, xyxy, outline }, rank, size) {
   const [left, top, , bottom] = xyxy;
   const edges = [top < size[1] * 0.06 && "near-top", bottom > size[1] * 0.94 && "near-bottom", left > size[0] * 0.75 && "near-right"];
   return html(
     "div",
-    { class: ["box", ...edges.filter(Boolean)].join(" "), style: { ...placed(xyxy, size), "--colour": classColour(label) } },
+    { class: ["box", outline && "outlined", ...edges].filter(Boolean).join(" "), style: { ...placed(xyxy, size), "--colour": classColour(label) } },
     rank < MOST_TAGS && html("span", {}, `${label} ${fixed(score, 2)}`),
   );
+}
+
+function outlines(detections, [width, height]) {
+  const drawn = detections.filter(({ outline }) => outline).map(({ label, outline }) => svg("polygon", { points: outline.join(" "), style: { "--colour": classColour(label) } }));
+  return drawn.length > 0 && svg("svg", { class: "marks", viewBox: `0 0 ${width} ${height}` }, drawn);
 }
 
 export const frame = (size, ...children) => html("div", { class: "frame", style: { "--ratio": size[0] / size[1] } }, children);
@@ -53,8 +58,9 @@ export function shot(view, urls, absence, note) {
   }
   const [first, ...others] = urls;
   const onerror = ({ target }) => (others.length ? setTimeout(() => (target.src = others.shift()), RETRY_MS) : showAbsence());
-  const boxes = view.detections.slice(0, MOST_BOXES).map((found, rank) => box(found, view.components?.includes(found.label) ? Infinity : rank, view.size));
-  show(cell, frame(view.size, html("img", { src: first, alt: "", onerror }), boxes.reverse(), marks(view, view.valueInfo)), label);
+  const shown = view.detections.slice(0, MOST_BOXES);
+  const boxes = shown.map((found, rank) => box(found, view.components?.includes(found.label) ? Infinity : rank, view.size));
+  show(cell, frame(view.size, html("img", { src: first, alt: "", onerror }), outlines(shown, view.size), boxes.reverse(), marks(view, view.valueInfo)), label);
   return cell;
 }
 

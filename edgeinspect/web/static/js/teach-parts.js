@@ -134,3 +134,11 @@ export function tile(url, onclick, ...caption) {
   watcher.observe(picture);
   return html("button", { class: "thumb", onclick }, picture, html("span", {}, caption));
 }
+
+const MOST_CORNERS = 32;
+
+// The corners that are kept of a path that was drawn by hand.
+export function thinned(path) {
+  const count = Math.min(path.length, MOST_CORNERS);
+  return Array.from({ length: count }, (_, index) => path[Math.floor((index * path.length) / count)].map((share) => Number(share.toFixed(3))));
+}

@@ -3,14 +3,9 @@
 import { byId, html, icon, show, toast } from "./dom.js";
 import { fixed } from "./format.js";
 import { t } from "./language.js";
-import { drawingLayer, fitted, hint, polygon } from "./teach-parts.js";
+import { drawingLayer, fitted, hint, polygon, thinned } from "./teach-parts.js";
 
-const [MOST_OUTLINES, MOST_CORNERS] = [8, 32];
-
-function thinned(path) {
-  const count = Math.min(path.length, MOST_CORNERS);
-  return Array.from({ length: count }, (_, index) => path[Math.floor((index * path.length) / count)].map((share) => Number(share.toFixed(3))));
-}
+const MOST_OUTLINES = 8;
 
 export function openPicture(setup, id, reason) {
   const dialog = byId("picture-dialog");

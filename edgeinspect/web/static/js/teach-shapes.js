@@ -4,12 +4,12 @@ import { get } from "./api.js";
 import { empty, html, icon, redraw, show } from "./dom.js";
 import { fixed } from "./format.js";
 import { t } from "./language.js";
-import { drawingLayer, fitted, hint, labelled, numberIn, panel, polygon, settingField, stage } from "./teach-parts.js";
+import { drawingLayer, fitted, hint, labelled, numberIn, panel, polygon, settingField, stage, thinned } from "./teach-parts.js";
 
 const KINDS = {
   region: { title: t("Region"), how: t("Drag a box around what it should look at. Without one it sees the whole picture.") },
-  ignore: { title: t("Ignore"), how: t("Drag a box over what changes on good parts, such as a date.") },
-  zone: { title: t("Defect zone"), how: t("Drag a box. Defects then count only inside such zones.") },
+  ignore: { title: t("Ignore"), how: t("Drag a box over what changes on good parts, such as a date."), freehand: true },
+  zone: { title: t("Defect zone"), how: t("Drag a box. Defects then count only inside such zones."), freehand: true },
   locate: { title: t("Locate"), how: t("Drag a box around the part. The other boxes then follow it.") },
   diameter: { title: t("Diameter"), how: t("Drag a box around one circle."), unit: "mm" },
   width: { title: t("Width"), how: t("Drag a box across two parallel edges."), unit: "mm" },
@@ -20,6 +20,12 @@ const KINDS = {
 function rectangle(path) {
   const [xs, ys] = [0, 1].map((axis) => [path[0][axis], path.at(-1)[axis]].sort((a, b) => a - b));
   return [[xs[0], ys[0]], [xs[1], ys[0]], [xs[1], ys[1]], [xs[0], ys[1]]];
+}
+
+// A drag that comes back towards its start goes round an area, and any other spans a box.
+function isLoop(path) {
+  const fromStart = path.map(([x, y]) => Math.hypot(x - path[0][0], y - path[0][1]));
+  return fromStart.at(-1) < 0.4 * Math.max(...fromStart);
 }
 
 export function shapesStep(setup) {
@@ -33,10 +39,13 @@ export function shapesStep(setup) {
     while (setup.state().shapes.some((shape) => shape.name === `${kind}${number}`)) number += 1;
     return `${kind}${number}`;
   };
-  const { layer, kept } = drawingLayer(rectangle, async (corners) => {
+  let byHand = false;
+  const shapeOf = (path) => ((byHand = KINDS[kind].freehand && isLoop(path)) ? thinned(path) : rectangle(path));
+  const { layer, kept } = drawingLayer(shapeOf, async (corners) => {
     const typed = name.value.trim();
     name.value = "";
-    if (!(await setup.change("shapes", { kind, name: typed || freeName(), box: [...corners[0], ...corners[2]] }))) name.value ||= typed;
+    const place = byHand ? { outline: corners } : { box: [...corners[0], ...corners[2]] };
+    if (!(await setup.change("shapes", { kind, name: typed || freeName(), ...place }))) name.value ||= typed;
   });
   const isNamed = (each) => !["region", "ignore"].includes(each);
   const titleOf = (shape) => (isNamed(shape.kind) ? shape.name : KINDS[shape.kind].title);
@@ -63,7 +72,7 @@ export function shapesStep(setup) {
     scale.element.hidden = !KINDS[kind].unit;
     name.parentElement.hidden = !isNamed(kind);
     name.placeholder = freeName();
-    redraw(how, kind, () => KINDS[kind].how);
+    redraw(how, kind, () => [KINDS[kind].how, KINDS[kind].freehand && ` ${t("Or draw a loop around the area.")}`]);
     const choose = (each) => () => {
       kind = each;
       update(setup.state());
