@@ -75,7 +75,8 @@ def _find_recipe(path: Path, aligned_to: str, config_path: Path | None) -> tuple
 
 def _moved(image: LabelledImage, matrix: np.ndarray, size: tuple[int, int]) -> LabelledImage:
     """Returns the labels in the aligned picture's pixels, without the defects that lie outside its crop."""
-    boxes, kept, outlines = [], [], {}
+    kept: list[int] = []
+    boxes, outlines = [], {}
     for index, box in enumerate(image.xyxy):
         points = image.outlines.get(index, box[[[0, 1], [2, 1], [2, 3], [0, 3]]])
         points = np.clip(points @ matrix[:, :2].T + matrix[:, 2], 0, size).astype(np.float32)

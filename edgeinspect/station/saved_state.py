@@ -115,7 +115,7 @@ class SavedState:
             self._update(coil=None)
         self._live = recipe.number
         if withdrawn or recipe.number == self._withdrawn_number:
-            self.withdrawn, self._withdrawn_number = withdrawn and withdrawn.checksum, recipe.number
+            self.withdrawn, self._withdrawn_number = withdrawn.checksum if withdrawn else None, recipe.number
         self._update(recipe=recipe.number, withdrawn=self.withdrawn, withdrawn_number=self._withdrawn_number)
         if chosen:
             self._update(uncertainty=None)

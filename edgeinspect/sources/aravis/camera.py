@@ -113,6 +113,9 @@ class AravisCamera(GenICamCamera):
             adjustment = _KEEP_PACKET_SIZE if self._gige.packet_size_given else _FIND_PACKET_SIZE_ONCE
             self._arv.gv_device_set_packet_size_adjustment(self._connected().device, adjustment)
 
+    def _take_waiting_frame(self) -> bool:
+        return bool((stream := self._stream) and stream.pop(0))
+
     def _fire_trigger(self, timeout_s: float) -> None:
         with self._lock:
             connection = self._connected()

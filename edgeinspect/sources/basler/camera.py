@@ -145,6 +145,9 @@ class BaslerCamera(GenICamCamera):
     def _picture_of(self, result: Any) -> Picture:
         return picture_in(np.asarray(_Lent(result)), result.Width, result.Height, result.PaddingX, self.pixel_format)
 
+    def _take_waiting_frame(self) -> bool:
+        return self._connected().RetrieveResult(0, pylon.TimeoutHandling_Return).IsValid()
+
     def _fire_trigger(self, timeout_s: float) -> None:
         camera, timeout_ms = self._connected(), round(timeout_s * 1000)
         if not self._tells_ready or camera.WaitForFrameTriggerReady(timeout_ms, pylon.TimeoutHandling_Return):

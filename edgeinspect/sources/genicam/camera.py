@@ -39,6 +39,10 @@ class GenICamCamera(Camera):
         """Returns the open camera's features, or raises CameraError if it is gone."""
 
     @abstractmethod
+    def _take_waiting_frame(self) -> bool:
+        """Discards a frame that has arrived, and tells whether there was one. It never waits."""
+
+    @abstractmethod
     def _fire_trigger(self, timeout_s: float) -> None: ...
 
     @abstractmethod
@@ -48,7 +52,9 @@ class GenICamCamera(Camera):
     def capture(self, timeout_s: float) -> Frame:
         if self.trigger == "software":
             # A frame that nobody asked for would put every later picture one part behind.
-            if self.grab(0):
+            with self._camera_errors():
+                stray = self._take_waiting_frame()
+            if stray:
                 self.start()
             with self._camera_errors():
                 self._fire_trigger(timeout_s)
