@@ -39,9 +39,9 @@ class Reader:
         self._shown = recipe and ModelPictures(recipe)
         self.aligned_to = self._shown.aligned_to if self._shown else ""
 
-    def picture(self, image: LabelledImage) -> Picture:
+    def picture(self, image: LabelledImage, plan: InputPlan | None = None) -> Picture:
         frame = read_image(image)
-        return self._shown.picture(frame) if self._shown else frame
+        return self._shown.picture(frame, plan.size if plan else None) if self._shown else frame
 
     def defects(self, image: LabelledImage) -> np.ndarray:
         """Returns uint8 (height, width), 255 on the defects that masks or boxes mark."""
@@ -70,7 +70,7 @@ def read_inputs(images: Sequence[LabelledImage], reader: Reader, plan: InputPlan
     inputs = np.empty((len(images), plan.channels, *plan.size[::-1]), np.uint8)
 
     def read(number: int) -> None:
-        inputs[number] = letterbox(reader.picture(images[number]), plan.size, plan.channels)[0]
+        inputs[number] = letterbox(reader.picture(images[number], plan), plan.size, plan.channels)[0]
 
     in_parallel(read, len(images))
     return inputs

@@ -144,7 +144,8 @@ class DetectTool(Tool):
             return None
         from edgeinspect.tools.locate.alignment import alignment_for
 
-        return alignment_for(self._model, manifest.input.aligned_to, self._recipe)
+        input_size = None if self.detector.tile else self.detector.input_size
+        return alignment_for(self._model, manifest.input.aligned_to, self._recipe, input_size)
 
 
 def _followed(region: RegionConfig, pose: Pose, size: tuple[int, int]) -> RegionConfig:

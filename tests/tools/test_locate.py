@@ -11,6 +11,7 @@ from edgeinspect.config.loading import default_config
 from edgeinspect.config.parsing import read_section
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.config.records import RecordsConfig
+from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import ConfigError, ImageError
 from edgeinspect.core.findings import Pose
 from edgeinspect.core.frames import Frame
@@ -19,8 +20,11 @@ from edgeinspect.evaluation.as_taught import as_taught
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.inference.detector import Detector
+from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.recipe_archive import RecipeArchive
+from edgeinspect.tools.locate.alignment import Alignment
+from edgeinspect.tools.locate.master import Master
 from edgeinspect.tools.locate.model_pictures import ModelPictures
 from tests.tiny_models import blob_model
 
@@ -151,6 +155,23 @@ def test_an_aligned_picture_is_the_master_s_crop_with_its_masks(config, name):
     expected[25:85, 25:85] = expected[85:125, 115:185] = PAD_GREY
     assert np.abs(aligned - expected).mean() < 6
     assert np.abs(aligned[25:85, 25:85] - PAD_GREY).max() <= 1
+
+
+@pytest.mark.parametrize("name", ["BGR8", "Mono12p", "BayerGR8", "NV12"])
+@pytest.mark.parametrize("pose", [MOVED, Pose(118, 92, 3, 200, 160), Pose(520, 390, 181, 200, 160)])
+def test_a_part_that_is_shrunk_before_it_is_turned_gives_the_same_input(config, name, pose):
+    pictures, frame, size = ModelPictures(config(region=REGION)), shot(pose, CRACK, name=name), (64, 48)
+    shrunk, whole = pictures.picture(frame, size), pictures.picture(frame)
+    assert shrunk.size == (96, 68)
+    assert np.abs(letterbox(shrunk, size)[0].astype(int) - letterbox(whole, size)[0]).mean() < 2
+
+
+def test_a_shrunk_parts_findings_go_back_to_their_place(config):
+    recipe = config(region=REGION)
+    alignment = Alignment(recipe.region, (640, 480), Master(recipe), (64, 48))
+    dark = np.argwhere(alignment.picture(shot(MOVED, CRACK), MOVED).pixels[..., 0] < 60)[:, ::-1] + 0.5
+    found = Detections(np.float32([[*dark.mean(axis=0)] * 2]), np.ones(1), np.zeros(1, int), ("crack",))
+    assert np.allclose(alignment.to_frame(found, MOVED, (640, 480)).xyxy[:, :2], MOVED.to_frame([CRACK]), atol=1)
 
 
 def test_a_mask_is_mapped_as_its_picture_is(config):

@@ -1,8 +1,10 @@
 """Turns a frame's part back to where it lies in the master, for a model that was taught that way.
 
-The warp runs on the CPU before the letterbox, with every back end. It keeps the frame's resolution and bit depth.
+The warp runs on the CPU, with every back end. For a part that is far larger than the model's input, the letterbox's
+kernel first shrinks the raw frame, so that its pixels are read only once.
 """
 
+import math
 from dataclasses import replace
 
 import cv2
@@ -16,24 +18,40 @@ from edgeinspect.core.findings import Pose
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import PAD_GREY
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS, unpack
-from edgeinspect.inference.geometry import placements
+from edgeinspect.inference.geometry import Placement, Size, placements
+from edgeinspect.inference.letterbox import letterbox_into
+from edgeinspect.inference.letterbox.kernel import BLOCK
 from edgeinspect.tools.locate.master import Master
 from edgeinspect.tools.zones import cut
 
 _MARGIN = 4
 """Pixels around the piece that is read. A multiple of this also keeps the Bayer pattern, and whole packed bytes."""
+_FINER_THAN_INPUT = 1.5
+"""A shrunk picture keeps this many pixels for each of the input's, so that the warp blurs little."""
+_MOST_ZOOM = 0.7
+"""Shrinking by less would not repay its time."""
 
 
 class Alignment:
     """The aligned picture is the region's crop of the master's pixels, or all of them, with the masks painted grey."""
 
-    def __init__(self, region: RegionConfig | None, size: tuple[int, int], master: Master | None = None) -> None:
-        """`size` is the master's. Without a master nothing is turned, and it is the frames'."""
+    def __init__(
+        self, region: RegionConfig | None, size: Size, master: Master | None = None, input_size: Size | None = None
+    ) -> None:
+        """`size` is the master's. Without a master nothing is turned, and it is the frames'.
+
+        With `input_size`, the aligned picture may be shrunk, to no less than that input needs.
+        """
         self._master, self._has_crop = master, bool(region and region.crop)
         self._window = left, top, right, bottom = placements(size, size, region)[0].window
-        self._size = right - left, bottom - top
+        crop = np.array([right - left, bottom - top])
+        zoom = _FINER_THAN_INPUT * (input_size / crop).min() if input_size else 1
+        self._shrinks = zoom < _MOST_ZOOM
+        width, height = np.ceil(crop * (zoom if self._shrinks else 1)).astype(int).tolist()
+        self._size, self._zoom = (width, height), (width, height) / crop
         self._corners = (left, top), (right, top), (right, bottom), (left, bottom)
-        masks = tuple(tuple((x - left, y - top) for x, y in mask) for mask in (region.masks if region else ()))
+        moved = (np.subtract(mask, (left, top)) * self._zoom for mask in (region.masks if region else ()))
+        masks = tuple(tuple((x, y) for x, y in mask.tolist()) for mask in moved)
         self.region = RegionConfig.model_construct(masks=masks) if masks else None
         """The masks, in the aligned picture's pixels."""
         self._hidden = np.nonzero(placements(self._size, self._size, self.region)[0].visible == 0) if masks else None
@@ -52,15 +70,18 @@ class Alignment:
         high = np.minimum((corners.max(axis=0) // _MARGIN + 2) * _MARGIN, frame.size).astype(int)
         if (high <= low).any():
             raise ImageError("the part lies so far aside that the crop is outside the picture")
-        piece = _plain_piece(frame, *low, *high)
-        pixels = self._warped(piece.pixels, pose, low, cv2.BORDER_REPLICATE)
+        if self._shrinks:
+            piece, low, zoom = self._shrunk_piece(frame, (low + high) / 2)
+        else:
+            piece, zoom = _plain_piece(frame, *low, *high), np.ones(2)
+        pixels = self._warped(piece.pixels, pose, low, zoom, cv2.BORDER_REPLICATE)
         if self._hidden:
             pixels[self._hidden] = PAD_GREY << (piece.pixel_format.bits - 8)
         return Picture(pixels, piece.pixel_format)
 
     def mask(self, marked: np.ndarray, pose: Pose) -> np.ndarray:
         """Maps a uint8 plane of the frame's size, which is 255 on defects, as `picture` maps the frame."""
-        moved = self._warped(marked, pose, np.zeros(2), cv2.BORDER_CONSTANT)
+        moved = self._warped(marked, pose, np.zeros(2), np.ones(2), cv2.BORDER_CONSTANT)
         if self._hidden:
             moved[self._hidden] = 0
         return (moved >= 64).astype(np.uint8) * 255  # Low enough that a single pixel survives any turn.
@@ -73,17 +94,34 @@ class Alignment:
             box[[[0, 1], [2, 1], [2, 3], [0, 3]]] if outline is None else outline
             for box, outline in zip(found.xyxy, found.each_outline, strict=True)
         ]
-        moved = [np.clip(pose.to_frame(each + self._window[:2]), 0, size).astype(np.float32) for each in shapes]
+        moved = [np.clip(self._in_frame(each, pose), 0, size).astype(np.float32) for each in shapes]
         return replace(
             found,
             xyxy=np.array([[*each.min(axis=0), *each.max(axis=0)] for each in moved], np.float32),
             outlines=tuple(old if old is None else new for old, new in zip(found.outlines, moved, strict=False)),
         )
 
-    def _warped(self, pixels: np.ndarray, pose: Pose, origin: np.ndarray, border: int) -> np.ndarray:
-        matrix = pose.matrix
+    def _in_frame(self, points: np.ndarray, pose: Pose) -> np.ndarray:
+        return pose.to_frame(points / self._zoom + self._window[:2])
+
+    def _shrunk_piece(self, frame: Picture, middle: np.ndarray) -> tuple[Picture, np.ndarray, np.ndarray]:
+        """Returns it with its corner in the frame and its zoom. One size fits any turn, so its tables are made once."""
+        side = math.ceil(math.dist(self._window[:2], self._window[2:]) / _MARGIN + 6) * _MARGIN
+        spare = np.maximum(np.subtract(frame.size, side), 0)
+        low = np.clip(middle - side / 2, 0, spare).astype(int) // _MARGIN * _MARGIN
+        piece = cut(frame, *low, *(low + side + spare % _MARGIN).clip(max=frame.size))
+        width, height = np.ceil(piece.size * self._zoom / BLOCK).astype(int).tolist()
+        size, is_grey = (width * BLOCK, height * BLOCK), frame.pixel_format.colours == "Y"
+        planes = np.empty((1 if is_grey else 3, *size[::-1]), np.uint8)
+        letterbox_into(planes, piece, Placement((0, 0, *piece.size), (0, 0, *size), size))
+        shrunk = Picture(cv2.merge(list(planes)), PIXEL_FORMATS["Mono8" if is_grey else "RGB8"])
+        return shrunk, low, np.divide(size, piece.size)
+
+    def _warped(self, pixels: np.ndarray, pose: Pose, origin: np.ndarray, zoom: np.ndarray, border: int) -> np.ndarray:
+        """`pixels` start at `origin` in the frame, and there are `zoom` of them to each of the frame's."""
         # OpenCV counts from the first pixel's middle, and a pose from its corner.
-        matrix[:, 2] = pose.to_frame([np.add(self._window[:2], 0.5)])[0] - 0.5 - origin
+        first, across, down = (self._in_frame(np.array([[0, 0], [1, 0], [0, 1]]) + 0.5, pose) - origin) * zoom - 0.5
+        matrix = np.column_stack([across - first, down - first, first])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(pixels, matrix, self._size, flags=flags, borderMode=border)
 
@@ -94,7 +132,9 @@ def region_for(model: ModelConfig | None, recipe: RecipeConfig) -> RegionConfig 
     return (model and model.region) or recipe.region_of(camera)
 
 
-def alignment_for(model: ModelConfig, aligned_to: str, recipe: RecipeConfig) -> Alignment:
+def alignment_for(
+    model: ModelConfig, aligned_to: str, recipe: RecipeConfig, input_size: Size | None = None
+) -> Alignment:
     """Raises SettingError unless the recipe shows the model its parts as it was taught them."""
     taught = f"{model.path} was taught on aligned parts"
     if not recipe.locate:
@@ -107,7 +147,7 @@ def alignment_for(model: ModelConfig, aligned_to: str, recipe: RecipeConfig) -> 
     fingerprint, _, window = aligned_to.partition(" ")
     if fingerprint != master.fingerprint:
         raise SettingError(("locate", "picture"), f"{taught}, with another master picture. Use that, or teach again")
-    alignment = Alignment(region, master.picture.size, master)
+    alignment = Alignment(region, master.picture.size, master, input_size)
     if alignment.name != aligned_to:
         raise SettingError(("region",), f"{taught}, in the crop {window}. Set that crop, or teach again")
     return alignment

@@ -7,6 +7,7 @@ import numpy as np
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.findings import Pose
 from edgeinspect.core.frames import Picture
+from edgeinspect.inference.geometry import Size
 from edgeinspect.tools.locate.alignment import Alignment, region_for
 from edgeinspect.tools.locate.tool import LocateTool
 
@@ -20,20 +21,21 @@ class ModelPictures:
     def __init__(self, recipe: RecipeConfig) -> None:
         region = region_for(recipe.model_list[0] if len(recipe.model_list) == 1 else None, recipe)
         self._tool = LocateTool(recipe) if recipe.locate else None
-        self._unturned = lru_cache(maxsize=4)(lambda size: Alignment(region, size))
-        self._aligned = self._tool and Alignment(region, self._tool.master.picture.size, self._tool.master)
-        self.aligned_to = self._aligned.name if self._aligned else ""
+        self._master = master = self._tool.master if self._tool else None
+        self._made = lru_cache(maxsize=8)(lambda size, input_size: Alignment(region, size, master, input_size))
+        self.aligned_to = self._made(master.picture.size, None).name if master else ""
         """This goes into the manifest's `input.aligned_to`."""
 
-    def picture(self, frame: Picture) -> Picture:
-        return self._alignment(frame).picture(frame, self._pose(frame))
+    def picture(self, frame: Picture, input_size: Size | None = None) -> Picture:
+        """With `input_size`, an aligned picture is shrunk as it is for such a model on the line."""
+        return self._alignment(frame, input_size).picture(frame, self._pose(frame))
 
     def mask(self, frame: Picture, marked: np.ndarray) -> np.ndarray:
         """Maps the uint8 plane `marked`, which is 255 on the frame's defects, as `picture` maps the frame."""
         return self._alignment(frame).mask(marked, self._pose(frame))
 
-    def _alignment(self, frame: Picture) -> Alignment:
-        return self._aligned or self._unturned(frame.size)
+    def _alignment(self, frame: Picture, input_size: Size | None = None) -> Alignment:
+        return self._made(self._master.picture.size, input_size) if self._master else self._made(frame.size, None)
 
     def _pose(self, frame: Picture) -> Pose:
         return self._tool.pose_in(frame) if self._tool else Pose(0, 0)
