@@ -109,6 +109,16 @@ _TO_BGR = {
     "RGBA": cv2.COLOR_RGBA2BGR,
     "BGRA": cv2.COLOR_BGRA2BGR,
 }
+TO_GREY = {
+    "RGGB": cv2.COLOR_BayerBG2GRAY,
+    "BGGR": cv2.COLOR_BayerRG2GRAY,
+    "GRBG": cv2.COLOR_BayerGB2GRAY,
+    "GBRG": cv2.COLOR_BayerGR2GRAY,
+    "RGB": cv2.COLOR_RGB2GRAY,
+    "BGR": cv2.COLOR_BGR2GRAY,
+    "RGBA": cv2.COLOR_RGBA2GRAY,
+    "BGRA": cv2.COLOR_BGRA2GRAY,
+}
 
 
 def pixel_format_named(name: str) -> PixelFormat:

@@ -180,7 +180,7 @@ def _limit(distances: np.ndarray) -> float:
     """Few pictures show little of the tail, so the median sets it. A stray picture cannot push it far."""
     median = float(np.median(distances))
     least = median * np.interp(np.log10(len(distances)), (1.7, 3), (2.1, 1.6))
-    return max(_LEAST_LIMIT, float(np.clip(np.quantile(distances, 0.99), least, 2.4 * median)))
+    return max(_LEAST_LIMIT, float(np.clip(np.quantile(distances, 0.99, method="higher"), least, 2.4 * median)))
 
 
 def _encoded(tables: Sequence[np.ndarray], dtype: str) -> str:

@@ -14,24 +14,12 @@ import numpy as np
 from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Point, Pose
 from edgeinspect.core.frames import Picture
-from edgeinspect.core.pixel_formats import PIXEL_FORMATS, to_bgr, unpack
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, TO_GREY, to_bgr, unpack
 
 _OVERHANG = 1.0
 """A zone may reach this far beyond the picture, so that one drawn up to the border survives a pose's jitter."""
 _ALIGNMENT = 4
 """A window that starts at a multiple of this keeps the Bayer pattern, and starts on a whole byte of packed samples."""
-
-# OpenCV names a mosaic after its second row.
-_TO_GREY = {
-    "RGGB": cv2.COLOR_BayerBG2GRAY,
-    "BGGR": cv2.COLOR_BayerRG2GRAY,
-    "GRBG": cv2.COLOR_BayerGB2GRAY,
-    "GBRG": cv2.COLOR_BayerGR2GRAY,
-    "RGB": cv2.COLOR_RGB2GRAY,
-    "BGR": cv2.COLOR_BGR2GRAY,
-    "RGBA": cv2.COLOR_RGBA2GRAY,
-    "BGRA": cv2.COLOR_BGRA2GRAY,
-}
 
 
 class Window(NamedTuple):
@@ -54,7 +42,7 @@ class Window(NamedTuple):
         """Returns the window's brightness, from 0 to `white`. A mono frame is not copied."""
         pixel_format = self.raw.pixel_format
         samples = unpack(self.raw.pixels, pixel_format)
-        return samples if pixel_format.colours == "Y" else cv2.cvtColor(samples, _TO_GREY[pixel_format.colours])
+        return samples if pixel_format.colours == "Y" else cv2.cvtColor(samples, TO_GREY[pixel_format.colours])
 
     def mask(self) -> np.ndarray:
         """Returns 255 for each pixel of the window whose middle lies in the zone, and 0 for the others."""

@@ -11,6 +11,7 @@ import numpy as np
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import PAD_GREY
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS, TO_GREY
 from edgeinspect.inference.geometry import Box, Placement, Size, placements
 from edgeinspect.inference.letterbox.kernel import BLOCK, CHUNK, letterbox_kernel, scratch_samples
 from edgeinspect.inference.letterbox.taps import Taps, column_taps, row_taps
@@ -58,7 +59,10 @@ def letterbox_into(
         left, top, right, bottom = placement.window
         pixels, content = picture.pixels[top:bottom, left:right], placement.content
         size = content[2] - content[0], content[3] - content[1]
-        picture = Picture(cv2.resize(pixels, size), picture.pixel_format)
+        kind = picture.pixel_format
+        if channels == 1 and kind.colours != "Y":  # One plane takes a third of the time to enlarge.
+            pixels, kind = cv2.cvtColor(pixels, TO_GREY[kind.colours]), PIXEL_FORMATS["Mono8"]
+        picture = Picture(cv2.resize(pixels, size), kind)
         if _only_needs_copying(target, picture, placement):
             _copy_planes(target, picture.pixels, picture.pixel_format.colours, content)
             return
