@@ -85,7 +85,7 @@ def test_on_noise_every_passing_cell_is_in_an_outline():
     for random in map(np.random.default_rng, range(5)):
         maps = random.normal(-4, 2, (len(view), 2, 8, 8)).astype(np.float32)
         found = find_regions(view, maps, 8, Thresholds("ab", [0.5, 0.7]), depth=1)
-        assert found.scores[0] == found.score == sigmoid(maps.max()) and (found.xyxy[:, 2:] > found.xyxy[:, :2]).all()
+        assert found.scores[0] == found.score == sigmoid(maps).max() and (found.xyxy[:, 2:] > found.xyxy[:, :2]).all()
         for tile, row, column in np.argwhere(maps[:, 0] >= 0):
             centre = np.minimum(view[tile].origin + (np.array([column, row]) + 0.5) * 8, (190, 150)).tolist()
             depths = [cv2.pointPolygonTest(each, centre, True) for each in found[found.class_ids == 0].outlines]

@@ -9,8 +9,9 @@ from llvmlite import binding
 from edgeinspect.inference import appearance_kernels
 from edgeinspect.inference.letterbox.kernel import _letterbox
 from edgeinspect.inference.simd import recorded
+from edgeinspect.tools import measure_kernels
 
-PI_5, ORIN = "cortex-a76", "cortex-a78ae"
+PI_5, ORIN = "cortex-a76", "cortex-a78"
 PRODUCT = re.compile(r"\b(umull2?|fmla|fmul)\s+v\d+\.4s")
 KERNELS = {
     "letterbox, 8 bits": partial(_letterbox, 8, "", False, 0),
@@ -42,6 +43,10 @@ def test_every_inner_loop_uses_neon(name, processor):
     assert not loops_without_neon(text)
     assert PRODUCT.search(text)
     assert not re.search(r"^\s+bl\s", text, re.M), "it calls a library"
+
+
+def test_the_measures_filter_their_rows_with_neon():
+    assert PRODUCT.search(assembly(partial(measure_kernels.slopes, False), PI_5))
 
 
 def test_the_check_fails_without_neon():
