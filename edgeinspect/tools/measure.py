@@ -12,7 +12,7 @@ from edgeinspect.config.measures import MeasureConfig
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.errors import ConfigError, ImageError
 from edgeinspect.core.findings import Findings, Point, ValueInfo, follow
-from edgeinspect.core.pixel_formats import PixelFormat
+from edgeinspect.core.pixel_formats import LUMA, PixelFormat
 from edgeinspect.core.verdicts import Decision, Verdict, View
 from edgeinspect.decision.geometry import Scale, scale_for
 from edgeinspect.tools.measure_shapes import Circle, CircleFinder, Line, LineFinder
@@ -151,11 +151,12 @@ def _mean_colour(measure: MeasureConfig, zone: Zone, view: View, _scale: Scale) 
         raise ImageError("this picture has no colour")
     window = zone.window(view.seen, view.pose, margin=2)
     outline = np.array([*window.corners, window.corners[0]])
-    if not (measure.rgb or measure.channel):
+    if window.raw.pixel_format.colours == "Y":
         return cv2.mean(window.grey(), window.mask())[0] * 255 / window.white, outline
     blue, green, red, *_ = cv2.mean(window.raw.to_bgr(), window.mask())
     if measure.rgb is None:
-        return {"red": red, "green": green, "blue": blue}[measure.channel or ""], outline
+        grey = LUMA["R"] * red + LUMA["G"] * green + LUMA["B"] * blue
+        return {"red": red, "green": green, "blue": blue, None: grey}[measure.channel], outline
     found, wanted = cv2.cvtColor(np.array([[(red, green, blue), measure.rgb]], np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
     return math.dist(found, wanted), outline
 

@@ -90,7 +90,7 @@ def test_the_default_model_from_five_pictures_runs(cli, tmp_path, backbones):
 
 def test_an_int8_engine_gives_the_same_scores(job, with_bad, tmp_path):
     built = build_engine(with_bad.model, tmp_path, backend="onnxruntime", precision="int8", data=job, threads=1)
-    assert "scores" in built.judged_by
+    assert "scores" in built.judged_by and built.engine, [trial.judgement for trial in built.trials]
     for fault in (None, "scratch"):
         scores = ([each.score for each in found_in(model, fault)] for model in (built.engine, with_bad.model))
         assert next(scores) == pytest.approx(next(scores), abs=0.04)
@@ -99,7 +99,9 @@ def test_an_int8_engine_gives_the_same_scores(job, with_bad, tmp_path):
 def test_an_engine_that_shifts_the_scores_is_refused(job, with_bad, tmp_path):
     model = onnx.load(with_bad.model)
     threshold = model.graph.initializer[-2]
-    threshold.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(threshold) + 1, threshold.name))
+    threshold.CopyFrom(
+        onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(threshold) + np.float32(1), threshold.name)
+    )
     onnx.save(model, tmp_path / "shifted.onnx")
     with Detector(with_bad.model) as reference, Detector(tmp_path / "shifted.onnx") as shifted:
         guard = ScoreGuard(reference, choose_pictures(load_dataset(job), reference))
