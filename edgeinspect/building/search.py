@@ -19,6 +19,9 @@ from edgeinspect.inference.detector import Detector
 
 FEWER_THREADS_GAIN = 0.9
 """Fewer threads must win by this much, since they would also slow the letterbox of a larger frame."""
+COARSE_BLOCKS, FINE_BLOCKS = 8, 32
+LARGE_BYTES = 20e6
+"""The fine search takes many minutes on a larger model, so a coarse one must first show that it can succeed."""
 
 
 @dataclass
@@ -82,8 +85,8 @@ class EngineSearch:
     folder: Path
     progress: Callable[[str], None]
     trials: list[Trial] = field(default_factory=list)
-    _sensitive: dict[bool, list[list[str]]] = field(default_factory=dict)
-    """This caches the blocks of layers, most sensitive first. The key is True for symmetric INT8."""
+    _sensitive: dict[tuple[bool, int], list[list[str]]] = field(default_factory=dict)
+    """This caches the blocks of layers, most sensitive first, by whether INT8 is symmetric and by their number."""
 
     def fastest_that_passes(self, candidates: Sequence[Candidate]) -> Trial | None:
         # A plan takes minutes to build on a Jetson, and FP32 can only win where FP16 fails.
@@ -155,13 +158,27 @@ class EngineSearch:
         """Returns the next INT8 candidate to try. It leaves 1, 2, 4, ... of the most sensitive blocks in float."""
         if failed.precision != "int8" or self.builder.model.precision != "fp32":
             return None
-        symmetric = STYLES[failed.backend].symmetric
-        if symmetric not in self._sensitive:
-            self._sensitive[symmetric] = most_sensitive_first(self.builder, symmetric, self.folder, self.progress)
-        blocks = self._sensitive[symmetric]
+        if not failed.float_layers and self.builder.graph.ByteSize() > LARGE_BYTES and not self._half_passes(failed):
+            return None
+        blocks = self._blocks(failed, FINE_BLOCKS)
         kept = sum(block[0] in failed.float_layers for block in blocks)
         count = max(2 * kept, 1)
         return replace(failed, float_layers=tuple(chain(*blocks[:count]))) if count < len(blocks) else None
+
+    def _half_passes(self, failed: Candidate) -> bool:
+        """Tries the worse half of the layers in float. If that fails too, the error does not come from a few layers."""
+        blocks = self._blocks(failed, COARSE_BLOCKS)
+        trial = self._build(replace(failed, float_layers=tuple(chain(*blocks[: len(blocks) // 2]))))
+        if not trial.failed:
+            self._judge(trial)
+        self._time([trial])
+        return trial.passes
+
+    def _blocks(self, candidate: Candidate, most: int) -> list[list[str]]:
+        key = STYLES[candidate.backend].symmetric, most
+        if key not in self._sensitive:
+            self._sensitive[key] = most_sensitive_first(self.builder, *key, self.folder, self.progress)
+        return self._sensitive[key]
 
 
 @contextmanager

@@ -15,16 +15,14 @@ from edgeinspect.core.errors import InferenceError
 from edgeinspect.inference.description import manifest_of
 from edgeinspect.inference.detector import Detector
 
-MAX_BLOCKS = 32
-"""A deep network is probed a few neighbouring layers at a time."""
 PROBE_PIXELS, MIN_PROBES, MAX_PROBES = 2e6, 6, 24
 _COMPARED_SCORE, _MIN_SCORE = 0.05, 0.01
 
 
 def most_sensitive_first(
-    builder: EngineBuilder, symmetric: bool, folder: Path, progress: Callable[[str], None]
+    builder: EngineBuilder, symmetric: bool, most_blocks: int, folder: Path, progress: Callable[[str], None]
 ) -> list[list[str]]:
-    """Sorts blocks of layers by how far the detections move when that block alone is INT8.
+    """Sorts blocks of neighbouring layers by how far the detections move when that block alone is INT8.
 
     It uses the calibration pictures, so that the accuracy guard's pictures play no part in the choice.
     """
@@ -33,7 +31,7 @@ def most_sensitive_first(
     pictures = [as_picture(tensor[0]) for tensor in inputs[:count]]
     style = "tensorrt" if symmetric else "openvino"
     layers = quantisable_layers(builder.graph)
-    blocks = [block.tolist() for block in np.array_split(layers, min(len(layers), MAX_BLOCKS))]
+    blocks = [block.tolist() for block in np.array_split(layers, min(len(layers), most_blocks))]
     probe = folder / "probe.onnx"
 
     def detect(model: Path) -> list[Detections]:
