@@ -328,3 +328,16 @@ def test_eval_and_validate_count_a_bad_part_without_boxes_as_bad(tmp_path, cli):
     dataset = load_dataset(tmp_path / "set").with_unboxed()
     parts = labelled_parts(dataset.images, dataset.classes, FilesConfig())
     assert {part.name: part.bad for part in parts} == {"1.png": False, "2.png": True, "3.png": True}
+
+
+@pytest.mark.parametrize(
+    ("folder", "bad"),
+    [
+        *((name, True) for name in ("NG No.1", "No.2 NG", "bad_no_cap", "no_label_NG", "rejects without labels")),
+        *((name, False) for name in ("OK No.1", "no_defects", "defect-free", "not rejected", "defective_no")),
+    ],
+)
+def test_only_a_negation_of_the_word_itself_makes_a_bad_folder_good(tmp_path, folder, bad):
+    write_image(tmp_path / "good/a.png")
+    write_image(tmp_path / folder / "b.png")
+    assert bool(truth(load_dataset(tmp_path))[f"{folder}/b.png"]) == bad

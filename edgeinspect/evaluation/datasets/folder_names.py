@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -28,9 +29,14 @@ _FILLERS = {*LAYOUT_WORDS, *SPLIT_NAMES, "part", "parts", "sample", "samples", "
 
 
 @lru_cache(maxsize=4096)
-def _words(name: str) -> frozenset[str]:
+def _in_order(name: str) -> tuple[str, ...]:
+    """Returns the name's words, without the `No` that stands before a number."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).replace(".", "")
-    return frozenset(re.findall(r"[^\W\d_]+", spaced.casefold())) - _FILLERS
+    return tuple(re.findall(r"[^\W\d_]+", re.sub(r"(?<![a-z])no[\s_-]*(?=\d)", " ", spaced.casefold())))
+
+
+def _words(name: str) -> frozenset[str]:
+    return frozenset(_in_order(name)) - _FILLERS
 
 
 def says(name: str) -> Literal["good", "bad"] | None:
@@ -40,7 +46,18 @@ def says(name: str) -> Literal["good", "bad"] | None:
     bad = name == TO_LABEL or bool(words & _BAD) or bool(words & _BAD_ALONE and words <= _BAD_ALONE | _NEGATIONS)
     if good == bad:
         return None
-    return "good" if good != bool(words & _NEGATIONS) else "bad"
+    if good:
+        return "bad" if words & _NEGATIONS else "good"
+    return "good" if _negates_bad_word(_in_order(name)) else "bad"
+
+
+def _negates_bad_word(words: Sequence[str]) -> bool:
+    """Returns True for `not rejected` and `defect-free`, and False for `NG no cap` and `rejects without labels`."""
+    bad = _BAD | _BAD_ALONE
+    return any(
+        (first in _NEGATIONS and second in bad) or (first in bad and second == "free")
+        for first, second in pairwise(words)
+    ) or (len(words) == 2 and words[-1] == "no")
 
 
 def class_among(folders: Iterable[str]) -> str | None:
