@@ -23,6 +23,7 @@ PROVENANCE = "provenance.csv"
 MODEL_LABELLED = "model-labelled"
 GOOD = "good by review"
 NEEDS_BOXES = "needs boxes"
+NO_DEFECT = "left out, with no defect to label"
 
 _ABOUT = f"""# Reviewed parts
 
@@ -69,6 +70,10 @@ def _write_part(
     records: Records, part: StoredPart, name: str, writer: YoloWriter, classes: list[str], folder: Path
 ) -> str:
     result = records.with_pictures(part)
+    # A part that failed a measure, a count or a code has no box, and an empty label file would call it good.
+    confirmed = part.review == "right" and result.verdict is not Verdict.ACCEPT
+    if confirmed and not any(len(view.detections) for view in result.views if view.picture and not view.fault):
+        return NO_DEFECT
     missed = part.review == "wrong" and result.verdict is Verdict.ACCEPT
     boxes = 0
     for index, view in enumerate(result.views):

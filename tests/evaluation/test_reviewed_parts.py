@@ -81,3 +81,11 @@ def test_labels_saved_beside_a_missed_part_are_trained_on(folder, tmp_path):
         dataset = load_dataset(path)
         (image,) = (image for image in dataset.images if image.path == missed)
         assert dataset.classes[image.class_ids[0]] == "scratch"
+
+
+def test_a_part_that_was_rightly_rejected_without_a_box_is_not_taught_as_good(tmp_path):
+    with recording(tmp_path / "records") as station:
+        station.give("scrap", view(picture=noise(0, "BayerRG12")))
+    set_review(tmp_path / "records", 1, "right")
+    assert export(tmp_path / "records", tmp_path / "set") == {"left out, with no defect to label": 1}
+    assert not list(tmp_path.glob("set/**/*.png"))
