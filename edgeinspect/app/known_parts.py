@@ -7,7 +7,7 @@ from pathlib import Path
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.evaluation.acceptance.known_parts import KnownPart, labelled_parts, parts_in_folders
 from edgeinspect.evaluation.datasets import load_dataset
-from edgeinspect.evaluation.datasets.picture_marks import marked
+from edgeinspect.evaluation.datasets.picture_marks import marked_files
 from edgeinspect.station.recipe import Recipe
 
 
@@ -16,6 +16,8 @@ class Sample:
     parts: list[KnownPart]
     source: str
     cautions: list[str]
+    learnt_from: bool = False
+    """This is True if the model was trained on any of the pictures."""
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,26 @@ class KnownParts:
         if self.data is None:
             good, bad = self.good or (), self.bad or ()
             folders = [f"{path} ({kind})" for kind, paths in (("good", good), ("bad", bad)) for path in paths]
-            return Sample(parts_in_folders(good, bad, *grouping), " and ".join(folders), [])
+            return _sample(parts_in_folders(good, bad, *grouping), " and ".join(folders), [], recipe)
         dataset = load_dataset(self.data).with_unboxed()
         trained_on = " ".join(manifest.trained_on for manifest in recipe.manifests)
         use_test = prefer_test and "test" in dataset.given
         split = self.split or ("test" if use_test else dataset.split_to_score(trained_on))
         images = dataset.select(split)
         cautions = [f"In the data set: {finding}" for finding in dataset.findings if finding.kind != "unused_classes"]
-        marks = "".join(manifest.trained_pictures for manifest in recipe.manifests)
         same_set = dataset.description in trained_on and not set(images).isdisjoint(dataset.splits["train"])
-        if marked(marks, images) if marks else same_set:
-            cautions.append("The model was trained on some of these pictures, so the figures flatter it.")
-        return Sample(labelled_parts(images, dataset.classes, *grouping), f"{self.data} ({split})", cautions)
+        parts = labelled_parts(images, dataset.classes, *grouping)
+        return _sample(parts, f"{self.data} ({split})", cautions, recipe, same_set=same_set)
+
+
+def _sample(
+    parts: list[KnownPart], source: str, cautions: list[str], recipe: Recipe, *, same_set: bool = False
+) -> Sample:
+    """`same_set` decides whether the model learnt from these parts, if it has no checksums of its pictures."""
+    marks = "".join(manifest.trained_pictures for manifest in recipe.manifests)
+    learnt = marked_files(marks, (path for part in parts for shot in part.shots for path in shot))
+    if not (learnt if marks else same_set):
+        return Sample(parts, source, cautions)
+    which = f"{len(learnt)} of these pictures, such as {learnt[0]}" if learnt else "some of these pictures"
+    caution = f"The model was trained on {which}, so the figures flatter it. Use other parts."
+    return Sample(parts, source, [*cautions, caution], learnt_from=True)

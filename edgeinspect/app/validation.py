@@ -40,5 +40,7 @@ def validate(config: Config, known: KnownParts, progress: Progress | None = None
         sample = known.load(recipe, prefer_test=True)
         self_test(recipe)
         judged, energy = run_trial(recipe, sample.parts, config.energy, step_counter(progress, len(sample.parts)))
-    results = Results(config.name, recipe, sample.source, judged, energy, datetime.now().astimezone())
+    results = Results(
+        config.name, recipe, sample.source, judged, energy, datetime.now().astimezone(), sample.learnt_from
+    )
     return Validation(results, [*cautions_about(results), *sample.cautions])

@@ -13,7 +13,7 @@ def cautions_about(results: Results) -> Iterator[str]:
             yield f"No limit was given for {check.name}, so the station is not proven fit. They are {check.rate}."
     if recipe.info.demonstration:
         yield "The model is a demonstration, trained on rendered parts. Its verdicts on real ones mean nothing."
-    if any(manifest.thresholds_chosen_on == results.sample_sha256 for manifest in recipe.manifests):
+    if results.chose_thresholds:
         yield "The model's thresholds were chosen on these very pictures, so the figures are too good. Use other parts."
     if uninspected := results.uninspected_bad:
         yield (

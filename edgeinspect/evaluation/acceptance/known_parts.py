@@ -10,6 +10,7 @@ from pathlib import Path
 from edgeinspect.config.recipe import FilesConfig
 from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets import LabelledImage
+from edgeinspect.evaluation.datasets.formats import masks
 from edgeinspect.sources.files import group_files, source_name
 from edgeinspect.system.images import find_images, is_image
 
@@ -83,10 +84,12 @@ def labelled_parts(
 
 
 def _images_under(paths: Sequence[Path]) -> dict[Path, Path]:
-    """Maps each image to the folder that it was found under. One that is named twice counts once."""
+    """Maps each image but masks to the folder that it was found under. One that is named twice counts once."""
     found: dict[Path, tuple[Path, Path]] = {}
     for path in paths:
         images = list(find_images(path)) if path.is_dir() else [path] if path.is_file() and is_image(path) else []
+        if path.is_dir():
+            images, _ = masks.separate(images, path)
         if not images:
             raise DataError(f"There is no picture at {path}. Name a folder of pictures of known parts.")
         for image in images:

@@ -22,12 +22,14 @@ class Check:
     """This names the parts at risk: bad, or good."""
     rate: Rate
     limit: float | None
+    unseen: bool = True
+    """This is False if the parts helped to make the model. They can then fail it, but prove nothing."""
 
     @property
     def outcome(self) -> Outcome | None:
         if self.limit is None:
             return None
-        if self.rate.upper_95 <= self.limit:
+        if self.unseen and self.rate.upper_95 <= self.limit:
             return "pass"
         return "fail" if (self.rate.seen or 0) > self.limit else "not proven"
 
@@ -45,6 +47,8 @@ class Check:
         rate, limit = self.rate, percent(self.limit or EXAMPLE_LIMIT)
         if self.outcome == "fail":
             return f"The {self.name} seen exceed the limit of {limit}."
+        if not self.unseen:
+            return "Parts that helped to make the model prove nothing."
         if self.parts_needed <= rate.parts:
             return f"This proves {self.name} under {limit}."
         if self.limit is None and (rate.seen or 0) > EXAMPLE_LIMIT:

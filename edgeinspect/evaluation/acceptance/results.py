@@ -29,6 +29,8 @@ class Results:
     parts: Sequence[JudgedPart]
     energy: EnergyReport
     time: datetime
+    learnt_from: bool
+    """This is True if the model was trained on any of the pictures."""
 
     @cached_property
     def good(self) -> list[JudgedPart]:
@@ -49,10 +51,10 @@ class Results:
 
     @cached_property
     def checks(self) -> list[Check]:
-        limits = self.recipe.config.acceptance
+        limits, unseen = self.recipe.config.acceptance, not (self.learnt_from or self.chose_thresholds)
         return [
-            Check("escapes", "bad", _rate(self.bad), limits.max_escape_rate),
-            Check("false rejects", "good", _rate(self.good), limits.max_false_reject_rate),
+            Check("escapes", "bad", _rate(self.bad), limits.max_escape_rate, unseen),
+            Check("false rejects", "good", _rate(self.good), limits.max_false_reject_rate, unseen),
         ]
 
     @property
@@ -68,6 +70,11 @@ class Results:
     @cached_property
     def sample_sha256(self) -> str:
         return sample_sha256([part.known for part in self.parts])
+
+    @property
+    def chose_thresholds(self) -> bool:
+        """Returns whether a model's thresholds were chosen on these pictures."""
+        return any(manifest.thresholds_chosen_on == self.sample_sha256 for manifest in self.recipe.manifests)
 
     def verdict_counts(self, bad: bool) -> dict[str, int]:
         """Counts the shots of the bad parts, or of the good ones, by verdict."""

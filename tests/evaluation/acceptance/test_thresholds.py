@@ -80,7 +80,9 @@ def test_thresholds_go_into_the_model_whose_self_test_still_passes(data):
     assert detector.min_scores == choice.min_scores
     assert 0.05 < choice.min_scores["dent"] < 0.8
     assert detector.self_test()
-    assert "chosen on these very pictures" in command("validate", "--data", data, "--model", path)[1]["cautions"][0]
+    limits = "--max-escape-rate", "90%", "--max-false-reject-rate", "90%"
+    _, report = command("validate", "--data", data, "--model", path, *limits)
+    assert report["outcome"] == "not proven" and "chosen on these very pictures" in report["cautions"][0]
 
 
 def test_a_sample_that_new_thresholds_would_fail_is_dropped(model):

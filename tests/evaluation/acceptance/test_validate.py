@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import onnx
 import pytest
 from scipy import stats
 
@@ -11,6 +12,9 @@ from edgeinspect.config.acceptance import BaselineFile
 from edgeinspect.config.loading import default_config
 from edgeinspect.config.parsing import read_section
 from edgeinspect.core.errors import ConfigError, DataError, ModelError
+from edgeinspect.core.manifest import MANIFEST_KEY
+from edgeinspect.evaluation.datasets import load_dataset
+from edgeinspect.evaluation.datasets.picture_marks import marks_of
 from tests.evaluation.acceptance.known import command, save, save_labelled
 from tests.stations import BAD, save_parts
 from tests.tiny_models import blob_model
@@ -191,3 +195,27 @@ def test_the_report_stands_alone_in_a_browser_and_names_stay_text(validate):
         assert page.locator("figure:has(image)").count() == 2
         assert report["recipe"]["model_sha256"] in page.inner_text("body")
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+def test_pictures_that_the_model_learnt_from_prove_no_limit(validate):
+    save_parts(GOOD, "ggg")
+    save_parts(BAD_PARTS, "bbb")
+    limits = "--max-escape-rate", "90%", "--max-false-reject-rate", "90%"
+    assert validate(*limits)[0] == 0
+    learnt = blob_model("learnt.onnx", ("dent", "rust"))
+    graph = onnx.load(learnt)
+    (entry,) = (entry for entry in graph.metadata_props if entry.key == MANIFEST_KEY)
+    entry.value = json.dumps(json.loads(entry.value) | {"trained_pictures": marks_of(load_dataset(GOOD).images[:1])})
+    onnx.save(graph, learnt)
+
+    status, report = validate(*limits, "--model", learnt)
+
+    assert (status, report["outcome"], report["limits"]["escape_rate"]["outcome"]) == (1, "not proven", "not proven")
+    assert "trained on 1 of these pictures" in report["cautions"][-1]
+
+
+def test_masks_among_the_known_parts_are_no_parts(validate):
+    save(GOOD, a="g")
+    save(BAD_PARTS, a="b", a_mask="x")
+    save(BAD_PARTS / "ground_truth", a="x")
+    assert validate()[1]["shots"]["bad"] == {"accept": 0, "rework": 0, "scrap": 1, "uninspected": 0}
