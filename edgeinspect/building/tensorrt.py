@@ -3,8 +3,9 @@
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from types import ModuleType
-from typing import Any, cast
+from typing import cast
 
+from edgeinspect.building import tensorrt_8
 from edgeinspect.building.engine_builder import Candidate, EngineBuilder
 from edgeinspect.core.errors import ModelError
 from edgeinspect.inference.backends import backend_module
@@ -43,6 +44,8 @@ def _build(tensorrt: ModuleType, onnx_bytes: bytes, shape: tuple[int, ...], timi
     flag = getattr(flags, "STRONGLY_TYPED" if strongly_typed else "EXPLICIT_BATCH", None)
     network = builder.create_network(0 if flag is None else 1 << int(flag))
     parser = tensorrt.OnnxParser(network, logger)
+    if not strongly_typed:
+        onnx_bytes = tensorrt_8.readable(onnx_bytes, tensorrt.__version__)
     if not parser.parse(onnx_bytes):
         logger.take_errors()
         problems = "; ".join(str(parser.get_error(number)) for number in range(parser.num_errors))
@@ -54,7 +57,7 @@ def _build(tensorrt: ModuleType, onnx_bytes: bytes, shape: tuple[int, ...], timi
     if hasattr(tensorrt.BuilderFlag, "TF32"):
         config.clear_flag(tensorrt.BuilderFlag.TF32)  # FP32 means FP32.
     if not strongly_typed:
-        _configure_version_8(tensorrt, network, config)
+        tensorrt_8.configure(tensorrt, network, config, onnx_bytes)
     if timing_cache:
         saved = config.create_timing_cache(timing_cache.read_bytes()) if timing_cache.is_file() else None
         # A cache from another GPU or version is refused, and starts afresh.
@@ -69,15 +72,3 @@ def _build(tensorrt: ModuleType, onnx_bytes: bytes, shape: tuple[int, ...], timi
         with replacing(timing_cache) as scratch:
             scratch.write_bytes(bytes(config.get_timing_cache().serialize()))
     return bytes(plan)
-
-
-def _configure_version_8(tensorrt: ModuleType, network: Any, config: Any) -> None:
-    """Version 8 uses the graph's lower precisions only where a flag allows them."""
-    layers = [network.get_layer(number) for number in range(network.num_layers)]
-    if any(layer.type == tensorrt.LayerType.QUANTIZE for layer in layers):
-        config.set_flag(tensorrt.BuilderFlag.INT8)
-    if any(layer.get_output(0).dtype == tensorrt.float16 for layer in layers):
-        config.set_flag(tensorrt.BuilderFlag.FP16)
-    # As later versions do by default, leave out cuDNN and cuBLAS, which cost a Jetson much of its memory.
-    sources = tensorrt.TacticSource
-    config.set_tactic_sources(1 << int(sources.EDGE_MASK_CONVOLUTIONS) | 1 << int(sources.JIT_CONVOLUTIONS))
