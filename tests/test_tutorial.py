@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import cv2
@@ -16,13 +17,13 @@ from tests.tiny_models import part
 load_checkpoint = pytest.importorskip("edgeinspect.training.checkpoints").load_checkpoint
 
 
-def follow_the_tutorial(folder, tiles, shortcuts):
+def follow_the_tutorial(folder, parts, shortcuts):
     """What each block printed. `shortcuts` replace words in the commands."""
     first, *blocks = code_blocks(DOCS / "tutorial.md", "sh")
-    assert first.startswith("export TILES=")
+    assert first.startswith("export PARTS=")
     assert all(any(words in block for block in blocks) for words in shortcuts)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "TILES": str(tiles), "PATH": path, "OMP_NUM_THREADS": "1"}
+    environment = {**os.environ, "PARTS": str(parts), "PATH": path}
     printed = []
     for block in blocks:
         for words, shorter in shortcuts.items():
@@ -42,26 +43,30 @@ def follow_the_tutorial(folder, tiles, shortcuts):
     return text
 
 
-def test_on_made_tiles(tmp_path, backbones):
+def test_on_made_parts(tmp_path, backbones, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     random = np.random.default_rng(0)
-    for tile in range(30):
+    for number in range(48):
         left, top = random.integers(5, 40, 2).tolist()
-        boxes = [(left, top, left + 16, top + 14)] * (tile % 3 == 1)
-        picture, split = part(*boxes, size=(64, 64), seed=tile), "train" if tile < 24 else "val"
-        mask = np.zeros((64, 64), np.uint8)
-        mask[top : top + 14, left : left + 16] = 255
-        for shot in (1, 2):
-            name = f"{'blowhole' if boxes else 'free'}_exp{shot}_num_{1000 * tile + shot}.png"
-            for folder, pixels in (("made/images", picture + 5 * shot), ("made-masks", mask)):
-                (tmp_path / folder / split).mkdir(parents=True, exist_ok=True)
-                cv2.imwrite(str(tmp_path / folder / split / name), pixels)
-    shortcuts = {"--time 7m": "--epochs 9", "--time 1m": "--epochs 1"}
-    text = follow_the_tutorial(tmp_path, tmp_path / "made", shortcuts)
-    assert "6 parts in 12 shots" in text and "not usable" not in text
+        bad, folder = number % 3 == 1, tmp_path / "made" / ("teach" if number < 27 else "test")
+        files = {"bad" if bad else "good": part(*[(left, top, left + 16, top + 14)] * bad, size=(64, 64), seed=number)}
+        if bad:
+            files["masks"] = np.zeros((64, 64), np.uint8)
+            files["masks"][top : top + 14, left : left + 16] = 255
+        for kind, pixels in files.items():
+            (folder / kind).mkdir(parents=True, exist_ok=True)
+            cv2.imwrite(str(folder / kind / f"{number}.png"), pixels)
+    text = follow_the_tutorial(tmp_path, tmp_path / "made", {"--time 4m": "--epochs 9", "--time 1m": "--epochs 1"})
+    assert "16 parts in 16 shots" in text and "not usable" not in text
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
-def test_on_magnetic_tiles(tmp_path, shared):
-    text = follow_the_tutorial(tmp_path, shared / "data/magnetic-tile", {})
-    assert "35 parts in 202 shots" in text
+def test_on_commutators_it_ends_with_a_model_for_a_line(tmp_path, shared):
+    started = time.monotonic()
+    text = follow_the_tutorial(tmp_path, shared / "data/jobs/commutator", {})
+    print(f"The tutorial took {time.monotonic() - started:.0f} s.")
+    assert "113 parts in 113 shots" in text and "flatter" not in text
+    escapes, false_rejects = (re.findall(rf"^{kind}: +(\d+) of", text, re.M) for kind in ("Escapes", "False rejects"))
+    assert len(escapes) == 3 and max(map(int, escapes)) <= 1
+    assert len(false_rejects) == 3 and max(map(int, false_rejects)) <= 8  # Up to five pictures are in shadow.
