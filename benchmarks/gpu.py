@@ -34,7 +34,13 @@ def judging(recipe: Recipe, mosaic: np.ndarray, new_buffer: Callable[..., np.nda
     frames = cycle([Frame("benchmark", 0, Picture(buffer, PIXEL_FORMATS["BayerRG8"])) for buffer in buffers])
     (view,) = recipe.inspect([next(frames)])
     assert view.fault is None, view.fault
-    return timed(lambda: recipe.decide(recipe.inspect([next(frames)])), lambda: recipe.stages_ms)
+
+    def judge() -> None:
+        frame = next(frames)
+        recipe.prefetch(frame.picture)  # A station does this as each frame arrives.
+        recipe.decide(recipe.inspect([frame]))
+
+    return timed(judge, lambda: recipe.stages_ms)
 
 
 def paced(contestant: Callable[[], Times], seconds: float) -> np.ndarray:

@@ -33,6 +33,8 @@ from edgeinspect.inference.staleness import check_freshness
 from edgeinspect.inference.tasks import task_for
 from edgeinspect.system.priority import use_short_slices
 
+_NO_BOXES = np.empty((0, 4), np.float32)
+
 
 class Detector:
     """An ONNX model or a built engine, ready for frames. Calls from several threads take turns.
@@ -119,9 +121,9 @@ class Detector:
             passes = iter(runner.run(jobs, self._thresholds, self._read))
             found = []
             for picture, view in zip(pictures, views, strict=True):
-                decoded, features = zip(*islice(passes, len(view)), strict=True)
+                decoded, features, known = zip(*islice(passes, len(view)), strict=True)
                 boxes = self._task.in_frame(view, decoded, self._thresholds, self.iou)
-                reason = why_unfamiliar(self.appearances, picture, view, features, boxes.xyxy)
+                reason = None if known[0] else why_unfamiliar(self.appearances, picture, view, features, boxes.xyxy)
                 found.append(replace(boxes, unfamiliar=reason) if reason else boxes)
             self.stages_ms = {
                 "letterbox": runner.letterbox_s * 1000,
@@ -211,10 +213,15 @@ class Detector:
             except Exception as error:
                 raise InferenceError(f"{self.backend} failed: {' '.join(str(error).split())}") from error
 
-    def _read(self, result: PassResult) -> tuple[Any, np.ndarray | None]:
-        """What the task keeps of one pass, and the patches that the check of appearance needs."""
-        decoded = result.decoded(self._task, self._thresholds)
-        return decoded, patch_features(result.input, result.job.placement) if self.appearances else None
+    def _read(self, result: PassResult) -> tuple[Any, np.ndarray | None, bool]:
+        """What the task keeps of one pass, the patches for the check of appearance, and whether that has passed."""
+        (picture, placement), features, known = result.job, None, False
+        if self.appearances:
+            features = patch_features(result.input, placement)
+            # A GPU's network is still running, so there is time for this. Boxes only ever excuse a picture.
+            if result.finish and self.tile is None:
+                known = why_unfamiliar(self.appearances, picture, [placement], [features], _NO_BOXES) is None
+        return result.decoded(self._task, self._thresholds), features, known
 
 
 def _picture(frame: np.ndarray, pixel_format: str | PixelFormat | None) -> Picture:

@@ -54,12 +54,13 @@ class PassResult(NamedTuple):
     job: Job
     input: np.ndarray
     outputs: Mapping[str, np.ndarray]
-    boxes: Detections | None = None
-    """In place of the outputs, where a GPU has already decoded them: the candidates before NMS."""
+    finish: Callable[[], Detections | None] | None = None
+    """On a GPU only the input is ready. This waits for the outputs or, in their place, the candidates before NMS."""
 
     def decoded(self, task: Task, thresholds: Thresholds) -> Any:
         """What the task keeps of this pass."""
-        return task.read(self.outputs, thresholds) if self.boxes is None else self.boxes
+        boxes = self.finish() if self.finish else None
+        return task.read(self.outputs, thresholds) if boxes is None else boxes
 
 
 class Runner(Protocol):

@@ -14,13 +14,15 @@ from edgeinspect import Detector
 from edgeinspect.building.engine_builder import Candidate, EngineBuilder
 from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.errors import InferenceError, ModelError
+from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.inference import backends
 from edgeinspect.inference.cuda import ADAPTERS
 from edgeinspect.inference.engine_file import PLAN_FILE, write_engine
 from edgeinspect.inference.model_file import open_model
 from tests.gpus import need_cuda, need_tensorrt, plan_of
-from tests.tiny_models import BLUE, RED, blob_model, brightness_model, part
+from tests.tiny_models import BLUE, RED, blob_model, brightness_model, part, planks
 
 CLASSES = ("dent", "rust", "paint")
 PART = part((10, 12, 40, 30), (80, 76, 100, 110, RED), (20, 90, 40, 110, BLUE))
@@ -35,6 +37,7 @@ def models(tmp_path_factory):
         "blind": blob_model(folder / "blind.onnx", CLASSES, fault="blind"),
         "nan_on_white": blob_model(folder / "nan.onnx", CLASSES, fault="nan_on_white"),
         "map": blob_model(folder / "map.onnx", CLASSES, head="map"),
+        "planks": blob_model(folder / "planks.onnx", CLASSES, size=(128, 128), knows=planks(range(10))),
         "foreign": brightness_model(folder / "foreign.onnx"),
     }
 
@@ -82,6 +85,18 @@ def test_finds_each_class_in_any_pixel_format(load):
             assert_boxes(detector.detect(as_sent(PART, name).pixels, name), BOXES, within=2)
         assert len(detector.detect(part())) == 0
         assert min(detector.stages_ms.values()) >= 0 and detector.time_network_ms() > 0
+
+
+def test_knows_its_parts_and_excuses_only_the_defects_that_it_found(load):
+    good, rusty = planks([301, 302])
+    for corner in (20, 100, 180):
+        rusty[corner : corner + 56, corner : corner + 56] = RED
+    pictures = [Picture(pixels, PIXEL_FORMATS["BGR8"]) for pixels in (good, good // 12, rusty, 255 - good, good)]
+    with load("planks") as detector:
+        for found in (detector.detect_many(pictures), [detector.detect(picture.pixels) for picture in pictures]):
+            assert [bool(each.unfamiliar) for each in found] == [False, True, False, True, False]
+        detector.min_scores = 0.99
+        assert detector.detect(rusty).unfamiliar
 
 
 def test_says_what_it_runs_on_and_in_which_precisions(load):

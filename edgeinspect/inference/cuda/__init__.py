@@ -52,6 +52,9 @@ class Cuda(Hashable, Protocol):
 
     def wait_for(self, stream: Stream) -> None: ...
 
+    def follow(self, stream: Stream, leader: Stream) -> None:
+        """Makes the stream's later work wait, on the GPU, for what is now queued on `leader`."""
+
     def load_kernels(self, cubin: bytes, names: Sequence[str]) -> list[Kernel]: ...
 
     def launch(

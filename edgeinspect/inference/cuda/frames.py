@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgeinspect.inference.cuda import Cuda, Memory
+from edgeinspect.inference.cuda import Cuda, Memory, Stream
 
 _MOST_STAGED = 3
 
@@ -16,6 +16,8 @@ class GpuFrame(NamedTuple):
     row_bytes: int
     copy: Memory | None
     """None if the GPU reads the caller's own array."""
+    upload: Stream = None
+    """The stream on which the copy may still be on its way."""
 
 
 class FrameStore:
@@ -67,10 +69,9 @@ class FrameStore:
             copy = (cuda.allocate_pinned if cuda.shares_memory else cuda.allocate)(pixels.nbytes)
         if cuda.shares_memory:
             copy.owner[: pixels.nbytes].view(pixels.dtype).reshape(pixels.shape)[...] = pixels
-        else:
-            cuda.upload(copy.address, np.ascontiguousarray(pixels), self._stream)
-            cuda.wait_for(self._stream)
-        return GpuFrame(copy.address, row_bytes, copy)
+            return GpuFrame(copy.address, row_bytes, copy)
+        cuda.upload(copy.address, np.ascontiguousarray(pixels), self._stream)
+        return GpuFrame(copy.address, row_bytes, copy, self._stream)
 
     def _mapped_address(self, pixels: np.ndarray) -> int | None:
         if pixels.flags.c_contiguous and pixels.flags.aligned:

@@ -1,4 +1,4 @@
-"""One pass on the GPU, from a frame to boxes or a map, on its own stream and if possible as one CUDA graph."""
+"""One pass on the GPU, from a frame to boxes or a map, on its own stream and if possible as CUDA graphs."""
 
 import logging
 import math
@@ -58,7 +58,7 @@ def _kernels(cuda: Cuda) -> list[Kernel]:
 
 
 class Lane:
-    """Each `start` is followed by a `finish`, or by a `wait` that abandons its result."""
+    """Each `start` is followed by a `wait`. Its `result` can be read in between."""
 
     def __init__(self, cuda: Cuda, network: GpuNetwork, description: Description) -> None:
         self._cuda, self.network, self._heads = cuda, network, description.heads
@@ -67,7 +67,7 @@ class Lane:
             head.output: self._pinned(network.outputs[head.output]) for head in self._heads if description.gives_map
         }
         self._classes = description.classes
-        self._stream = cuda.new_stream()
+        self._stream, self._input_stream = cuda.new_stream(), cuda.new_stream()
         self._tables: OrderedDict[int, tuple[np.ndarray, Memory]] = OrderedDict()
         job_bytes = _JOB.size + 4 * len(self._classes)
         self._job, self._job_on_gpu = cuda.allocate_pinned(job_bytes).owner, cuda.allocate(job_bytes)
@@ -80,7 +80,7 @@ class Lane:
         self._rows = self._found.owner.view(np.float32).reshape(-1, _CANDIDATE_FLOATS)
         self._anchors = [self._uploaded(np.array(head.anchors or [0], np.float32)) for head in self._heads]
         self._input_on_host = self._pinned(network.input)
-        self._replay: Callable[[], None] | None = None
+        self._replays: list[Callable[[], None]] = []
 
     def start(self, frame: GpuFrame, job: Job, thresholds: Thresholds) -> None:
         pixel_format, placement = job.picture.pixel_format, job.placement
@@ -97,15 +97,30 @@ class Lane:
             self._table(placement.visible),
         )
         self._min_scores[:] = thresholds.scores
+        cuda = self._cuda
+        if frame.upload is not None:
+            cuda.follow(self._stream, frame.upload)
+        self._replays = self._replays or [
+            self._recorded(self._enqueue_letterbox),
+            self._recorded(self._enqueue_network),
+        ]
         self._counts[0] = -1  # A pass that never ran must not look like the one before it.
-        if self._replay is None:
-            self._replay = self._recorded(self._enqueue)
-        self._replay()
+        letterbox, network = self._replays
+        letterbox()
+        cuda.follow(self._input_stream, self._stream)
+        network()
+        cuda.download(self._input_on_host, self.network.input.memory.address, self._input_stream)
 
     def wait(self) -> None:
         self._cuda.wait_for(self._stream)
 
-    def finish(self, job: Job) -> PassResult:
+    def result(self, job: Job) -> PassResult:
+        """Waits only for the network's input, so that the CPU can check its appearance while the network runs."""
+        self._cuda.wait_for(self._input_stream)
+        maps = {name: logits[0] for name, logits in self._maps.items()}
+        return PassResult(job, self._input_on_host[0], maps, self._finish)
+
+    def _finish(self) -> Detections | None:
         self.wait()
         count, faults, _ = self._counts.tolist()
         if count < 0:
@@ -113,14 +128,13 @@ class Lane:
         if faults:
             raise InferenceError(NOT_FINITE if faults & _FAULT_NOT_FINITE else UNKNOWN_CLASS)
         if self._maps:
-            return PassResult(job, self._input_on_host[0], {name: logits[0] for name, logits in self._maps.items()})
+            return None
         rows = self._rows[:count]
         # Threads finish in any order; that of cells and classes makes equal scores break the same way every time.
         rows = rows[np.lexsort((rows[:, 5], rows[:, 6]))]
         capped = self._heads[0].layout is Layout.FINAL and count == self._cells
         best = float(self._counts.view(np.float32)[2])
-        boxes = Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64), self._classes, capped, score=best)
-        return PassResult(job, self._input_on_host[0], {}, boxes)
+        return Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64), self._classes, capped, score=best)
 
     def read(self, tensor: GpuTensor) -> np.ndarray:
         """A copy of the network's input or of one of its outputs."""
@@ -144,14 +158,17 @@ class Lane:
             log.debug("The engine is launched without a CUDA graph: %s", error)
             return enqueue
 
-    def _enqueue(self) -> None:
+    def _enqueue_letterbox(self) -> None:
         cuda, stream, job = self._cuda, self._stream, self._job_on_gpu.address
-        letterbox, decode = _kernels(cuda)
+        letterbox, _ = _kernels(cuda)
         cuda.upload(job, self._job, stream)
         memory, dtype, (_, channels, height, width) = self.network.input
         arguments = (job, memory.address, _ELEMENTS[dtype], channels, width, height)
         cuda.launch(letterbox, (-(-width // _THREADS), height), _THREADS, arguments, stream)
-        cuda.download(self._input_on_host, memory.address, stream)
+
+    def _enqueue_network(self) -> None:
+        cuda, stream, job = self._cuda, self._stream, self._job_on_gpu.address
+        _, decode = _kernels(cuda)
         self.network.enqueue(cuda.stream_handle(stream))
         first_cell = 0
         for head, anchors in zip(self._heads, self._anchors, strict=True):

@@ -20,7 +20,7 @@ _Read = TypeVar("_Read")
 
 
 class GpuRunner:
-    """Its `letterbox_s` is the upload alone: the kernels run in one graph with the network, and count in its time."""
+    """Its `letterbox_s` is the time to queue the upload. The rest of the GPU's work counts in `network_s`."""
 
     backend = "tensorrt"
     jobs_at_once = 3
@@ -51,7 +51,8 @@ class GpuRunner:
         frames: list[GpuFrame] = []
 
         def finish_oldest() -> None:
-            found.append(read(running.popleft().finish(jobs[len(found)])))
+            found.append(read(running[0].result(jobs[len(found)])))
+            running.popleft().wait()
 
         with self._cuda.current():
             while len(self._lanes) < min(len(jobs), self.jobs_at_once):

@@ -11,9 +11,11 @@ from cuda.bindings import driver
 
 from edgeinspect.inference.cuda import Kernel, Memory, Stream
 
+_SUCCESS = driver.CUresult.CUDA_SUCCESS
+
 
 def _checked(answer: tuple[Any, ...]) -> Any:
-    if answer[0] != driver.CUresult.CUDA_SUCCESS:
+    if answer[0] != _SUCCESS:
         raise RuntimeError(answer[0].name)
     return answer[-1]
 
@@ -23,6 +25,8 @@ class _Handle:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+        self.event: Any = None
+        """A stream has one, with which it follows others."""
 
 
 class BindingsCuda:
@@ -61,7 +65,10 @@ class BindingsCuda:
 
     def new_stream(self) -> Stream:
         flags = driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value
-        return self._owned(_checked(driver.cuStreamCreate(flags)), driver.cuStreamDestroy)
+        stream = self._owned(_checked(driver.cuStreamCreate(flags)), driver.cuStreamDestroy)
+        stream.event = _checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING.value))
+        self._free_with(stream, stream.event, driver.cuEventDestroy)
+        return stream
 
     def stream_handle(self, stream: Stream) -> int:
         return int(stream.value)
@@ -74,6 +81,10 @@ class BindingsCuda:
 
     def wait_for(self, stream: Stream) -> None:
         _checked(driver.cuStreamSynchronize(stream.value))
+
+    def follow(self, stream: Stream, leader: Stream) -> None:
+        _checked(driver.cuEventRecord(stream.event, leader.value))
+        _checked(driver.cuStreamWaitEvent(stream.value, stream.event, 0))
 
     def load_kernels(self, cubin: bytes, names: Sequence[str]) -> list[Kernel]:
         module = _checked(driver.cuModuleLoadData(cubin))

@@ -51,6 +51,11 @@ class PyCuda:
     def wait_for(self, stream: Stream) -> None:
         stream.synchronize()
 
+    def follow(self, stream: Stream, leader: Stream) -> None:
+        event = driver.Event(driver.event_flags.DISABLE_TIMING)
+        event.record(leader)
+        stream.wait_for_event(event)
+
     def load_kernels(self, cubin: bytes, names: Sequence[str]) -> list[Kernel]:
         module = driver.module_from_buffer(cubin)
         return [module.get_function(name) for name in names]

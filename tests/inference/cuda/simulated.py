@@ -6,6 +6,7 @@ the Python around them, where there is no GPU. It proves nothing about CUDA, gra
 
 import ctypes
 import subprocess
+from collections import deque
 from contextlib import nullcontext
 
 import numpy as np
@@ -64,42 +65,61 @@ def compile_for_the_cpu(library, compiler="g++", *options):
 
 
 class SimulatedCuda:
+    """A stream is a queue whose work runs only once something waits for it, so a missing wait gives stale results."""
+
     name, compute_capability, shares_memory = "simulated", (8, 7), False
 
     def __init__(self, folder):
         compile_for_the_cpu(folder / "kernels.so")
         self._library = ctypes.CDLL(str(folder / "kernels.so"))
+        self._allocated = []  # Queued work may outlive its memory's owner, since a real GPU's free waits for it.
 
     def current(self):
         return nullcontext()
 
     def allocate(self, size):
-        array = np.full(size, 0xAB, np.uint8)
+        self._allocated.append(array := np.full(size, 0xAB, np.uint8))
         return Memory(array.ctypes.data, size, array)
 
     allocate_pinned = allocate
 
     def new_stream(self):
-        return None
+        return deque()
 
     def stream_handle(self, stream):
         return 0
 
     def upload(self, address, array, stream):
         assert array.flags.c_contiguous
-        ctypes.memmove(address, array.ctypes.data, array.nbytes)
+        source = array if any(np.may_share_memory(array, pinned) for pinned in self._allocated) else array.copy()
+        stream.append(lambda: ctypes.memmove(address, source.ctypes.data, source.nbytes))
 
     def download(self, array, address, stream):
-        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+        stream.append(lambda: ctypes.memmove(array.ctypes.data, address, array.nbytes))
 
     def wait_for(self, stream):
-        pass
+        while stream:
+            stream.popleft()()
+
+    def follow(self, stream, leader):
+        def event():
+            pass
+
+        def wait_for_event():
+            while event in leader:
+                leader.popleft()()
+
+        leader.append(event)
+        stream.append(wait_for_event)
 
     def load_kernels(self, cubin, names):
         return [getattr(self._library, name) for name in names]
 
     def launch(self, kernel, blocks, threads, arguments, stream):
-        assert not self._library.launch(kernel, *blocks, threads, (ctypes.c_int64 * 12)(*arguments))
+        def work():
+            assert not self._library.launch(kernel, *blocks, threads, (ctypes.c_int64 * 12)(*arguments))
+
+        stream.append(work)
 
     def replayable(self, enqueue, stream):
         return enqueue

@@ -76,7 +76,7 @@ def jobs_for(picture, region=None, tile=None):
 
 
 def candidates(runner, jobs, thresholds):
-    return runner.run(jobs, thresholds, lambda result: result.boxes)
+    return runner.run(jobs, thresholds, lambda result: result.finish())
 
 
 def assert_inputs_match_the_cpu(runner, jobs):

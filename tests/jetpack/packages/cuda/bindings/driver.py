@@ -10,6 +10,7 @@ from edgeinspect.inference.cuda import nvrtc
 CUresult = IntEnum("CUresult", {"CUDA_SUCCESS": 0, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED": 901})
 CUstream_flags = IntEnum("CUstream_flags", ["CU_STREAM_NON_BLOCKING"])
 CUstreamCaptureMode = IntEnum("CUstreamCaptureMode", ["CU_STREAM_CAPTURE_MODE_THREAD_LOCAL"])
+CUevent_flags = IntEnum("CUevent_flags", ["CU_EVENT_DISABLE_TIMING"])
 CU_MEMHOSTALLOC_DEVICEMAP = 2
 
 
@@ -54,6 +55,7 @@ def _its_first_argument(first, *_):
 
 cuInit = cuDeviceGet = cuDevicePrimaryCtxRetain = cuCtxPushCurrent = cuCtxPopCurrent = cuModuleLoadData = _nothing
 cuStreamSynchronize = cuStreamDestroy = cuGraphDestroy = cuGraphExecDestroy = _nothing
+cuEventCreate = cuEventRecord = cuEventDestroy = cuStreamWaitEvent = _nothing
 cuDeviceGetAttribute = cuMemHostGetDevicePointer = cuGraphInstantiate = _its_first_argument
 
 
