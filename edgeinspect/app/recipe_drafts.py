@@ -73,23 +73,30 @@ class RecipeDraft:
         """Loads the draft and judges its golden set. `progress` is told of each part, with a total of 0."""
         return tested(self.config(), self.number, progress)
 
-    def make_live(self, by: Actor, reload: Reload | None = None) -> RecipeInfo:
+    def make_live(self, by: Actor, reload: Reload | None = None, validated: str | None = None) -> RecipeInfo:
         """Writes the draft into the config, if it passes its self-test. Give `reload` if a station runs on it."""
         with locked(self.config_path):
-            info = apply_changes(self.config_path, self.number, self.changes, by, reload)
+            info = apply_changes(self.config_path, self.number, self.changes, by, reload, validated)
             self.discard()
         return info
 
 
-def apply_changes(path: Path, number: int, changes: dict[str, Any], by: Actor, reload: Reload | None) -> RecipeInfo:
-    """Self-tests the changed recipe, and then writes, archives and records it. The caller holds the lock."""
+def apply_changes(
+    path: Path, number: int, changes: dict[str, Any], by: Actor, reload: Reload | None, validated: str | None = None
+) -> RecipeInfo:
+    """Self-tests the changed recipe, and then writes, archives and records it. The caller holds the lock.
+
+    `validated` is the checksum that the recipe must have.
+    """
     old_text = _read(path)
     document = _edited(path, number, changes)
     config = config_from_text(document.text, path)
     info = tested(config, number)
+    if validated not in (None, info.checksum):
+        raise ConfigError("The model, or another file of the recipe, has changed since the validation. Validate again.")
     if _read(path) != old_text:
         raise ConfigError(f"{path} was changed during the self-test, so nothing was written. Try again.")
-    write_file(path, document.text.encode())
+    write_file(path, document.text.encode(), private=hide_passwords(document.text) != document.text)
     live = None
     try:
         live = reload() if reload else None

@@ -118,3 +118,4 @@ def test_a_cameras_password_stays_in_the_file_and_nowhere_else(draft, tmp_path):
     draft.make_live(ANNA)
     with Records(tmp_path / "records") as records:
         assert "hunter22" in draft.config_path.read_text() and "hunter22" not in str(records.events())
+    assert draft.config_path.stat().st_mode & 0o077 == 0

@@ -1,11 +1,14 @@
+import asyncio
 import os
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
 import cv2
 import numpy as np
 import pytest
+from starlette.requests import Request
 
 from edgeinspect.app.setup import pictures, shapes
 from edgeinspect.app.setup.preview import _OpenCamera
@@ -16,6 +19,10 @@ from edgeinspect.core.changes import Actor
 from edgeinspect.core.errors import ConfigError, ImageError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.status import PAUSED
+from edgeinspect.web.logins import Visitor
+from edgeinspect.web.teach_api import StationTeachApi
+from tests.line.stand_in import RECIPE
 from tests.stations import running, save_parts, wait_until
 from tests.teaching.parts import plate
 from tests.tiny_models import blob_model
@@ -140,12 +147,64 @@ def test_only_what_was_validated_goes_live(session):
     with pytest.raises(ConfigError, match="Validate"):
         session.go_live(1, ENGINEER)
     session.set_limits(1, "bore", (None, None))
-    overridden = Mock(return_value=Mock(number=1, checksum="another"))
-    with pytest.raises(ConfigError, match="would not run what was validated"):
+    overridden = Mock(return_value=replace(RECIPE, number=1))
+    with pytest.raises(ConfigError, match="options that override"):
         session.go_live(1, ENGINEER, overridden)
     assert overridden.call_count == 2 and not session.config_path.exists()
     assert session.go_live(1, ENGINEER).checksum == session.state(1)["validation"]["checksum"]
     assert load_config(session.config_path).recipe().measures[0].name == "bore"
+
+
+def validated_with_a_model(session):
+    """Returns the model of a draft that may go live."""
+    workspace = session.workspace(1)
+    model = blob_model(session.config_path.with_name("blob.onnx"))
+    workspace.draft.edit({"model": model, "backend": "onnxruntime", "threads": 1, "camera": "basler0"})
+    basis, checksum = workspace.validation_basis(workspace.recipe()), workspace.draft.self_test().checksum
+    workspace.save_validation({"basis": basis, "checksum": checksum, "outcome": "pass"})
+    return model
+
+
+def test_a_model_that_was_replaced_after_its_validation_does_not_go_live(session):
+    blob_model(validated_with_a_model(session), ("dent", "rust"))
+    with pytest.raises(ConfigError, match="changed since the validation"):
+        session.go_live(1, ENGINEER)
+    assert not session.config_path.exists()
+
+
+def test_a_paused_station_stays_paused_if_going_live_fails(session):
+    validated_with_a_model(session)
+    live, station, asked = Mock(), Mock(), []
+    live.status.faults = [PAUSED]
+
+    async def ask(action, paused, actor):
+        asked.append((action, paused))
+        live.status.faults = [PAUSED] * paused
+
+    station.ask, station.reloader.return_value = ask, Mock(side_effect=ConfigError("The camera refuses."))
+    request = Request({"type": "http", "query_string": b"recipe=1", "user": Visitor("ada", "engineer")})
+    with pytest.raises(ConfigError, match="camera refuses"):
+        asyncio.run(StationTeachApi(session.config_path, live, station)._go_live(request))
+    assert asked == [("pause", False), ("pause", True)]
+
+
+def test_the_service_finds_the_pictures_that_were_collected_without_it(session, monkeypatch, tmp_path):
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "the service's"))
+    assert len(session.state(1)["pictures"]) == 1
+
+
+def test_a_drafts_model_goes_with_it_unless_the_config_names_it(session):
+    workspace = session.workspace(1)
+    named, unused = (workspace.folder / "files" / name for name in ("named.onnx", "unused.onnx"))
+    for model in (named, unused):
+        workspace.mark_model(model, draft=True)
+        model.touch()
+    session.config_path.write_text(f"recipes: [{{number: 1}}, {{number: 2, model: '{named}'}}]\n")
+    workspace.draft.edit({"model": unused})
+    workspace.remove_unused_models()
+    assert unused.exists()
+    session.discard(1)
+    assert named.exists() and not unused.exists()
 
 
 def test_beside_a_station_a_job_has_the_lowest_priority_and_can_be_cancelled(tmp_path):

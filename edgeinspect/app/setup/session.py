@@ -3,13 +3,14 @@
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
+from edgeinspect.app.recipe_drafts import Reload
 from edgeinspect.app.setup import shapes
 from edgeinspect.app.setup.jobs import Job
 from edgeinspect.app.setup.pictures import MOST_PICTURES, Outline, Purpose
@@ -26,10 +27,6 @@ from edgeinspect.system.images import read_picture
 CAMERA_KEYS = ("device", "emulator_images", "trigger", "exposure_us", "gain_db", "rate_hz")
 LIMIT_KEYS = ("max_escape_rate", "max_false_reject_rate")
 LEAST_GOOD = 5
-
-
-class _NotAsValidatedError(ConfigError):
-    """The command's options, or a file that was replaced, made the running recipe differ from the validated one."""
 
 
 class SetupSession:
@@ -217,8 +214,7 @@ class SetupSession:
         """Drops the draft. The pictures stay."""
         with self._editing(number) as workspace:
             workspace.draft.discard()
-            live = (recipe.model for recipe in workspace.config().recipes if recipe.number == number)
-            workspace.remove_unused_models(but=next(live, None))
+            workspace.remove_unused_models()
 
     def check_validated(self, number: int) -> str:
         """Returns the recipe's checksum, and raises unless it was validated as it is now and did not fail."""
@@ -233,28 +229,13 @@ class SetupSession:
             raise ConfigError("The recipe failed its validation. Improve it, or change the limits.")
         return validation["checksum"]
 
-    def go_live(self, number: int, actor: Actor, reload: Callable[[], Any] | None = None) -> RecipeInfo:
+    def go_live(self, number: int, actor: Actor, reload: Reload | None = None) -> RecipeInfo:
         """Writes the validated draft into the config. Give `reload` if a station runs on it."""
         with self._editing(number) as workspace:
             checksum = self.check_validated(number)
             if model := workspace.recipe().model:
                 workspace.mark_model(model, draft=False)
-            if reload is None:
-                return workspace.draft.make_live(actor)
-
-            def reload_as_validated() -> None:
-                running = reload()
-                if running.number == number and running.checksum != checksum:
-                    raise _NotAsValidatedError(
-                        "The station would not run what was validated, so the old recipe stays. "
-                        "Start it without options such as --model, and validate again."
-                    )
-
-            try:
-                return workspace.draft.make_live(actor, reload_as_validated)
-            except _NotAsValidatedError:
-                reload()  # The config has been put back.
-                raise
+            return workspace.draft.make_live(actor, reload, validated=checksum)
 
     @contextmanager
     def _editing(self, number: int) -> Iterator[Workspace]:

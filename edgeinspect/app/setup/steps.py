@@ -61,7 +61,7 @@ def teach_draft(workspace: Workspace, progress: _Share, *, fast: bool) -> None:
     }
     workspace.save_teaching(model, found)
     workspace.draft.edit({"model": model, "models": None, "min_score": None, "tile": None, "rules": fitting or None})
-    workspace.remove_unused_models(but=model)
+    workspace.remove_unused_models()
 
 
 def validate_draft(workspace: Workspace, progress: _Share) -> None:

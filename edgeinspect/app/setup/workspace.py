@@ -10,15 +10,9 @@ from typing import Any
 
 from edgeinspect.app.recipe_drafts import RecipeDraft
 from edgeinspect.app.setup.pictures import PictureSet, Purpose
-from edgeinspect.config.loading import Config
+from edgeinspect.config.loading import Config, load_config
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.system.atomic_files import replacing
-from edgeinspect.system.state_file import state_path
-
-
-def setup_folder(config_path: Path) -> Path:
-    state = state_path(config_path)
-    return state.with_name(f"{state.stem.lstrip('.')}.setup")
 
 
 class Workspace:
@@ -26,7 +20,7 @@ class Workspace:
 
     def __init__(self, config_path: Path, number: int) -> None:
         self.config_path, self.number = config_path, number
-        self.folder = setup_folder(config_path) / f"recipe-{number}"
+        self.folder = config_path.with_name(f"{config_path.name}.setup") / f"recipe-{number}"
         self.pictures = PictureSet(self.folder)
         self.report_path = self.folder / "validation.html"
 
@@ -76,10 +70,13 @@ class Workspace:
     def validation_basis(self, recipe: RecipeConfig) -> str:
         return _digest(self._labels("validate"), recipe.model_dump(exclude={"name"}))
 
-    def remove_unused_models(self, but: Path | None = None) -> None:
-        """Removes the models that were taught here and never went live, and what cancelled teaching left."""
+    def remove_unused_models(self) -> None:
+        """Removes the models that never went live from here, unless the draft or the config names them."""
+        configs = [self.config(), load_config(self.config_path)] if self.config_path.exists() else [self.config()]
+        models = (model.path for config in configs for recipe in config.recipes for model in recipe.model_list)
+        named = {path.stem for path in models if path}
         for folder in [mark.parent for mark in self.folder.glob("files/*/draft")]:
-            if but is None or folder != self.teaching_folder(but):
+            if folder.name not in named:
                 for model in folder.parent.glob(f"*{folder.name}.onnx"):
                     model.unlink()
                 shutil.rmtree(folder)

@@ -83,8 +83,8 @@ function recipeButton({ number, name }, running, busy) {
 // After a reload of the config, the way back leads to the same number, and only the checksum differs.
 function goBackButton({ number, name, checksum }, running, busy) {
   const recipe = `${number}, ${name}${number === running.number ? ` (${checksum.slice(0, 8)})` : ""}`;
-  const untilRestart = () => change(recipe, "recipe/previous", { checksum });
-  const onclick = () => ((number === running.number && lastingWayBack(checksum)) || untilRestart)();
+  const changeBack = () => change(recipe, "recipe/previous", { checksum });
+  const onclick = () => ((number === running.number && lastingWayBack(checksum)) || changeBack)();
   return html("button", { id: "previous-recipe", disabled: busy, onclick }, t("Go back to recipe {recipe}", { recipe }));
 }
 
