@@ -17,11 +17,11 @@ def record_change(folder: Path | None, by: Actor, what: str, old: Any, new: Any)
         return
     event = change_event(by, what, old, new)
     try:
-        new = [path for path in (*reversed(folder.parents), folder, folder / FILE_NAME) if not path.exists()]
+        made = [path for path in (*reversed(folder.parents), folder, folder / FILE_NAME) if not path.exists()]
         folder.mkdir(parents=True, exist_ok=True)
         with closing(open_for_writing(folder)) as database, database:
             database.execute(INSERT_EVENT, event_row(event.kind, event.message, event.details))
-        for path in new:  # The station must be able to write to a journal that `sudo edgeinspect` has begun.
+        for path in made:  # The station must be able to write to a journal that `sudo edgeinspect` has begun.
             give_to_owner_of(path.parent, path)
     except (OSError, sqlite3.Error) as error:
         raise RecordsError(f"The change cannot be recorded in {folder}: {error}. Check the disk.") from error

@@ -42,7 +42,12 @@ def json_chunks(parts: Iterable[StoredPart]) -> Iterator[str]:
 def _cells(part: StoredPart, zone: tzinfo) -> tuple[Any, ...]:
     """Reads the cells from the row itself, which is three times faster than building its result."""
     row, recipe = part.row, part.recipe
-    scores = [score for view in part.details["views"] for score in view.get("scores", ())] if row.labels else []
+    scores = [
+        score
+        for view in (part.details["views"] if row.labels else ())
+        for score, class_id in zip(view.get("scores", ()), view.get("class_ids", ()), strict=False)
+        if not (recipe.components and recipe.classes[class_id] in recipe.components)
+    ]
     return (
         row.part,
         from_ms(row.time_ms).astimezone(zone).isoformat(timespec="milliseconds"),

@@ -149,8 +149,8 @@ class Journal(Listener):
             return True
         if not self._config.accepted_every:
             return False
-        # Accepted parts on which something was found teach the most, so they are sampled ten times as often.
-        marked = any(len(view.detections) for view in result.views)
+        # Accepted parts on which a defect was found teach the most, so they are sampled ten times as often.
+        marked = any(label not in result.recipe.components for view in result.views for label in view.detections.labels)
         seen = self._accepted_since_sample[marked]
         self._accepted_since_sample[marked] = (seen + 1) % max(self._config.accepted_every // (10 if marked else 1), 1)
         return seen == 0

@@ -143,10 +143,10 @@ def storable(text: str) -> str:
 
 
 def uncertainty(result: PartResult) -> float | None:
-    """Returns 0 to 1. It is high for a reject on a weak detection, and for an accept despite a strong one."""
+    """Returns 0 to 1. It is high for a reject with a low score, and for an accept with a high one."""
     if result.verdict is Verdict.UNINSPECTED:
         return None
-    best = max((float(view.detections.scores[0]) for view in result.views if len(view.detections)), default=0.0)
+    best = max((view.score or 0.0 for view in result.views), default=0.0)
     return best if result.verdict is Verdict.ACCEPT else 1 - best
 
 

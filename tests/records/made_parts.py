@@ -37,6 +37,7 @@ def view(*scores, picture=None, label="dent", source="a.png", **changes):
         np.array(scores, np.float32),
         np.full(len(scores), RECIPE.classes.index(label)),
         RECIPE.classes,
+        score=max(scores, default=None),
     )
     return replace(View(source, found, size=picture.size, picture=picture), **changes)
 

@@ -85,6 +85,24 @@ def test_doubtful_parts_come_first_and_reviewed_ones_no_more(folder):
     assert not set_review(folder, 4, "right") and not set_review(folder, 10**30, "right")
 
 
+def test_an_accept_just_under_the_threshold_is_reviewed_before_a_clear_one(tmp_path):
+    with recording(tmp_path, accepted_every=1) as station:
+        for score in (0.2, 0.49, 0.01):
+            station.give("accept", view(detections=replace(view().detections, score=score)))
+    with Records(tmp_path) as records:
+        assert [part.result.part for part in records.most_uncertain(10)] == [2, 1, 3]
+
+
+def test_a_counted_component_is_no_defect_in_the_csv_or_the_sample_of_pictures(tmp_path):
+    with recording(tmp_path, accepted_every=10) as station:
+        for label in ("dent", "dent", "scratch"):
+            station.give("accept", view(0.9, 0.8, label=label), recipe=replace(RECIPE, components=("dent",)))
+    with Records(tmp_path) as records:
+        rows = list(csv.DictReader(io.StringIO("".join(csv_chunks(records.find())))))
+    cells = [[row[key] for key in ("defects", "best_score", "pictured")] for row in rows]
+    assert cells == [["0", "", "yes"], ["0", "", "no"], ["2", "0.9", "yes"]]
+
+
 @pytest.mark.parametrize("text", ["01/02/2027", "last week", "infh", "nand", "1e99w", "2027-13-01", "0001-01-01", "h"])
 def test_an_unclear_time_is_refused(text):
     with pytest.raises(ConfigError, match="2027-01-31"):
