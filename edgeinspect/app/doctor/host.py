@@ -28,7 +28,8 @@ def check_disk(records: RecordsConfig | None) -> Iterator[Finding]:
             "Set records.folder; the service may write under /var/lib/edgeinspect.",
         )
         return
-    free_gb, quota_gb = shutil.disk_usage(nearest).free / GB, records.pictures_gb + records.journal_gb
+    free_gb = shutil.disk_usage(nearest).free / GB
+    quota_gb = records.pictures_gb + records.journal_gb + records.recipes_gb
     if free_gb < LEAST_FREE_GB:
         yield error(f"Only {free_gb:.2f} GB are free for {folder}.", "Free some space, or move records.folder.")
     elif free_gb < quota_gb and free_gb + _size_gb(folder) < quota_gb:

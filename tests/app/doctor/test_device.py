@@ -197,8 +197,10 @@ def test_energy_with_no_sensor(tmp_path):
 
 
 def test_the_disk(root):
+    small = {"pictures_gb": 0, "journal_gb": 0.1, "recipes_gb": 0.1}
     folder = root({"file": ""})
-    assert levels(check_disk(RecordsConfig(folder=folder / "new/records", pictures_gb=0, journal_gb=0.1))) == ["ok"]
+    assert levels(check_disk(RecordsConfig(folder=folder / "new/records", **small))) == ["ok"]
+    assert levels(check_disk(RecordsConfig(folder=folder, **small | {"recipes_gb": 1e9}))) == ["warning"]
     assert levels(check_disk(RecordsConfig(folder=folder, pictures_gb=1e9))) == ["warning"]
     assert levels(check_disk(RecordsConfig(folder=folder / "file/records"))) == ["error"]
     assert not (folder / "new").exists()
