@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from edgeinspect.building.engine_builder import Candidate, EngineBuilder, converter_for
 from edgeinspect.building.guard import AccuracyGuard, Judgement
 from edgeinspect.building.int8 import STYLES
-from edgeinspect.building.sensitivity import most_sensitive_first
+from edgeinspect.building.sensitivity import float_layers_to_try
 from edgeinspect.building.timing import paced_p99_ms
 from edgeinspect.core.frames import Picture
 from edgeinspect.inference.backends import BACKENDS, usable_cores
@@ -19,9 +18,6 @@ from edgeinspect.inference.detector import Detector
 
 FEWER_THREADS_GAIN = 0.9
 """Fewer threads must win by this much, since they would also slow the letterbox of a larger frame."""
-COARSE_BLOCKS, FINE_BLOCKS = 8, 32
-LARGE_BYTES = 20e6
-"""The fine search takes many minutes on a larger model, so a coarse one must first show that it can succeed."""
 
 
 @dataclass
@@ -85,8 +81,8 @@ class EngineSearch:
     folder: Path
     progress: Callable[[str], None]
     trials: list[Trial] = field(default_factory=list)
-    _sensitive: dict[tuple[bool, int], list[list[str]]] = field(default_factory=dict)
-    """This caches the blocks of layers, most sensitive first, by whether INT8 is symmetric and by their number."""
+    _float_layers: dict[bool, list[tuple[str, ...]]] = field(default_factory=dict)
+    """This caches the sets of layers to try in float. The key is True for symmetric INT8."""
 
     def fastest_that_passes(self, candidates: Sequence[Candidate]) -> Trial | None:
         # A plan takes minutes to build on a Jetson, and FP32 can only win where FP16 fails.
@@ -155,30 +151,14 @@ class EngineSearch:
         return [self.threads] if self.threads else sorted({min(count, cores) for count in (1, 2, 4, 8)})
 
     def _with_more_float_layers(self, failed: Candidate) -> Candidate | None:
-        """Returns the next INT8 candidate to try. It leaves 1, 2, 4, ... of the most sensitive blocks in float."""
+        """Returns the next INT8 candidate to try. It leaves more of the sensitive layers in float."""
         if failed.precision != "int8" or self.builder.model.precision != "fp32":
             return None
-        if not failed.float_layers and self.builder.graph.ByteSize() > LARGE_BYTES and not self._half_passes(failed):
-            return None
-        blocks = self._blocks(failed, FINE_BLOCKS)
-        kept = sum(block[0] in failed.float_layers for block in blocks)
-        count = max(2 * kept, 1)
-        return replace(failed, float_layers=tuple(chain(*blocks[:count]))) if count < len(blocks) else None
-
-    def _half_passes(self, failed: Candidate) -> bool:
-        """Tries the worse half of the layers in float. If that fails too, the error does not come from a few layers."""
-        blocks = self._blocks(failed, COARSE_BLOCKS)
-        trial = self._build(replace(failed, float_layers=tuple(chain(*blocks[: len(blocks) // 2]))))
-        if not trial.failed:
-            self._judge(trial)
-        self._time([trial])
-        return trial.passes
-
-    def _blocks(self, candidate: Candidate, most: int) -> list[list[str]]:
-        key = STYLES[candidate.backend].symmetric, most
-        if key not in self._sensitive:
-            self._sensitive[key] = most_sensitive_first(self.builder, *key, self.folder, self.progress)
-        return self._sensitive[key]
+        symmetric = STYLES[failed.backend].symmetric
+        if symmetric not in self._float_layers:
+            self._float_layers[symmetric] = float_layers_to_try(self.builder, symmetric, self.folder, self.progress)
+        more = (layers for layers in self._float_layers[symmetric] if len(layers) > len(failed.float_layers))
+        return next((replace(failed, float_layers=layers) for layers in more), None)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from edgeinspect import Detector
-from edgeinspect.building import engine_builder, guard, search
+from edgeinspect.building import engine_builder, guard, search, sensitivity
 from edgeinspect.building.build import build_engine
 from edgeinspect.building.engine_builder import Candidate
 from edgeinspect.building.pictures import choose_pictures
@@ -104,20 +104,18 @@ def test_the_one_sensitive_layer_is_found_and_left_in_float(tmp_path, labelled):
 
 
 def test_a_large_model_with_one_sensitive_layer_is_still_rescued(tmp_path, parts, monkeypatch):
-    monkeypatch.setattr(search, "LARGE_BYTES", 0)
+    monkeypatch.setattr(sensitivity, "LARGE_BYTES", 0)
     build = build_int8(layered_blob_model(tmp_path / "touchy.onnx", outlier=3000), data=parts)
-    assert "layer2" in build.kept.candidate.float_layers
-    assert any(trial.candidate.float_layers == ("layer2",) for trial in build.trials)
+    assert build.kept.candidate.float_layers == ("layer2",)
 
 
-def test_the_search_of_a_large_model_ends_when_half_its_layers_in_float_do_not_help(model, parts, monkeypatch):
-    monkeypatch.setattr(search, "LARGE_BYTES", 0)
-    monkeypatch.setattr(search, "COARSE_BLOCKS", 2)
+@pytest.mark.parametrize(("large_bytes", "tried"), [(0, [0, 4]), (1e9, [0, 1, 2, 4])])
+def test_a_large_model_whose_error_is_spread_gets_one_try(model, parts, monkeypatch, large_bytes, tried):
+    monkeypatch.setattr(sensitivity, "LARGE_BYTES", large_bytes)
+    monkeypatch.setattr(sensitivity, "_errors", lambda *_: [0.02, 0.04, 0.03, 0.04, 0.03])
     monkeypatch.setattr(guard, "MAX_MAP50_LOSS", -1)
-    steps = []
-    build = build_int8(model, data=parts, progress=steps.append)
-    assert build.kept is None and sorted(len(trial.candidate.float_layers) for trial in build.trials) == [0, 2]
-    assert sum("sensitive" in step for step in steps) == 2
+    build = build_int8(model, data=parts)
+    assert build.kept is None and sorted(len(trial.candidate.float_layers) for trial in build.trials) == tried
 
 
 def test_pictures_in_which_nothing_is_found_cannot_vouch_for_int8(model, tmp_path):
