@@ -20,7 +20,9 @@ from edgeinspect.core.findings import Pose
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.bench_frames import as_sent
+from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.system.images import read_picture
+from edgeinspect.tools.locate.alignment import Alignment
 from edgeinspect.tools.locate.locator import Locator
 
 FRAME = (2448, 2048)
@@ -93,6 +95,16 @@ def speed(scale: float, format_name: str) -> list[object]:
     return [f"{200 * scale:.0f}x{140 * scale:.0f}", format_name, ours, slowest, theirs, theirs / ours, *worst]
 
 
+def aligning(format_name: str) -> list[object]:
+    """Times a whole 5 MP master's way to a 384x304 input, as a model that was taught on aligned parts needs it."""
+    pose, size = Pose(1310, 1000, 30, FRAME[0] / 2, FRAME[1] / 2), (384, 304)
+    grey = photograph(draw("plate", [pose], FRAME, scale=6), np.random.default_rng(1))
+    frame, alignment = as_sent(np.dstack([grey] * 3), format_name), Alignment(None, FRAME, input_size=size)
+    ways = {"aligned": lambda: letterbox(alignment.picture(frame, pose), size), "plain": lambda: letterbox(frame, size)}
+    times = take_turns({name: timed(way) for name, way in ways.items()}, 4, 6, 1)
+    return [format_name, *(float(np.median(stages["total"])) for stages in times.values())]
+
+
 def accuracy(shape: str, condition: str, count: int = 40) -> list[object]:
     rng, size, scale = np.random.default_rng(2), (800, 600), 1.5
     middle, (drawing, lighting) = Pose(400.3, 300.6, 10), CONDITIONS[condition]
@@ -137,6 +149,8 @@ def main() -> None:
         ["part", "format", "ours", "our slowest", "OpenCV", "OpenCV / ours", "our worst px", "OpenCV's worst px"],
         [speed(scale, name) for scale in (1.2, 2.8, 6) for name in ("Mono8", "BayerRG8")],
     )
+    rows = [aligning(name) for name in ("Mono8", "BayerRG8", "BGR8")]
+    print_table("ms from a 5 MP frame to the input", ["format", "aligned", "not aligned"], rows)
     print_table(
         "Made parts about 300 pixels long",
         ["part", "condition", "located", "worst px", "worst degrees"],
