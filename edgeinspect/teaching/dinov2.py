@@ -12,19 +12,20 @@ WIDTH = 384
 _HEADS = 6
 _PATCH = 14
 _TRAINED_GRID = 37
+_END = 2**31 - 1
 
 Weights = Mapping[str, np.ndarray]
 
 
 def add_dinov2(
-    graph: GraphWriter, weights: Weights, stride: int, tiles: tuple[int, int], wanted: Sequence[int]
+    graph: GraphWriter, weights: Weights, stride: int, tiles: tuple[int, int], chosen: str, wanted: Sequence[int]
 ) -> list[str]:
-    """Returns the normalised features after each of the `wanted` blocks, counted from 1, as (1, cells, WIDTH).
+    """Returns the normalised features after each of the `wanted` blocks, counted from 1, as (1, chosen cells, WIDTH).
 
     `tiles` is the number down and across. Each is a picture of its own to the network, which keeps attention cheap.
+    `chosen` has the numbers of the cells that it sees, as (tiles, cells).
     """
-    rows, columns = graph.height // stride // tiles[0], graph.width // stride // tiles[1]
-    tokens = _embed(graph, weights, stride, tiles, (rows, columns))
+    tokens = _embed(graph, weights, stride, tiles, chosen)
     normalised = _normalise(graph, tokens)
     features = []
     for number in range(max(wanted)):
@@ -33,15 +34,13 @@ def add_dinov2(
         tokens = graph.add("Add", tokens, _perceptron(graph, block, _normalise(graph, tokens)))
         normalised = _normalise(graph, tokens)
         if number + 1 in wanted:
-            cells = graph.add("Slice", normalised, [1], [1 + rows * columns], [1])
-            cells = graph.add("Reshape", cells, [*tiles, rows, columns * WIDTH])
-            features.append(graph.add("Reshape", graph.add("Transpose", cells, perm=[0, 2, 1, 3]), [1, -1, WIDTH]))
+            features.append(graph.add("Reshape", graph.add("Slice", normalised, [1], [_END], [1]), [1, -1, WIDTH]))
     return features
 
 
-def _embed(graph: GraphWriter, weights: Weights, stride: int, tiles: tuple[int, int], grid: tuple[int, int]) -> str:
+def _embed(graph: GraphWriter, weights: Weights, stride: int, tiles: tuple[int, int], chosen: str) -> str:
     """Returns (tiles, 1 + cells, WIDTH). Each tile's first row is the class token."""
-    rows, columns = grid
+    rows, columns = graph.height // stride // tiles[0], graph.width // stride // tiles[1]
     kernel = weights["patch_embed.proj.weight"] / IMAGENET_DEVIATION[:, None, None]
     bias = weights["patch_embed.proj.bias"] - kernel.sum(axis=(2, 3)) @ IMAGENET_MEAN
     # Shrinking each cell to the 14 pixels that the network was trained on is linear, so the kernel can do it.
@@ -50,12 +49,11 @@ def _embed(graph: GraphWriter, weights: Weights, stride: int, tiles: tuple[int, 
     if graph.channels == 1:
         kernel = kernel.sum(axis=1, keepdims=True)
     cells = graph.as_rows(graph.add("Conv", graph.pixels, kernel, bias, strides=[stride, stride]), WIDTH)
-    cells = graph.add("Reshape", cells, [tiles[0], rows, tiles[1], columns * WIDTH])
-    cells = graph.add("Reshape", graph.add("Transpose", cells, perm=[0, 2, 1, 3]), [-1, rows * columns, WIDTH])
     places = weights["pos_embed"][0]
     planes = places[1:].T.reshape(WIDTH, _TRAINED_GRID, _TRAINED_GRID)
     resized = np.stack([cv2.resize(plane, (columns, rows), interpolation=cv2.INTER_CUBIC) for plane in planes])
-    cells = graph.add("Add", cells, resized.reshape(WIDTH, -1).T)
+    cells = graph.add("Add", graph.add("Reshape", cells, [-1, WIDTH]), np.tile(resized, tiles).reshape(WIDTH, -1).T)
+    cells = graph.add("Gather", cells, chosen)
     return graph.add("Concat", np.tile(weights["cls_token"] + places[0], (tiles[0] * tiles[1], 1, 1)), cells, axis=1)
 
 

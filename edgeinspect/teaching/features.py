@@ -11,6 +11,7 @@ from edgeinspect.inference.backends import usable_cores
 from edgeinspect.inference.backends.onnxruntime import onnxruntime
 from edgeinspect.teaching.backbones import weights
 from edgeinspect.teaching.dinov2 import add_dinov2
+from edgeinspect.teaching.focus import Focus
 from edgeinspect.teaching.graph import INPUT, GraphWriter
 from edgeinspect.teaching.mobilenet import add_mobilenet
 
@@ -21,6 +22,7 @@ DEEPEST_WIDTH = 112
 _SMALL_WIDTH = 40 + 80 + DEEPEST_WIDTH
 # Earlier blocks miss faint, wide defects, and later ones miss fine ones.
 _LARGE_BLOCKS = (7, 8)
+_CHOSEN = "chosen"
 _MOST_WORKERS = 4
 """Each holds a picture's activations, and a small board has little memory."""
 
@@ -41,14 +43,21 @@ class InputPlan:
     def cells(self) -> int:
         return self.grid[0] * self.grid[1]
 
+    @property
+    def focus(self) -> Focus:
+        return Focus(self.grid, self.tiles)
 
-def add_features(graph: GraphWriter, backbone: str, plan: InputPlan) -> list[str]:
-    """Returns the backbone's feature tensors, each (1, cells, width)."""
-    if backbone == LARGE:
-        return add_dinov2(graph, weights(LARGE), STRIDE, plan.tiles, _LARGE_BLOCKS)
+
+def add_large_features(graph: GraphWriter, plan: InputPlan, chosen: str) -> list[str]:
+    """Returns the large backbone's tensors, each (1, chosen cells, width)."""
+    return add_dinov2(graph, weights(LARGE), STRIDE, plan.tiles, chosen, _LARGE_BLOCKS)
+
+
+def add_small_features(graph: GraphWriter) -> str:
+    """Returns (1, cells, width)."""
     blocks = add_mobilenet(graph, weights(SMALL))
     fine = graph.add("AveragePool", blocks["2.2"], kernel_shape=[2, 2], strides=[2, 2])
-    return [graph.as_rows(graph.add("Concat", fine, blocks["3.3"], blocks["4.1"], axis=1), _SMALL_WIDTH)]
+    return graph.as_rows(graph.add("Concat", fine, blocks["3.3"], blocks["4.1"], axis=1), _SMALL_WIDTH)
 
 
 class Extractor:
@@ -56,18 +65,31 @@ class Extractor:
 
     def __init__(self, backbone: str, plan: InputPlan) -> None:
         graph = GraphWriter(plan.channels, plan.size)
-        outputs = {f"features_{number}": name for number, name in enumerate(add_features(graph, backbone, plan))}
+        if backbone == LARGE:
+            tensors = add_large_features(graph, plan, graph.integer_input(_CHOSEN, plan.focus.shape))
+        else:
+            tensors = [add_small_features(graph)]
+        outputs = {f"features_{number}": name for number, name in enumerate(tensors)}
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         model = graph.model(outputs).SerializeToString()
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
-    def __call__(self, pictures: Sequence[np.ndarray], done: Callable[[], object] = lambda: None) -> list[np.ndarray]:
-        """Returns float16 (pictures, cells, width) for each tensor. `done` is called after each picture."""
+    def __call__(
+        self,
+        pictures: Sequence[np.ndarray],
+        done: Callable[[], object] = lambda: None,
+        chosen: np.ndarray | None = None,
+    ) -> list[np.ndarray]:
+        """Returns float16 (pictures, cells, width) for each tensor. `done` is called after each picture.
+
+        The large backbone needs the cells that `Focus` has `chosen`, and gives only theirs.
+        """
         stores = [np.empty((len(pictures), *output.shape[1:]), np.float16) for output in self._session.get_outputs()]
 
         def extract(number: int) -> None:
-            for store, features in zip(stores, self._session.run(None, {INPUT: pictures[number][None]}), strict=True):
+            given = {INPUT: pictures[number][None]} | ({} if chosen is None else {_CHOSEN: chosen[number]})
+            for store, features in zip(stores, self._session.run(None, given), strict=True):
                 store[number] = features[0]
 
         in_parallel(extract, len(pictures), done)

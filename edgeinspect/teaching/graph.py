@@ -13,16 +13,17 @@ _IR_VERSION = 8
 
 
 class GraphWriter:
-    """A graph whose one input is a uint8 picture. Tensors are known by their names."""
+    """A graph whose first input is a uint8 picture. Tensors are known by their names."""
 
     def __init__(self, channels: int, size: tuple[int, int]) -> None:
         self.channels = channels
         self.width, self.height = size
+        self._inputs = [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, channels, self.height, self.width])]
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
         self.pixels = self.add("Cast", INPUT, to=TensorProto.FLOAT)
 
-    def add(self, operator: str, *inputs: str | np.ndarray | float | list[int], **attributes: Any) -> str:
+    def add(self, operator: str, *inputs: str | np.ndarray | float | list, **attributes: Any) -> str:
         """Adds a node and returns its output. Arrays and numbers become float constants, and lists integer ones."""
         name = f"{operator}_{len(self._nodes)}"
         names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
@@ -44,10 +45,14 @@ class GraphWriter:
     def squared_length(self, rows: str) -> str:
         return self.add("ReduceSum", self.add("Mul", rows, rows), [-1])
 
-    def highest(self, values: str, count: int) -> str:
-        """Returns the highest values along the last axis."""
+    def highest(self, values: str, count: int) -> tuple[str, str]:
+        """Returns the highest values along the last axis, and their places."""
         name = self.add("TopK", values, [count], axis=-1)
         self._nodes[-1].output.append(f"{name}_places")
+        return name, f"{name}_places"
+
+    def integer_input(self, name: str, shape: Sequence[int]) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.INT64, shape))
         return name
 
     def model(self, outputs: Mapping[str, str]) -> onnx.ModelProto:
@@ -56,7 +61,7 @@ class GraphWriter:
         graph = helper.make_graph(
             self._nodes + named,
             "taught",
-            [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, self.channels, self.height, self.width])],
+            self._inputs,
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
             self._constants,
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from edgeinspect.teaching.graph import GraphWriter
 
-_MOST_CELLS = 30_000
+_MOST_CELLS, _PROTOTYPES = 30_000, 1024
 _SHRINKAGE = 0.1
 _SKETCH_WIDTH = 64
 _CHOSEN_AT_ONCE = 32
@@ -40,7 +40,9 @@ class Memory:
         return graph.add("Mul", graph.add("Sqrt", graph.add("Abs", squared)), 1 / unit), whitened
 
 
-def fit_memory(features: np.ndarray, folds: np.ndarray, originals: int, size: int) -> tuple[Memory, np.ndarray]:
+def fit_memory(
+    features: np.ndarray, folds: np.ndarray, originals: int, size: int = _PROTOTYPES
+) -> tuple[Memory, np.ndarray]:
     """Returns the memory, and the distances of the first `originals` pictures from a memory without their fold.
 
     `features` is (pictures, cells, width), and `folds` has each picture's.

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from edgeinspect.core.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
-from edgeinspect.teaching.features import STRIDE, InputPlan, add_features
+from edgeinspect.teaching.features import LARGE, SMALL, STRIDE, InputPlan
 from edgeinspect.teaching.graph import GraphWriter
 from edgeinspect.teaching.scorer import Scorer
 
@@ -17,11 +17,11 @@ _OUTPUT = "defects"
 
 
 def taught_model(
-    scorer: Scorer, plan: InputPlan, backbones: Sequence[str], threshold: float, classes: Sequence[str], data: str
+    scorer: Scorer, plan: InputPlan, threshold: float, classes: Sequence[str], data: str
 ) -> tuple[onnx.ModelProto, Manifest]:
     """`threshold` is in the scorer's spreads, and `data` describes the pictures."""
     graph = GraphWriter(plan.channels, plan.size)
-    cells = scorer.add_to(graph, [tensor for backbone in backbones for tensor in add_features(graph, backbone, plan)])
+    cells, backbones = scorer.add_to(graph, plan), (SMALL, LARGE)[: len(scorer.memories)]
     model = graph.model({_OUTPUT: graph.add("Mul", graph.add("Sub", cells, threshold), 1 / SPREADS_A_LOGIT)})
     return model, Manifest(
         architecture="taught on " + " and ".join(backbones),

@@ -3,12 +3,15 @@
 Scores are in spreads: 0 is a typical good picture's score, and 1 is how much good pictures' scores vary.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from edgeinspect.teaching.arrangement import Arrangement, fit_arrangement
+from edgeinspect.teaching.features import InputPlan, add_large_features, add_small_features
+from edgeinspect.teaching.focus import add_on_grid, on_grid
 from edgeinspect.teaching.graph import GraphWriter
 from edgeinspect.teaching.known_defects import Bags, choose_cells, class_directions, fit_direction
 from edgeinspect.teaching.memory import Memory, fit_memory
@@ -36,15 +39,21 @@ class Examples:
 
     features: list[np.ndarray]
     """(pictures, cells, width) for each tensor, the small backbone's first. Changed copies follow the originals."""
+    chosen: np.ndarray
+    """(pictures, cells): the numbers of the cells that the large backbone's tensors hold."""
     folds: np.ndarray
     """Each picture's fold, which its copies and the other shots of its part share."""
     originals: int
+    first_memory: tuple[Memory, np.ndarray] | None = None
+    """What `fit_memory` gave for the first tensor, if that has been run."""
 
     def without(self, numbers: np.ndarray) -> "Examples":
         """Leaves out these originals and their copies."""
         kept = ~np.isin(np.arange(len(self.folds)) % self.originals, numbers)
         features = [tensor[kept[: len(tensor)]] for tensor in self.features]
-        return Examples(features, self.folds[kept], self.originals - len(numbers))
+        return Examples(
+            features, self.chosen[kept[: len(self.chosen)]], self.folds[kept], self.originals - len(numbers)
+        )
 
 
 @dataclass(frozen=True)
@@ -76,15 +85,11 @@ class Scorer:
     classes: np.ndarray | None
     """A direction for each named class."""
 
-    def add_to(self, graph: GraphWriter, features: Sequence[str]) -> str:
+    def add_to(self, graph: GraphWriter, plan: InputPlan) -> str:
         """Returns (1, classes, rows, columns), whose highest value is the picture's score."""
-        pairs = zip(self.memories, features, strict=True)
-        distances, whitened = zip(*(memory.add_to(graph, tensor) for memory, tensor in pairs), strict=True)
-        levelled = (self._add_levelling(graph, each) for each in distances)
-        total, *others = (scale.add_to(graph, each) for scale, each in zip(self.memory_scales, levelled, strict=True))
-        for other in others:
-            total = graph.add("Add", total, other)
-        places, whole = self.arrangement.add_to(graph, features[0])
+        small = add_small_features(graph)
+        total, whitened = self._add_memories(graph, plan, small)
+        places, whole = self.arrangement.add_to(graph, small)
         cells = graph.add("Max", self.sum_scale.add_to(graph, total), self.place_scale.add_to(graph, places))
         whole = self.whole_scale.add_to(graph, whole)
         if self.direction is not None:
@@ -92,7 +97,7 @@ class Scorer:
             raised = graph.add("Add", cells, graph.add("MatMul", joined, self.direction[:, None]))
             lowered = graph.add("Sub", cells, _UNKNOWN_DEFECT_HANDICAP)
             cells = graph.add("Max", self.defect_scale.add_to(graph, raised), lowered)
-        top = graph.add("ReduceMean", graph.highest(graph.add("Reshape", cells, [1, 1, -1]), _TOP_CELLS), axes=[-1])
+        top = graph.add("ReduceMean", graph.highest(graph.add("Reshape", cells, [1, 1, -1]), _TOP_CELLS)[0], axes=[-1])
         # The whole picture's score has no place of its own, so it lifts the most unusual cells.
         lift = graph.add("Relu", graph.add("Sub", whole, top))
         # A maximum can pass over a NaN, and a broken network would then seem to see a good part.
@@ -101,11 +106,29 @@ class Scorer:
         planes = graph.add("Add", graph.add("Min", planes, top), lift)
         return planes if self.classes is None else graph.add("Sub", planes, self._class_gaps(graph, joined))
 
-    def _add_levelling(self, graph: GraphWriter, distances: str) -> str:
-        rows, columns = self.arrangement.grid
-        upper_half = graph.highest(graph.add("Reshape", distances, [1, 1, -1]), rows * columns // 2)
-        median = graph.add("ReduceMin", upper_half, axes=[-1])
-        return graph.add("Sub", distances, graph.add("Mul", median, _MEDIAN_SHARE))
+    def _add_memories(self, graph: GraphWriter, plan: InputPlan, small: str) -> tuple[str, list[str]]:
+        """Returns the sum of the memories' scores as (1, cells, 1), and each one's whitened features."""
+
+        def median_of(distances: str, count: int) -> str:
+            upper_half = graph.highest(graph.add("Reshape", distances, [1, 1, -1]), count // 2)[0]
+            return graph.add("ReduceMin", upper_half, axes=[-1])
+
+        def scores(scale: Scale, distances: str, median: str) -> str:
+            return scale.add_to(graph, graph.add("Sub", distances, graph.add("Mul", median, _MEDIAN_SHARE)))
+
+        distances, *whitened = self.memories[0].add_to(graph, small)
+        total = scores(self.memory_scales[0], distances, median_of(distances, plan.cells))
+        if len(self.memories) == 1:
+            return total, whitened
+        chosen = plan.focus.add_to(graph, distances)
+        tensors = add_large_features(graph, plan, chosen)
+        for memory, scale, tensor in zip(self.memories[1:], self.memory_scales[1:], tensors, strict=True):
+            distances, features = memory.add_to(graph, tensor)
+            median = median_of(distances, math.prod(plan.focus.shape))
+            laid = add_on_grid(graph, distances, chosen, median, plan.cells, 1)
+            total = graph.add("Add", total, scores(scale, laid, median))
+            whitened.append(add_on_grid(graph, features, chosen, np.zeros(1), plan.cells, len(memory.mean)))
+        return total, whitened
 
     def _class_gaps(self, graph: GraphWriter, whitened: str) -> str:
         """Zero for the class that each cell is most like, and large for the others. The last class is the unknown."""
@@ -123,7 +146,6 @@ def fit_scorer(
     bad: Examples,
     drawn: Sequence[np.ndarray],
     grid: tuple[int, int],
-    memory_size: int,
     masks: np.ndarray | None = None,
     class_members: Sequence[np.ndarray] = (),
 ) -> tuple[Scorer, np.ndarray]:
@@ -134,11 +156,17 @@ def fit_scorer(
     """
     count = good.originals
     memories, memory_scales, total = [], [], np.zeros((count + bad.originals, grid[0] * grid[1]), np.float32)
+    chosen = [*good.chosen[:count], *bad.chosen]
     for of_good, of_bad in zip(good.features, bad.features, strict=True):
-        memory, held_out = fit_memory(of_good, good.folds[: len(of_good)], count, memory_size)
+        is_small = not memories
+        memory, held_out = (is_small and good.first_memory) or fit_memory(of_good, good.folds[: len(of_good)], count)
         memories.append(memory)
         distances = np.concatenate([held_out, memory.distances(of_bad)])
-        levelled = distances - _MEDIAN_SHARE * np.sort(distances, axis=1)[:, -(distances.shape[1] // 2), None]
+        medians = np.sort(distances, axis=1)[:, -(distances.shape[1] // 2), None]
+        if not is_small:  # A cell that the large backbone did not see counts as a middling one.
+            rows = zip(distances, chosen, medians, strict=True)
+            distances = np.array([on_grid(*row, total.shape[1]) for row in rows])
+        levelled = distances - _MEDIAN_SHARE * medians
         usual_spread = _USUAL_SPREAD * float(np.median(picture_scores(held_out)))
         memory_scales.append(_scale(picture_scores(levelled[:count]), usual_spread))
         total += memory_scales[-1](levelled)
@@ -190,23 +218,25 @@ def _learn_defects(
     """Returns the direction, the classes, and what a direction fitted without each picture adds to its cells."""
     pictures = [(examples, number) for examples in (good, bad) for number in range(examples.originals)]
 
-    def joined(tensors: Iterable[np.ndarray]) -> np.ndarray:
-        return np.hstack([memory.whitened(tensor) for memory, tensor in zip(memories, tensors, strict=True)])
+    def each_whitened(tensors: Iterable[np.ndarray]) -> list[np.ndarray]:
+        return [memory.whitened(tensor) for memory, tensor in zip(memories, tensors, strict=True)]
 
-    def whitened(picture: int, chosen: np.ndarray | slice) -> np.ndarray:
+    def whitened(picture: int) -> np.ndarray:
         examples, number = pictures[picture]
-        return joined(tensor[number, chosen] for tensor in examples.features)
+        small, *large = each_whitened(tensor[number] for tensor in examples.features)
+        return np.hstack([small, *(on_grid(each, examples.chosen[number], 0, len(small)) for each in large)])
 
     scores = cells.copy()
     if masks is not None and len(masks):
         scores[good.originals :][~masks] = _OUTSIDE_MASK
     chosen = choose_cells(scores)
     is_bad = np.arange(len(pictures)) >= good.originals
-    features = np.array([whitened(picture, numbers) for picture, numbers in enumerate(chosen)])
+    features = np.array([whitened(picture)[numbers] for picture, numbers in enumerate(chosen)])
     bags = Bags(features, np.take_along_axis(scores, chosen, axis=1), is_bad)
     folds = np.concatenate([good.folds[: good.originals], bad.folds])
-    directions = np.array([fit_direction(bags[folds != fold], joined(drawn)) for fold in range(FOLDS)])
-    raises = np.array([whitened(picture, slice(None)) @ directions[fold] for picture, fold in enumerate(folds)])
+    of_drawn = np.hstack(each_whitened(drawn))
+    directions = np.array([fit_direction(bags[folds != fold], of_drawn) for fold in range(FOLDS)])
+    raises = np.array([whitened(picture) @ directions[fold] for picture, fold in enumerate(folds)])
     direction = directions.mean(axis=0)
     return direction, class_directions(bags[is_bad], direction, list(class_members)) if class_members else None, raises
 

@@ -1,7 +1,6 @@
 """From folders of pictures to one ONNX model, with its threshold, its self-test and what to expect of it."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
 
 import cv2
@@ -18,26 +17,20 @@ from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.learn_appearance import store_appearance
 from edgeinspect.inference.samples import record_samples
 from edgeinspect.system.atomic_files import replacing
-from edgeinspect.teaching.drawn_defects import DRAWN_PICTURES, with_defects
-from edgeinspect.teaching.features import LARGE, SMALL, Extractor, InputPlan
-from edgeinspect.teaching.inputs import FLIPS, Reader, changed_copies, defect_cells, read_inputs
+from edgeinspect.teaching.examples import MOST_GOOD_CELLS, lesson_from
+from edgeinspect.teaching.inputs import FLIPS, Reader, defect_cells, read_inputs
 from edgeinspect.teaching.model import SPREADS_A_LOGIT, save_model, taught_model
-from edgeinspect.teaching.planning import harmless_flips, plan_input
+from edgeinspect.teaching.planning import plan_input
 from edgeinspect.teaching.report import Report
-from edgeinspect.teaching.scorer import FOLDS, Examples, fit_scorer
+from edgeinspect.teaching.scorer import FOLDS, fit_scorer
 from edgeinspect.teaching.threshold import choose_threshold, expectation
 
 LEAST_GOOD = 5
 MOST_GOOD, MOST_BAD = 200, 60
 """More are not learnt from, which bounds time and memory. A large input takes fewer still."""
-_MOST_GOOD_CELLS, _LEAST_OF_MANY = MOST_GOOD * 576, 40
-_PASSES = {SMALL: 150, LARGE: 40}
-"""Changed copies make the good pictures up to this many."""
-_MEMORY_SIZE = 1024
+_LEAST_OF_MANY = 40
 _LEAST_SPREAD = 1.0
 _BLOT_PROBES = 4
-_ENOUGH_BAD = 3
-"""With fewer bad pictures, the large backbone also learns from drawn defects. The small one gains nothing by them."""
 _STRAY_SPREADS, _MOST_STRAYS = 8.0, 0.1
 """A good picture that scores this high is likely a bad one, and is not learnt as good. Many such show a variety."""
 
@@ -59,32 +52,31 @@ def teach(
     with replacing(output) as scratch:
         scratch.touch()
         plan = plan_input(all_good, all_bad, reader, fast)
-        good = evenly(all_good, max(_MOST_GOOD_CELLS // plan.cells, _LEAST_OF_MANY))
-        bad = evenly(all_bad, max(_MOST_GOOD_CELLS // plan.cells, _LEAST_OF_MANY) // 2)
+        good = evenly(all_good, max(MOST_GOOD_CELLS // plan.cells, _LEAST_OF_MANY))
+        bad = evenly(all_bad, max(MOST_GOOD_CELLS // plan.cells, _LEAST_OF_MANY) // 2)
         good_parts, bad_parts = _part_numbers(good), _part_numbers(bad)
         # With too few parts to fill the folds, shots of one part have to stand for several.
         good_folds = (good_parts if good_parts.max() >= LEAST_GOOD - 1 else np.arange(len(good))) % FOLDS
-        backbones = [SMALL] if fast else [SMALL, LARGE]
         inputs = read_inputs(good + bad, reader, plan)
-        of_good, of_bad, drawn, flips = _examples(inputs, good_folds, bad_parts % FOLDS, plan, backbones, progress)
+        lesson = lesson_from(inputs, good_folds, bad_parts % FOLDS, plan, fast, progress)
 
         members = _class_members(dataset, bad)
         masks = np.array([defect_cells(image, reader, plan) for image in bad]) if dataset.labelled else None
-        given = of_bad, drawn, plan.grid, _MEMORY_SIZE, masks, list(members.values())
-        scorer, scores = fit_scorer(of_good, *given)
+        given = lesson.bad, lesson.drawn, plan.grid, masks, list(members.values())
+        scorer, scores = fit_scorer(lesson.good, *given)
         strays = np.flatnonzero(scores[: len(good)] > _STRAY_SPREADS)
         strays = strays if len(strays) <= _MOST_STRAYS * len(good) else strays[:0]
         if len(strays):
-            of_good = of_good.without(strays)
-            scorer, scores[np.delete(np.arange(len(scores)), strays)] = fit_scorer(of_good, *given)
-        del of_good, of_bad, given
+            scorer, scores[np.delete(np.arange(len(scores)), strays)] = fit_scorer(lesson.good.without(strays), *given)
+        flips = lesson.flips
+        del lesson, given
         good_scores, bad_scores = np.split(scores, [len(good)])
         threshold = choose_threshold(good_scores, bad_scores, _LEAST_SPREAD)
 
         by_part = _one_a_part(good_scores, good_parts), _one_a_part(bad_scores, bad_parts)
         progress(0.9)
         classes = (*members, UNNAMED_DEFECT)
-        model, manifest = taught_model(scorer, plan, backbones, threshold, classes, dataset.description)
+        model, manifest = taught_model(scorer, plan, threshold, classes, dataset.description)
         save_model(model, manifest, scratch)
         report = Report(
             model=output,
@@ -127,41 +119,6 @@ def _part_numbers(images: Sequence[LabelledImage]) -> np.ndarray:
 
 def _one_a_part(scores: np.ndarray, parts: np.ndarray) -> np.ndarray:
     return scores[np.unique(parts, return_index=True)[1]]
-
-
-def _examples(
-    inputs: np.ndarray,
-    good_folds: np.ndarray,
-    bad_folds: np.ndarray,
-    plan: InputPlan,
-    backbones: Sequence[str],
-    progress: _Progress,
-) -> tuple[Examples, Examples, list[np.ndarray], list[int]]:
-    """Returns the features of the good pictures and their copies, the bad ones and drawn defects, and the flips."""
-    count = len(good_folds)
-    extractors = {backbone: Extractor(backbone, plan) for backbone in backbones}
-    flips = harmless_flips(inputs[:count], good_folds, extractors[SMALL], plan)
-    budget = min(1.0, _MOST_GOOD_CELLS / plan.cells / _PASSES[SMALL])
-    passes = {backbone: max(count, round(_PASSES[backbone] * budget)) for backbone in backbones}
-    good = [*inputs[:count], *changed_copies(inputs[:count], passes[SMALL] - count, flips)]
-    random, draws = np.random.default_rng(0), LARGE in backbones and len(bad_folds) < _ENOUGH_BAD
-    drawings = [with_defects(planes, random) for planes in evenly(good[:count], DRAWN_PICTURES if draws else 0)]
-    marked = [number * plan.cells + cell for number, (_, cells) in enumerate(drawings) for cell in cells]
-    of_good, of_bad, drawn = [], [], []
-    for backbone, extract in extractors.items():
-        pictures = [*(planes for planes, _ in drawings), *inputs[count:], *good[: passes[backbone]]]
-        first, last = (0.15, 0.75) if backbone == LARGE else (0.05, 0.15 if len(backbones) > 1 else 0.75)
-        steps = map(progress, np.linspace(first, last, len(pictures)).tolist())
-        for features in extract(pictures, partial(next, steps)):
-            drawn.append(features.reshape(-1, features.shape[2])[marked])
-            of_bad.append(features[len(drawings) :][: len(bad_folds)])
-            of_good.append(features[len(drawings) + len(bad_folds) :])
-    return (
-        Examples(of_good, np.resize(good_folds, len(good)), count),
-        Examples(of_bad, bad_folds, len(bad_folds)),
-        drawn,
-        flips,
-    )
 
 
 def _class_members(dataset: Dataset, bad: Sequence[LabelledImage]) -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ import pytest
 from edgeinspect.building.graphs import cpu_session
 from edgeinspect.teaching.backbones import weights
 from edgeinspect.teaching.dinov2 import add_dinov2
+from edgeinspect.teaching.focus import Focus
 from edgeinspect.teaching.graph import GraphWriter
 from edgeinspect.teaching.mobilenet import add_mobilenet
 
@@ -19,9 +20,22 @@ def for_noise(graph, tensor):
 
 def test_dinov2_sees_each_tile_as_a_picture_of_its_own():
     graph = GraphWriter(3, (2 * 518, 518))
-    cells = for_noise(graph, add_dinov2(graph, weights("dinov2_small"), 14, (1, 2), [2])[0]).reshape(37, 74, -1)
+    every_cell = graph.add("Identity", Focus((37, 74), (1, 2)).tile_cells[:, ::-1].tolist())
+    (features,) = add_dinov2(graph, weights("dinov2_small"), 14, (1, 2), every_cell, [2])
+    cells = for_noise(graph, features).reshape(2, 37, 37, -1)[:, ::-1, ::-1]
     expected = [-1.134, -0.741, 0.481, -0.840, 1.806, -0.331, -1.562, -0.055]
-    assert cells[5, 37 + 9, :8] == pytest.approx(expected, abs=0.003)
+    assert cells[1, 5, 9, :8] == pytest.approx(expected, abs=0.003)
+
+
+@pytest.mark.parametrize("tiles", [(1, 1), (2, 3)])
+def test_teaching_and_the_model_choose_the_same_least_familiar_cells(tiles):
+    focus, graph = Focus((8, 12), tiles), GraphWriter(3, (1, 1))
+    distances = np.random.default_rng(0).random((1, 96), np.float32)
+    distances[0, 40] = 9
+    in_graph = graph.add("Cast", focus.add_to(graph, graph.add("Identity", distances[..., None])), to=1)
+    (chosen,) = focus.chosen(distances)
+    assert np.array_equal(for_noise(graph, in_graph), chosen)
+    assert {28, 39, 40, 41, 52} <= set(chosen.ravel()) and chosen.size == pytest.approx(64, abs=2)
 
 
 def test_mobilenet_with_grey_around_the_picture():

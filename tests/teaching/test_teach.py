@@ -16,6 +16,7 @@ from edgeinspect.building.tensorrt import build_plan
 from edgeinspect.core.errors import ConfigError, DataError, InferenceError
 from edgeinspect.evaluation.datasets import load_dataset, load_folders
 from edgeinspect.teaching.drawn_defects import with_defects
+from edgeinspect.teaching.features import InputPlan
 from edgeinspect.teaching.inputs import Reader
 from edgeinspect.teaching.planning import MOST_CELLS, plan_input
 from tests.building.test_tensorrt import graph_at
@@ -86,6 +87,15 @@ def test_the_default_model_from_five_pictures_runs(cli, tmp_path, backbones):
     assert (good["verdict"], bad["verdict"]) == ("accept", "scrap")
     assert good["views"][0]["score"] < 0.5 < bad["views"][0]["score"]
     assert len(bad["views"][0]["detections"][0]["outline"]) >= 3
+
+
+def test_the_default_model_in_tiles_scores_new_pictures_as_teaching_said(job, tmp_path, monkeypatch):
+    monkeypatch.setattr("edgeinspect.teaching.teach.plan_input", lambda *_: InputPlan(3, (12, 12), (2, 1)))
+    report = teach_from_folders(job / "good", tmp_path / "tiled.onnx", bad=job / "bad")
+    for fault, held_out in ((None, report.good), ("scratch", dict(list(report.bad.items())[:4]))):
+        found = found_in(report.model, fault, range(500, 512))
+        assert np.median([each.score for each in found]) == pytest.approx(np.median([*held_out.values()]), abs=0.08)
+    assert {each.labels[0] for each in found} == {"scratch"}
 
 
 def test_an_int8_engine_gives_the_same_scores(job, with_bad, tmp_path):
