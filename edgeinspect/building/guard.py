@@ -85,6 +85,7 @@ class ScoreGuard:
     def __init__(self, model: Detector, chosen: BuildPictures) -> None:
         self._pictures = chosen.pictures
         self._reference = _scores(model, self._pictures)
+        self._rejected = self._reference >= min(model.min_scores.values())
         self.basis = f"agreement with the model's scores on {len(self._pictures)} pictures not used for calibration"
 
     def judge(self, engine: Detector) -> Judgement:
@@ -92,9 +93,12 @@ class ScoreGuard:
         agreement, shift = float((np.abs(changes) <= SCORE_TOLERANCE).mean()), float(changes.mean())
         if agreement < MIN_AGREEMENT:
             return Judgement(f"agrees on only {agreement:.0%} of the scores", agreement=agreement)
-        return Judgement(
-            f"shifts the scores by {shift:+.3f}" if abs(shift) > MAX_SCORE_SHIFT else None, None, agreement
-        )
+        if abs(shift) > MAX_SCORE_SHIFT:
+            return Judgement(f"shifts the scores by {shift:+.3f}", agreement=agreement)
+        # Good parts' scores may rise as much as bad parts' fall, and leave the mean as it was.
+        fall = -float(changes[self._rejected].mean()) if self._rejected.any() else 0
+        failure = f"lowers the bad parts' scores by {fall:.3f}" if fall > 2 * MAX_SCORE_SHIFT else None
+        return Judgement(failure, agreement=agreement)
 
 
 def _scores(detector: Detector, pictures: Sequence[Picture]) -> np.ndarray:

@@ -244,8 +244,6 @@ class RecipeManager:
     def _change_over(self, change: _Change) -> None:
         if self._health.phase == "stopped":
             raise EdgeInspectError("The station stopped first.")
-        if PAUSED in self._health.faults:
-            raise EdgeInspectError(f"{PAUSED.message} {PAUSED.remedy}")
         with self._health.busy():
             config, recipe = change.load()
             self._refuse_if_withdrawn(change, recipe)
@@ -303,17 +301,19 @@ class RecipeManager:
             raise ConfigError("Only one of the two recipes has emulator_images. Restart to switch the emulator.")
         if recipe.feed_settings != feed_settings(recipe.config):
             raise ConfigError(f"Recipe {recipe.info.number}'s feature file or empty belt has changed since it ran.")
+        paused = PAUSED in self._health.faults
         with ExitStack() as undo:
             self.feed.stop(self.config.fail_safe.stall_s)
             self.feed.close()
-            undo.callback(self.feed.start)
+            if not paused:
+                undo.callback(self.feed.start)
             with self._health.busy():
                 feed = self._open_cameras(recipe)
             undo.callback(feed.close)
             self._check_fit(recipe, self_tested, feed)
             undo.pop_all()
         self.feed = feed
-        feed.start()
+        (feed.close if paused else feed.start)()
 
     def _open_cameras(self, recipe: Recipe) -> Feed:
         from edgeinspect.station.camera_feed import CameraFeed

@@ -252,16 +252,13 @@ class StationTeachApi(TeachApi):
     async def _go_live(self, request: Request) -> Response:
         number, by = self._number(request), engineer(request)
         await asyncio.to_thread(self._session.check_validated, number)
-        if was_paused := self._paused:  # A paused station refuses to reload.
-            await self._set_paused(request, False)
-        try:
+        async with self._camera_use:
+            await asyncio.to_thread(self._preview.close)
             await asyncio.to_thread(self._session.go_live, number, by, self._station.reloader(by))
             if number != self._live.status.recipe.number:
                 await self._station.ask("recipe", number, actor=by)
-        except Exception:
-            if was_paused:  # Nobody asked to resume with the old recipe.
-                await self._set_paused(request, True)
-            raise
+        if self._paused:  # Only now, so that the old recipe judges no part.
+            await self._set_paused(request, False)
         return await self._state_of(number)
 
     async def _go_back(self, request: Request) -> Response:

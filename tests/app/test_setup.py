@@ -185,7 +185,7 @@ def test_a_paused_station_stays_paused_if_going_live_fails(session):
     request = Request({"type": "http", "query_string": b"recipe=1", "user": Visitor("ada", "engineer")})
     with pytest.raises(ConfigError, match="camera refuses"):
         asyncio.run(StationTeachApi(session.config_path, live, station)._go_live(request))
-    assert asked == [("pause", False), ("pause", True)]
+    assert asked == []
 
 
 def test_the_service_finds_the_pictures_that_were_collected_without_it(session, monkeypatch, tmp_path):
@@ -247,8 +247,23 @@ def test_a_paused_station_accepts_nothing_and_then_goes_on(tmp_path):
         count = len(heard.results)
         assert not station.status().ready and station.latest_frame() is None and not station.trigger()
         assert heard.wait_for(count + 1).verdict == "uninspected"
-        with pytest.raises(Exception, match="paused"):
-            station.request_recipe(1).result(60)
         station.pause(False).result(60)
         assert station.status().ready
         wait_until(lambda: heard.verdicts.endswith("a"))
+
+
+@pytest.mark.parametrize("changed", ["name: other", "camera: {buffers: 24}"])
+def test_a_recipe_that_goes_live_in_a_pause_judges_the_first_part_after_it(tmp_path, changed):
+    save_parts(tmp_path / "served", "g")
+    blob_model(tmp_path / "blob.onnx")
+    shared = "model: blob.onnx\nthreads: 1\ncamera: {emulator_images: served, rate_hz: 20}\n"
+    (tmp_path / "a.yaml").write_text(f"{shared}recipes: [{{number: 1}}, {{number: 2, {changed}}}]\n")
+    with running(load_config(tmp_path / "a.yaml")) as (station, heard):
+        heard.wait_for(1)
+        station.pause(True).result(60)
+        count = len(heard.results)
+        assert station.request_recipe(2).result(60).number == 2
+        assert not station.status().ready and station.latest_frame() is None and len(heard.results) == count
+        station.pause(False).result(60)
+        wait_until(lambda: "a" in heard.verdicts[count:])
+        assert {result.recipe.number for result in heard.results[count:]} == {2}

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -117,6 +118,16 @@ def test_an_engine_that_shifts_the_scores_is_refused(job, with_bad, tmp_path):
         guard = ScoreGuard(reference, choose_pictures(load_dataset(job), reference))
         assert guard.judge(reference).failure is None
         assert "shifts the scores by -0.0" in guard.judge(shifted).failure
+
+
+def test_an_engine_that_draws_good_and_bad_scores_together_is_refused():
+    def scoring(*scores):
+        found = [SimpleNamespace(score=score) for score in scores]
+        return SimpleNamespace(detect_many=lambda _: found, min_scores={"defect": 0.5})
+
+    guard = ScoreGuard(scoring(0.3, 0.4, 0.55, 0.6), SimpleNamespace(pictures=[None] * 4))
+    assert guard.judge(scoring(0.31, 0.41, 0.54, 0.59)).failure is None
+    assert "bad parts' scores by 0.060" in guard.judge(scoring(0.36, 0.46, 0.49, 0.54)).failure
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
