@@ -22,6 +22,7 @@ from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.acceptance.thresholds import tune_thresholds
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.evaluation.datasets.picture_marks import marked
+from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.learn_appearance import evenly_chosen, store_appearance
@@ -34,7 +35,7 @@ from edgeinspect.training.estimates import too_many_wrong
 from edgeinspect.training.networks.heads import Head
 from edgeinspect.training.networks.mirrors import MeanOfMirrors
 from edgeinspect.training.networks.network import folded
-from edgeinspect.training.pictures import letterboxed, read
+from edgeinspect.training.pictures import letterboxed
 from edgeinspect.training.settings import check_side
 
 OPSET = 17
@@ -88,7 +89,7 @@ def export(
             # With folds, a model has learnt from a val split that was not given on disk.
             learnt = marked(manifest.trained_pictures, dataset.splits["val"])
             images = dataset.splits["train"] + [image for image in dataset.splits["val"] if image in learnt]
-            store_appearance(scratch, map(read, evenly_chosen(images)))
+            store_appearance(scratch, map(read_image, evenly_chosen(images)))
         return record_samples(scratch, _rightly_judged(scratch, samples))
 
 
@@ -159,7 +160,7 @@ def _rightly_judged(path: Path, images: Sequence[LabelledImage]) -> Iterator[Pic
     in_turn = filter(None, chain.from_iterable(zip_longest(bad, good)))
     with Detector(path, backend="onnxruntime", threads=1) as detector:
         for image in islice(in_turn, SAMPLE_CANDIDATES):
-            picture, xyxy = read(image), image.xyxy
+            picture, xyxy = read_image(image), image.xyxy
             if detector.tile:
                 picture, xyxy = _tile_of(picture, xyxy, detector.input_size)
             (found,) = detector.detect_many([picture])

@@ -8,14 +8,14 @@ from typing import TypeVar
 import numpy as np
 import torch
 
-from edgeinspect.core.errors import DataError, ImageError
+from edgeinspect.core.errors import DataError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import PAD_GREY, ModelInput
 from edgeinspect.evaluation.datasets import LabelledImage
+from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.backends import usable_cores
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.letterbox import letterbox_into
-from edgeinspect.system.images import read_picture
 
 MEMORY_SHARE = 0.3
 PICTURES_AT_ONCE = 128
@@ -23,13 +23,6 @@ PICTURES_AT_ONCE = 128
 LEAST_COLOUR = 12
 
 T = TypeVar("T")
-
-
-def read(image: LabelledImage) -> Picture:
-    try:
-        return read_picture(image.path)
-    except ImageError as error:
-        raise DataError(f"{image.path}: {error}. Replace it, or remove it with its labels.") from error
 
 
 def in_threads(work: Callable[[int], T], count: int) -> list[T]:
@@ -52,7 +45,9 @@ def have_colour(images: Sequence[LabelledImage]) -> bool:
         red, green, blue = picture.pixels[::2, ::2].astype(np.int16).transpose(2, 0, 1)
         return bool(max(np.abs(red - green).max(), np.abs(blue - green).max()) >= LEAST_COLOUR)
 
-    return has_colour(read(images[0])) or any(in_threads(lambda index: has_colour(read(images[index])), len(images)))
+    return has_colour(read_image(images[0])) or any(
+        in_threads(lambda index: has_colour(read_image(images[index])), len(images))
+    )
 
 
 class PictureBank:
@@ -110,7 +105,7 @@ class PictureBank:
             labels = np.column_stack((placement.to_input(image.xyxy), image.class_ids))
             self.labels[first + offset, : len(labels)] = labels
             self.contents[first + offset] = placement.content
-            return letterboxed(read(image), placement, self._channels)
+            return letterboxed(read_image(image), placement, self._channels)
 
         self.pixels[first : first + count] = torch.from_numpy(np.stack(in_threads(load, count)))
 

@@ -12,13 +12,14 @@ from edgeinspect.core.errors import ConfigError, DataError
 from edgeinspect.core.manifest import ModelInput
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.evaluation.rendered_dataset import is_rendered
+from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.geometry import placements
 from edgeinspect.training.anchors import fit_anchors
 from edgeinspect.training.checkpoints import Checkpoint
 from edgeinspect.training.from_onnx import load_weights, measure_statistics
 from edgeinspect.training.networks.heads import AnchorHead
 from edgeinspect.training.networks.network import LARGEST_STRIDE, Network
-from edgeinspect.training.pictures import have_colour, letterboxed, read
+from edgeinspect.training.pictures import have_colour, letterboxed
 from edgeinspect.training.settings import OUTLINE, Settings
 
 DEFAULT_LONGER_SIDE = 640
@@ -75,7 +76,7 @@ def _some_inputs(images: Sequence[LabelledImage], model_input: ModelInput) -> to
     inputs = []
     for image in images[:: len(images) // STATISTICS_PICTURES + 1]:
         view = placements(image.size, size, None, tile)
-        inputs.append(letterboxed(read(image), view[len(view) // 2], model_input.channels))
+        inputs.append(letterboxed(read_image(image), view[len(view) // 2], model_input.channels))
     return torch.from_numpy(np.stack(inputs)) / 255
 
 

@@ -99,6 +99,7 @@ class _BoxRun:
         window = (min(settings.crop or sides[0], sides[0]), min(settings.crop or sides[1], sides[1]))
         self.images = dataset.splits["train"]
         self.val = dataset.splits["val"]
+        self.unusable = start.judgement.unusable if start else ""
         self.model = replace(
             self.model, trained_pictures=marks_of(self.images, start.trained_pictures if start else "")
         )
@@ -139,7 +140,7 @@ class _BoxRun:
             self.settings.output / LAST,
             self.history,
             found,
-            found.unusable if found else "",
+            self.unusable,
         )
 
     def _estimate(self) -> Estimate:
@@ -151,7 +152,9 @@ class _BoxRun:
         seen = marked(kept.trained_pictures, self.val)
         parts = [[(image, found[image]) for image in part] for part in part_groups(self.val) if seen.isdisjoint(part)]
         figures = estimate(parts, kept.network.classes, with_threshold=False)
-        save_checkpoint(replace(kept, judgement=Judgement(unusable=figures.unusable)), path)
+        if figures.map50 or figures.auroc:  # Only parts that are new to the model can clear its mark.
+            self.unusable = figures.unusable
+        save_checkpoint(replace(kept, judgement=Judgement(unusable=self.unusable)), path)
         return figures
 
     def _validations_due(self) -> int:

@@ -11,6 +11,7 @@ from edgeinspect.core.errors import InferenceError
 from edgeinspect.core.manifest import Manifest, ModelInput
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.evaluation.metrics import CURVE_MIN_SCORE, Scores, score
+from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.decode import Thresholds
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.maps import find_regions
@@ -18,7 +19,7 @@ from edgeinspect.inference.nms import detections_from
 from edgeinspect.inference.seams import merge_tiles
 from edgeinspect.training.checkpoints import Checkpoint
 from edgeinspect.training.networks.network import Network
-from edgeinspect.training.pictures import in_threads, letterboxed, read
+from edgeinspect.training.pictures import in_threads, letterboxed
 
 # Below this, regions swell into the background.
 FAINTEST_REGION = 0.15
@@ -34,7 +35,7 @@ class Validator:
         self._views = [placements(image.size, (model_input.width, model_input.height), None, tile) for image in images]
 
         def load(index: int) -> list[np.ndarray]:
-            picture = read(images[index])
+            picture = read_image(images[index])
             return [letterboxed(picture, placement, model_input.channels) for placement in self._views[index]]
 
         self._inputs = [pixels for view in in_threads(load, len(images)) for pixels in view]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,9 @@ import torch
 
 from edgeinspect.app.training import export_model, train_model
 from edgeinspect.core.errors import ModelError
+from edgeinspect.evaluation.datasets import load_dataset
+from edgeinspect.evaluation.datasets.picture_marks import marks_of
+from edgeinspect.training.checkpoints import Judgement, load_checkpoint, save_checkpoint
 from edgeinspect.training.from_onnx import load_weights, measure_statistics
 from edgeinspect.training.networks.mirrors import MeanOfMirrors
 from tests.tiny_models import blob_model, part
@@ -36,6 +40,14 @@ def test_a_box_detector_is_fine_tuned_from_its_export(blobs, blob_run, tmp_path)
     model = export_model(blob_run.best, tmp_path / "model.onnx").path
     result = train_model([blobs], weights=model, output=tmp_path / "run", epochs=1, changes=["learning_rate=0.0005"])
     assert result.estimate.map50.value > 0.8 and not result.unusable
+
+
+def test_tuning_on_pictures_that_it_has_learnt_does_not_make_a_model_usable(blobs, blob_run, tmp_path):
+    learnt = marks_of(load_dataset(blobs).images)
+    failed = replace(load_checkpoint(blob_run.best), trained_pictures=learnt, judgement=Judgement(unusable="it failed"))
+    save_checkpoint(failed, tmp_path / "failed.pt")
+    result = train_model([blobs], weights=tmp_path / "failed.pt", output=tmp_path / "run", epochs=1)
+    assert result.unusable == load_checkpoint(result.best).judgement.unusable == "it failed"
 
 
 def test_a_box_detector_that_learnt_nothing_is_not_usable(blobs, tmp_path):

@@ -10,11 +10,12 @@ import torch
 from edgeinspect.core.manifest import ModelInput
 from edgeinspect.evaluation.datasets import LabelledImage, defect_pixels
 from edgeinspect.evaluation.datasets.class_names import plain
+from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.training.maps.crops import PADDING, Example, defects_in
 from edgeinspect.training.maps.folds import Part
 from edgeinspect.training.networks.mobile import brightness
-from edgeinspect.training.pictures import MEMORY_SHARE, letterboxed, memory_bytes, read
+from edgeinspect.training.pictures import MEMORY_SHARE, letterboxed, memory_bytes
 
 Draw = Callable[[bool, np.random.Generator], Example]
 
@@ -55,7 +56,9 @@ class Examples:
             placement = Placement(whole, whole, (width, height))
         else:
             (placement,) = placements(image.size, self._size)
-        pixels = np.ascontiguousarray(letterboxed(read(image), placement, self._input.channels).transpose(1, 2, 0))
+        pixels = np.ascontiguousarray(
+            letterboxed(read_image(image), placement, self._input.channels).transpose(1, 2, 0)
+        )
         unboxed = self._classes.index(plain(image.unboxed_class)) if image.unboxed_class else -1
         return _example(pixels, _label_map(image, placement), image.bad, unboxed)
 
