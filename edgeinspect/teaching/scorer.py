@@ -155,7 +155,8 @@ def fit_scorer(
     where a defect may be. `class_members` marks each class's bad pictures.
     """
     count = good.originals
-    memories, memory_scales, total = [], [], np.zeros((count + bad.originals, grid[0] * grid[1]), np.float32)
+    memories: list[Memory] = []
+    memory_scales, total = [], np.zeros((count + bad.originals, grid[0] * grid[1]), np.float32)
     chosen = [*good.chosen[:count], *bad.chosen]
     for of_good, of_bad in zip(good.features, bad.features, strict=True):
         is_small = not memories
