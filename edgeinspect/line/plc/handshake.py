@@ -79,6 +79,7 @@ class Handshake:
         self._awaiting_exposure: list[int] = []
         self._awaiting_verdict: list[_PendingPart] = []
         self._last_part: int | None = None
+        self._zero_was_shown = False
         self._trigger_ack = False
         self._missed_trigger = False
         self._recipe_requests = 0
@@ -154,6 +155,7 @@ class Handshake:
         if len(self._results) >= MAX_RESULTS:
             return False
         self._results.append(invalidated(plc_result(result)) if invalid else plc_result(result))
+        self._zero_was_shown |= not result.plc_part
         return True
 
     def signals(self) -> Signals:
@@ -186,7 +188,9 @@ class Handshake:
     def _looks_like_part_zero(self, result: PartResult) -> bool:
         """A result that no trigger asked for is shown under 0, which a PLC may also use as a part's number."""
         zero_in_use = self._last_part == 0 or any(part.part_number == 0 for part in self._awaiting_verdict)
-        return result.plc_part is None and zero_in_use
+        # The PLC may still await a part 0 that it triggered before the station restarted.
+        zero_unanswered = bool(self._station and self._station.restarted) and not self._zero_was_shown
+        return result.plc_part is None and (zero_in_use or zero_unanswered)
 
     def _refusal(self) -> str | None:
         if self._recipes_changing:

@@ -2,8 +2,10 @@ import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
 
+from edgeinspect.core.verdicts import Verdict
 from edgeinspect.line.plc.handshake import Handshake
 from edgeinspect.line.plc.peers import Drive, Peers
+from edgeinspect.line.plc.signals import VERDICT_CODES
 from edgeinspect.station import line_guard
 from edgeinspect.station.saved_state import SavedState
 from tests.line.plc.line_model import Line
@@ -28,6 +30,18 @@ def as_the_driver(access):
 @pytest.mark.parametrize("lines", [100, pytest.param(10_000, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])])
 def test_no_bad_part_is_let_through_and_good_ones_flow_again(lines):
     run_state_machine_as_test(Line, settings=settings(max_examples=lines, stateful_step_count=40))
+
+
+def test_an_unnumbered_accept_does_not_answer_a_part_0_from_before_a_restart():
+    line = Line()
+    line.start(Line.PLACES[0], first_number=0, always_reads=False)
+    line.a_part_comes("bad", scans_before=8, scans_after=1)
+    line.the_station_dies(restarts=True)
+    line.the_camera_sees_a_good_part_by_itself()
+    line.run(8)
+    assert not line.plc.awaited and not line.plc.let_through
+    line.the_camera_sees_a_good_part_by_itself()
+    assert line.station.link.listener.read()[1].result.verdict == VERDICT_CODES[Verdict.ACCEPT]
 
 
 @pytest.mark.parametrize("fault", WITHOUT_ITS_FIX)
