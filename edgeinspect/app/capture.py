@@ -8,8 +8,6 @@ from contextlib import ExitStack, closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
-import cv2
-
 from edgeinspect.app.snapshots import open_for_setup
 from edgeinspect.config.camera import CameraConfig, Trigger
 from edgeinspect.config.line import GpioConfig
@@ -18,6 +16,7 @@ from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.records.picture_files import encode_raw
 from edgeinspect.sources.camera import Camera
 from edgeinspect.system.atomic_files import replacing
+from edgeinspect.system.frame_images import as_png
 
 _TIMEOUT_S = 5
 _POLL_S = 0.1
@@ -42,7 +41,7 @@ def save_pictures(pictures: Sequence[tuple[str, Picture]], folder: Path, *, raw:
         moment += timedelta(milliseconds=1)
     for path, (_, picture) in zip(paths, pictures, strict=True):
         with replacing(path) as scratch:
-            scratch.write_bytes((encode_raw(picture, compress=True) if raw else _encode_as_seen(picture)).data)
+            scratch.write_bytes(encode_raw(picture, compress=True).data if raw else as_png(picture))
     return paths
 
 
@@ -111,8 +110,3 @@ def trigger_edges(wires: GpioConfig) -> Iterable[None]:
             while gpio.edges_so_far(request, seen, timeout_s=_POLL_S) == seen:
                 pass
             yield
-
-
-def _encode_as_seen(picture: Picture) -> "cv2.typing.MatLike":
-    bgr = picture.to_bgr()
-    return cv2.imencode(".png", bgr[..., 0] if picture.pixel_format.colours == "Y" else bgr)[1]

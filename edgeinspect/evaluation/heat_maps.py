@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import cv2
 import numpy as np
 
-from edgeinspect.config.regions import TileConfig
+from edgeinspect.config.regions import RegionConfig, TileConfig
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import ConfigError, did_you_mean
 from edgeinspect.core.frames import Picture
@@ -38,8 +38,8 @@ class Explanation:
     detections: Detections
 
 
-def explain(picture: Picture, explainer: Explainer) -> Explanation:
-    view = placements(picture.size, explainer.input_size, None, TileConfig() if explainer.tiled else None)
+def explain(picture: Picture, explainer: Explainer, region: RegionConfig | None = None) -> Explanation:
+    view = placements(picture.size, explainer.input_size, region, TileConfig() if explainer.tiled else None)
     heat = np.zeros(picture.size[::-1], np.float32)
     tiles = []
     for placement in view:

@@ -6,16 +6,15 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from edgeinspect.core.errors import DataError
-from edgeinspect.core.frames import Picture
 from edgeinspect.core.verdicts import Verdict
 from edgeinspect.evaluation.datasets import YoloWriter
 from edgeinspect.evaluation.datasets.folder_names import TO_LABEL
 from edgeinspect.records.reading import Records
 from edgeinspect.records.rows import StoredPart
+from edgeinspect.system.frame_images import as_png
 from edgeinspect.system.images import make_report_folder
 
 PROVENANCE = "provenance.csv"
@@ -85,12 +84,12 @@ def _write_part(
             make_report_folder(folder / TO_LABEL, ours=True)
             if not (folder / TO_LABEL / "classes.txt").exists():
                 shutil.copy(folder / "classes.txt", folder / TO_LABEL)
-            (folder / TO_LABEL / f"{stem}.png").write_bytes(cv2.imencode(".png", _as_image(view.picture))[1].data)
+            (folder / TO_LABEL / f"{stem}.png").write_bytes(as_png(view.picture))
             continue
         found = view.detections if part.review == "right" else view.detections[:0]
         # On a strip, a box can begin in the frame before.
         xyxy = np.clip(found.xyxy, 0, np.tile(view.picture.size, 2))
-        writer.add(stem, _as_image(view.picture), xyxy, np.array([*map(classes.index, found.labels)]), split="train")
+        writer.add(stem, view.picture, xyxy, np.array([*map(classes.index, found.labels)]), split="train")
         boxes += len(found)
     return NEEDS_BOXES if missed else MODEL_LABELLED if boxes else GOOD
 
@@ -99,11 +98,6 @@ def _withdraw(name: str, folder: Path) -> None:
     for place in ("images/train", "labels/train", TO_LABEL):
         for file in (folder / place).glob(f"{name}_*"):
             file.unlink()
-
-
-def _as_image(picture: Picture) -> np.ndarray:
-    bgr = picture.to_bgr()
-    return bgr[..., 0] if picture.pixel_format.colours == "Y" else bgr
 
 
 def _earlier_reviews(folder: Path) -> dict[str, str]:

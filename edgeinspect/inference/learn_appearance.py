@@ -51,8 +51,8 @@ def evenly_chosen(pictures: Sequence[_Item]) -> Sequence[_Item]:
     return evenly(pictures, _MOST_PICTURES)
 
 
-def store_appearance(path: Path, pictures: Iterable[Picture]) -> Appearance:
-    """Rewrites any ONNX model so that it knows these pictures: whole frames of parts, good or bad, five or more."""
+def store_appearance(path: Path, pictures: Iterable[Picture | tuple[Picture, RegionConfig | None]]) -> Appearance:
+    """Rewrites any ONNX model so that it knows five or more pictures of parts, good or bad, whole or in a region."""
     import onnx
 
     file = open_model(path)
@@ -61,7 +61,8 @@ def store_appearance(path: Path, pictures: Iterable[Picture]) -> Appearance:
     _, channels, height, width = input_shape(file)
     manifest = manifest_of(file)
     tile = TileConfig() if manifest and manifest.input.tiled else None
-    appearance = learn_appearance(((picture, None) for picture in pictures), (width, height), channels, tile)
+    shown = ((each, None) if isinstance(each, Picture) else each for each in pictures)
+    appearance = learn_appearance(shown, (width, height), channels, tile)
     model = onnx.load(path)
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     onnx.helper.set_model_props(model, metadata | {APPEARANCE_KEY: appearance.model_dump_json()})

@@ -16,6 +16,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 from edgeinspect.core.errors import ImageError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS, PixelFormat
+from edgeinspect.system.frame_images import as_noted
 
 MAX_MEGAPIXELS = 150
 REPORT_MARK = ".edgeinspect-report"
@@ -184,7 +185,7 @@ def _read_with_pillow(file: BinaryIO, pixel_format: PixelFormat | None) -> Pictu
         else:
             ImageOps.exif_transpose(image, in_place=True)
             samples = _samples_of(image if pixel_format else _grey_or_rgb(image))
-    return _as_raw_picture(samples, pixel_format) if pixel_format else _as_picture(samples)
+    return _as_raw_picture(samples, pixel_format) if pixel_format else as_noted(_as_picture(samples), image.info)
 
 
 def _check_size(size: tuple[int, int]) -> None:

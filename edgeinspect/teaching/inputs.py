@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.errors import ImageError
 from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_encoding import encoded_as
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.datasets import LabelledImage, defect_pixels
-from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.system.images import read_picture
 from edgeinspect.teaching.features import STRIDE, InputPlan, in_parallel
@@ -38,15 +39,22 @@ class Reader:
     def __init__(self, recipe: RecipeConfig | None = None) -> None:
         self._shown = recipe and ModelPictures(recipe)
         self.aligned_to = self._shown.aligned_to if self._shown else ""
+        self._raw = PIXEL_FORMATS.get(recipe.files.pixel_format or "") if recipe else None
+        sent = {PIXEL_FORMATS.get(camera.pixel_format or "") for camera in recipe.cameras} if recipe else set()
+        self._sent = sent.pop() if len(sent) == 1 else None
 
-    def picture(self, image: LabelledImage, plan: InputPlan | None = None) -> Picture:
-        frame = read_image(image)
-        return self._shown.picture(frame, plan.size if plan else None) if self._shown else frame
+    def crop(self, image: LabelledImage) -> Picture:
+        """Returns what the model is shown of the picture, at its full size."""
+        return self._shown.picture(self._frame(image)) if self._shown else self._frame(image)
+
+    def as_on_line(self, image: LabelledImage, plan: InputPlan) -> tuple[Picture, RegionConfig | None]:
+        """Returns what the letterbox takes. A taught model notices even a mask's edge that is drawn another way."""
+        return self._shown.as_on_line(self._frame(image), plan.size) if self._shown else (self._frame(image), None)
 
     def defects(self, image: LabelledImage) -> np.ndarray:
         """Returns uint8 (height, width), 255 on the defects that masks or boxes mark."""
         marked = defect_pixels(image).astype(np.uint8) * 255
-        return self._shown.mask(read_image(image), marked) if self._shown else marked
+        return self._shown.mask(self._frame(image), marked) if self._shown else marked
 
     def readable(self, images: Sequence[LabelledImage]) -> list[LabelledImage]:
         """Leaves out, with a warning, the files that are damaged or in which the recipe does not find the part."""
@@ -54,9 +62,7 @@ class Reader:
 
         def read(number: int) -> None:
             try:
-                frame = read_picture(images[number].path)
-                if self._shown:
-                    self._shown.picture(frame)
+                self.crop(images[number])
             except ImageError as error:
                 log.warning("%s is left out: %s", images[number].path, error)
                 failed.add(number)
@@ -64,13 +70,21 @@ class Reader:
         in_parallel(read, len(images))
         return [image for number, image in enumerate(images) if number not in failed]
 
+    def _frame(self, image: LabelledImage) -> Picture:
+        """Returns a colour image as the recipe's Bayer camera would send it."""
+        picture = read_picture(image.path, self._raw)
+        if self._sent and self._sent.is_bayer and picture.pixel_format.channels == 3:
+            return encoded_as(picture.to_bgr(), self._sent)
+        return picture
+
 
 def read_inputs(images: Sequence[LabelledImage], reader: Reader, plan: InputPlan) -> np.ndarray:
     """Returns uint8 (pictures, channels, height, width), from the letterbox that the line uses."""
     inputs = np.empty((len(images), plan.channels, *plan.size[::-1]), np.uint8)
 
     def read(number: int) -> None:
-        inputs[number] = letterbox(reader.picture(images[number], plan), plan.size, plan.channels)[0]
+        picture, region = reader.as_on_line(images[number], plan)
+        inputs[number] = letterbox(picture, plan.size, plan.channels, region)[0]
 
     in_parallel(read, len(images))
     return inputs

@@ -32,7 +32,7 @@ _FLIP_PROBES = 5
 def plan_input(good: Sequence[LabelledImage], bad: Sequence[LabelledImage], reader: Reader, fast: bool) -> InputPlan:
     sizes, blank = [], True
     channels: Literal[1, 3] = 1
-    for picture in map(reader.picture, evenly(good, 12) + evenly(bad, _TRIAL_BAD)):
+    for picture in map(reader.crop, evenly(good, 12) + evenly(bad, _TRIAL_BAD)):
         sizes.append(picture.size)
         samples = picture.to_bgr()[::4, ::4]
         channels = 3 if np.ptp(samples, axis=2).any() else channels

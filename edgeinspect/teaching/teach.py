@@ -95,7 +95,7 @@ def teach(
         shown = manifest.input.model_copy(update={"aligned_to": reader.aligned_to})
         known = {"input": shown, "unusable": report.problem or "", "trained_pictures": marks_of(good + bad)}
         save_model(model, manifest.model_copy(update=known), scratch)
-        store_appearance(scratch, (reader.picture(each, plan) for each in good if each.path not in report.left_out))
+        store_appearance(scratch, (reader.as_on_line(each, plan) for each in good if each.path not in report.left_out))
         record_samples(scratch)
         progress(1)
     return report

@@ -174,5 +174,5 @@ def _tile_of(picture: Picture, xyxy: np.ndarray, size: tuple[int, int]) -> tuple
     centre = (xyxy[0, :2] + xyxy[0, 2:]) / 2 if len(xyxy) else np.divide(picture.size, 2)
     room = np.maximum(np.subtract(picture.size, size), 0)
     left, top = (centre - np.divide(size, 2)).clip(0, room).astype(int)
-    tile = replace(picture, pixels=picture.pixels[top : top + size[1], left : left + size[0]])
+    tile = Picture(picture.to_bgr()[top : top + size[1], left : left + size[0]], PIXEL_FORMATS["BGR8"])
     return tile, xyxy - (left, top, left, top)

@@ -40,9 +40,9 @@ def have_colour(images: Sequence[LabelledImage]) -> bool:
     """Every picture counts: the only colour on a grey part may be its defect."""
 
     def has_colour(picture: Picture) -> bool:
-        if picture.pixels.ndim == 2:
+        if picture.pixel_format.colours == "Y":
             return False
-        red, green, blue = picture.pixels[::2, ::2].astype(np.int16).transpose(2, 0, 1)
+        blue, green, red = picture.to_bgr()[::2, ::2].astype(np.int16).transpose(2, 0, 1)
         return bool(max(np.abs(red - green).max(), np.abs(blue - green).max()) >= LEAST_COLOUR)
 
     return has_colour(read_image(images[0])) or any(

@@ -13,7 +13,9 @@ import numpy as np
 
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.frames import Picture
+from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.system.atomic_files import replacing
+from edgeinspect.system.frame_images import as_png
 from edgeinspect.system.images import read_picture
 
 Purpose = Literal["teach", "validate"]
@@ -73,12 +75,11 @@ class PictureSet:
         if picture.size[0] * picture.size[1] > MOST_MEGAPIXELS * 1e6:
             raise ConfigError(f"A picture may have {MOST_MEGAPIXELS} megapixels at most.")
         self._check_room(purpose, bad)
-        bgr = picture.to_bgr()
-        digest = hashlib.sha256(np.ascontiguousarray(bgr).data).hexdigest()[:_DIGEST_DIGITS]
+        digest = hashlib.sha256(np.ascontiguousarray(picture.to_bgr()).data).hexdigest()[:_DIGEST_DIGITS]
         if same := next((each for each in self.of() if each.id.endswith(digest)), None):
             raise ConfigError(f"This very picture is already there, as {'NG' if same.bad else 'OK'} to {same.purpose}.")
         path = self.folder(purpose, bad) / f"{time.time_ns():016x}{digest}.png"
-        _write_png(path, bgr[..., 0] if picture.pixel_format.colours == "Y" else bgr)
+        _write_png(path, picture)
         return Collected(path, purpose, bad)
 
     def move(self, picture_id: str, purpose: Purpose, bad: bool) -> None:
@@ -113,7 +114,7 @@ class PictureSet:
         mask = np.zeros(size[::-1], np.uint8)
         for outline in outlines:
             cv2.fillPoly(mask, [np.round(np.multiply(outline, np.subtract(size, 1))).astype(np.int32)], 255)
-        _write_png(self.masks / picture.path.name, mask)
+        _write_png(self.masks / picture.path.name, Picture(mask, PIXEL_FORMATS["Mono8"]))
         with replacing(self._outlines_path(picture)) as scratch:
             scratch.write_text(json.dumps(outlines), encoding="utf-8")
 
@@ -129,6 +130,6 @@ class PictureSet:
             raise ConfigError(f"There is room for {most} {'bad' if bad else 'good'} pictures to {purpose}. Remove one.")
 
 
-def _write_png(path: Path, pixels: np.ndarray) -> None:
+def _write_png(path: Path, picture: Picture) -> None:
     with replacing(path) as scratch:
-        scratch.write_bytes(cv2.imencode(".png", pixels)[1].data)
+        scratch.write_bytes(as_png(picture))

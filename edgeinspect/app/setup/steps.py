@@ -97,8 +97,8 @@ def _folder_if_filled(workspace: Workspace, purpose: Purpose, bad: bool) -> Path
 def _save_heat_maps(report: Report, recipe: RecipeConfig, folder: Path, progress: _Share) -> None:
     maps, shown, paths = ScoreMaps(report.model), ModelPictures(recipe), [*report.good, *report.bad]
     for done, path in enumerate(paths, 1):
-        picture = shown.picture(read_picture(path))
-        heat = np.hsplit(side_by_side(picture, _stretched(explain(picture, maps))), 2)[1]
+        picture, region = shown.as_on_line(read_picture(path), maps.input_size)
+        heat = np.hsplit(side_by_side(picture, _stretched(explain(picture, maps, region))), 2)[1]
         (folder / f"{path.stem}.jpg").write_bytes(cv2.imencode(".jpg", heat, [cv2.IMWRITE_JPEG_QUALITY, 80])[1].data)
         progress(done / len(paths))
 
@@ -107,7 +107,7 @@ def _stretched(found: Explanation) -> Explanation:
     """A very bad part scores highly all over, so the colours run from its median to its peak, or to a clear reject."""
     scores = np.clip(found.heat, 1e-6, 1 - 1e-6)
     logits = np.log(scores / (1 - scores))
-    low, high = float(np.median(logits[::4, ::4])), max(float(logits.max()), _CLEAR_REJECT_LOGIT)
+    low, high = float(np.median(logits[found.heat > 0])), max(float(logits.max()), _CLEAR_REJECT_LOGIT)
     return replace(found, heat=np.clip((logits - low) / max(high - low, 1e-3), 0, 1))
 
 

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.findings import Pose
 from edgeinspect.core.frames import Picture
 from edgeinspect.inference.geometry import Size
@@ -19,15 +20,21 @@ class ModelPictures:
     """
 
     def __init__(self, recipe: RecipeConfig) -> None:
-        region = region_for(recipe.model_list[0] if len(recipe.model_list) == 1 else None, recipe)
+        self._region = region = region_for(recipe.model_list[0] if len(recipe.model_list) == 1 else None, recipe)
         self._tool = LocateTool(recipe) if recipe.locate else None
         self._master = master = self._tool.master if self._tool else None
         self._made = lru_cache(maxsize=8)(lambda size, input_size: Alignment(region, size, master, input_size))
         self.aligned_to = self._made(master.picture.size, None).name if master else ""
         """This goes into the manifest's `input.aligned_to`."""
 
+    def as_on_line(self, frame: Picture, input_size: Size) -> tuple[Picture, RegionConfig | None]:
+        """Returns the picture and the region that the line gives to the letterbox of a model with this input."""
+        if not self._master:
+            return frame, self._region
+        return self.picture(frame, input_size), self._alignment(frame, input_size).region
+
     def picture(self, frame: Picture, input_size: Size | None = None) -> Picture:
-        """With `input_size`, an aligned picture is shrunk as it is for such a model on the line."""
+        """Returns the crop alone. With `input_size`, an aligned one is shrunk as it is for such a model."""
         return self._alignment(frame, input_size).picture(frame, self._pose(frame))
 
     def mask(self, frame: Picture, marked: np.ndarray) -> np.ndarray:
