@@ -1,7 +1,7 @@
 """Times frame to verdict with a TensorRT plan on an NVIDIA GPU, against the bare engine and against Ultralytics.
 
-    edgeinspect build ../shared/peer-models/neu-small.onnx -o engines/neu-small.plan
-    python -m benchmarks.gpu engines/neu-small.plan
+    edgeinspect build engines/cylinder-fast.onnx -o engines/cylinder-fast.plan
+    python -m benchmarks.gpu engines/cylinder-fast.plan --picture PICTURE   # one from `edgeinspect render cylinder`
 
 The peer's figure is the time that Ultralytics spends outside its network (OpenCV's demosaic, its pre-processing, and
 its post-processing with PyTorch on the GPU, at the plan's input size), plus the same bare engine. So both sides have
@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.frames import bayer_frame
+from benchmarks.frames import as_bayer_frame, bayer_frame
 from benchmarks.harness import Peer, Times, arguments, print_table, take_turns, timed
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.frames import Frame, Picture
@@ -84,11 +84,12 @@ def measure(plan: Path, peer: Peer, weights: Path, frame: Path, seconds: float) 
 def main() -> None:
     parser = arguments(__doc__)
     parser.add_argument("plans", type=Path, nargs="+")
+    parser.add_argument("--picture", type=Path, help="A part that the model knows. Default: one of NEU-DET.")
     parser.add_argument("--paced-seconds", type=float, default=5)
     options = parser.parse_args()
     with TemporaryDirectory() as folder, Peer(options.peer_python, "yolo") as peer:
         frame = Path(folder, "frame.npy")
-        np.save(frame, bayer_frame(options.shared))
+        np.save(frame, as_bayer_frame(options.picture) if options.picture else bayer_frame(options.shared))
         for plan in options.plans:
             measure(plan, peer, options.shared.absolute() / "peer-models/neu-yolo11n.pt", frame, options.paced_seconds)
 
