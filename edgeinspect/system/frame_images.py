@@ -1,6 +1,6 @@
 """Saves a camera's frame as an ordinary PNG image that is read back as that frame.
 
-The letterbox makes slightly different pixels from a Bayer or YUV frame than from its colour image. A taught model
+The letterbox makes slightly different pixels from a Bayer frame than from its colour image. A taught model
 notices that, so it must learn from the frames themselves.
 """
 
@@ -17,19 +17,15 @@ from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_encoding import encoded_as
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS, to_bgr
 
-_NOTE = "edgeinspect.pixel_format"
-_NOTED = {
-    (each.colours, each.channels): each
-    for each in PIXEL_FORMATS.values()
-    if each.bits == 8 and (each.is_bayer or each.is_yuv)
-}
+_NOTE = "edgeinspect.bayer_order"
+_MOSAICS = {each.colours: each for each in PIXEL_FORMATS.values() if each.is_bayer and each.bits == 8}
 
 
 def as_png(picture: Picture) -> bytes:
-    """Returns an 8-bit grey or colour image, with a note of any pixel format that it came from."""
+    """Returns an 8-bit grey or colour image, with a note of any Bayer order that it came from."""
     kind, notes = picture.pixel_format, PngImagePlugin.PngInfo()
-    if noted := _NOTED.get((kind.colours, kind.channels)):
-        notes.add_text(_NOTE, noted.name)
+    if kind.is_bayer:
+        notes.add_text(_NOTE, kind.colours)
     bgr = _with_own_samples(picture) if kind.is_bayer else picture.to_bgr()
     image = Image.fromarray(bgr[..., 0] if kind.colours == "Y" else cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB))
     image.save(file := io.BytesIO(), "PNG", pnginfo=notes, compress_level=1)
@@ -37,10 +33,9 @@ def as_png(picture: Picture) -> bytes:
 
 
 def as_noted(picture: Picture, notes: Mapping[Any, Any]) -> Picture:
-    """Returns the frame that an image came from, if its notes name a pixel format."""
-    kind = PIXEL_FORMATS.get(notes.get(_NOTE, ""))
-    is_whole = picture.pixel_format.name == "RGB8" and not np.any(np.mod(picture.size, 2))
-    return encoded_as(picture.to_bgr(), kind) if kind and is_whole else picture
+    """Returns the frame that an image came from, if its notes name a Bayer order."""
+    kind = _MOSAICS.get(notes.get(_NOTE, ""))
+    return encoded_as(picture.to_bgr(), kind) if kind and picture.pixel_format.name == "RGB8" else picture
 
 
 def _with_own_samples(picture: Picture) -> np.ndarray:

@@ -1,7 +1,6 @@
 import csv
 import json
 
-import cv2
 import numpy as np
 import pytest
 
@@ -9,6 +8,7 @@ from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.evaluation.reviewed_parts import export_reviewed
 from edgeinspect.records.reading import Records, set_review
+from edgeinspect.system.images import read_picture
 from tests.records.made_parts import noise, recording, view
 
 PARTS = [
@@ -43,7 +43,7 @@ def test_reviewed_parts_open_as_a_data_set_and_an_escape_is_not_taught_as_good(f
     assert dataset.classes == ("dent", "scratch")
     assert {name: image.class_ids.tolist() for name, image in images.items()} == {"1_0": [1], "2_0": [], "3_0": []}
     np.testing.assert_allclose(images["1_0"].xyxy, view(0.9).detections.xyxy, atol=0.01)
-    np.testing.assert_array_equal(cv2.imread(str(images["1_0"].path)), noise(0, "BayerRG12").to_bgr())
+    np.testing.assert_array_equal(read_picture(images["1_0"].path).to_bgr(), noise(0, "BayerRG12").to_bgr())
     assert len(list(tmp_path.glob("set/to-label/*part4_0.png"))) == 1
     with (tmp_path / "set/provenance.csv").open() as file:
         assert {row["part"]: row["labels"] for row in csv.DictReader(file)}["1"] == "model-labelled"

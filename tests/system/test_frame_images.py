@@ -12,29 +12,27 @@ BGR = np.random.default_rng(0).integers(70, 180, (12, 20, 3), np.uint8)
 
 
 @pytest.mark.parametrize(
-    ("sent", "read", "tolerance"),
+    ("sent", "read"),
     [
-        *((name, name, 0) for name in ("Mono8", "RGB8", "BayerRG8", "BayerGB8", "BayerGR8", "BayerBG8")),
-        *((name, name, 1) for name in ("NV12", "YUYV")),
-        ("BayerGR12", "BayerGR8", 0),
-        ("BGR8", "RGB8", 0),
+        *((name, name) for name in ("Mono8", "RGB8", "BayerRG8", "BayerGB8", "BayerGR8", "BayerBG8")),
+        ("BayerGR12", "BayerGR8"),
+        ("BGR8", "RGB8"),
     ],
 )
-def test_a_saved_frame_is_read_as_that_frame_and_shown_in_colour(tmp_path, sent, read, tolerance):
+def test_a_saved_frame_is_read_as_that_frame_and_shown_in_colour(tmp_path, sent, read):
     frame, path = encoded_as(BGR, PIXEL_FORMATS[sent]), tmp_path / "frame.png"
     path.write_bytes(as_png(frame))
     found = read_picture(path)
     assert found.pixel_format.name == read
-    assert np.abs(found.pixels - encoded_as(BGR, PIXEL_FORMATS[read]).pixels.astype(int)).max() <= tolerance
+    assert np.array_equal(found.pixels, encoded_as(BGR, PIXEL_FORMATS[read]).pixels)
     assert np.array_equal(cv2.imread(str(path))[1:-1, 1:-1], frame.to_bgr()[1:-1, 1:-1])
 
 
-@pytest.mark.parametrize("edit", [lambda image: image.convert("L"), lambda image: image.crop((0, 0, 19, 11))])
-def test_an_edited_copy_that_kept_the_note_is_read_as_it_looks(tmp_path, edit):
+def test_a_grey_copy_that_kept_the_note_is_read_as_grey(tmp_path):
     path, notes = tmp_path / "frame.png", PngImagePlugin.PngInfo()
-    path.write_bytes(as_png(encoded_as(BGR, PIXEL_FORMATS["NV12"])))
+    path.write_bytes(as_png(encoded_as(BGR, PIXEL_FORMATS["BayerRG8"])))
     with Image.open(path) as image:
-        edited = edit(image)
+        edited = image.convert("L")
         notes.add_text(*next(iter(image.text.items())))
     edited.save(path, pnginfo=notes)
     assert np.array_equal(read_picture(path).pixels, edited)
