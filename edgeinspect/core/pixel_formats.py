@@ -1,6 +1,7 @@
 """Pixel formats, by their GenICam or V4L2 names: how a camera lays out its samples."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import cv2
@@ -18,7 +19,7 @@ def stored_bits(bits: int, packing: Packing) -> int:
     return {"": 8 if bits == 8 else 16, "p": bits, "Packed": 12}[packing]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PixelFormat:
     """Unpacked frames are (height, width[, channels]) arrays: uint8, or right-aligned uint16 above 8 bits.
 
@@ -35,21 +36,21 @@ class PixelFormat:
     bits: int
     packing: Packing = ""
 
-    @property
+    @cached_property
     def is_bayer(self) -> bool:
         return self.name.startswith("Bayer")
 
-    @property
+    @cached_property
     def is_yuv(self) -> bool:
         return self.colours == "YUV"
 
-    @property
+    @cached_property
     def channels(self) -> int:
         if self.is_yuv:
             return 2 if self.name == "YUYV" else 1
         return 1 if self.is_bayer else len(self.colours)
 
-    @property
+    @cached_property
     def stored_bits(self) -> int:
         return stored_bits(self.bits, self.packing)
 

@@ -4,13 +4,15 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import InferenceError
 from edgeinspect.core.manifest import Manifest
+from edgeinspect.inference.box_kernels import kernels, own_array
+from edgeinspect.inference.simd import address
 
 
 class Layout(IntEnum):
@@ -56,6 +58,8 @@ class Thresholds:
 
 
 NOT_FINITE = "The network's output is not finite. The model or engine is broken: export or build it again."
+_USUAL_ROOM = 256
+"""More candidates than this take a second pass."""
 _Cells = tuple[np.ndarray, np.ndarray]
 """Boxes, and each one's score for every class."""
 _Level = tuple[_Cells | None, np.ndarray]
@@ -69,15 +73,14 @@ def heads_of(manifest: Manifest) -> tuple[HeadSpec, ...]:
 
 def decode(outputs: Mapping[str, np.ndarray], heads: Sequence[HeadSpec], thresholds: Thresholds) -> Detections:
     """One picture's candidates in the input's pixels, in no order. A box is listed once for each class that passes."""
-    if heads[0].layout is not Layout.DISTANCES or len(outputs) > len(heads):  # Those levels are checked once joined.
+    if heads[0].layout is not Layout.DISTANCES or len(outputs) > len(heads):  # Their kernel checks those levels.
         check_finite(outputs)
-    if heads[0].layout is Layout.FINAL:
-        return _final(outputs[heads[0].output].astype(np.float32, copy=False), thresholds)
-    tensors = [outputs[head.output].astype(np.float32, copy=False) for head in heads]
     if heads[0].layout is Layout.DISTANCES:
-        levels = [_distances(tensors, heads, thresholds)]
-    else:
-        levels = [_READERS[head.layout](each, head, thresholds) for each, head in zip(tensors, heads, strict=True)]
+        return _distances(outputs, heads, thresholds)
+    tensors = [outputs[head.output].astype(np.float32, copy=False) for head in heads]
+    if heads[0].layout is Layout.FINAL:
+        return _final(tensors[0], thresholds)
+    levels = [_READERS[head.layout](each, head, thresholds) for each, head in zip(tensors, heads, strict=True)]
     best = max(0.0, *(float(score) for _, score in levels))
     found = [cells for cells, _ in levels if cells is not None]
     if not found:
@@ -102,28 +105,40 @@ def check_units(found: Detections) -> None:
         )
 
 
-def _distances(levels: Sequence[np.ndarray], heads: Sequence[HeadSpec], thresholds: Thresholds) -> _Level:
-    """Reads all levels as one, since on so few cells NumPy's calls cost more than its work."""
-    logits = np.concatenate([level.reshape(len(level), -1) for level in levels], axis=1)
-    check_finite({"joined": logits})
-    best_class = logits[4:].max(axis=0)
-    (chosen,) = (best_class >= thresholds.lowest_logit).nonzero()
-    if not len(chosen):
-        return None, sigmoid(best_class.max())
-    shapes = tuple((*level.shape[1:], head.stride) for level, head in zip(levels, heads, strict=True))
-    cells, places = logits.take(chosen, axis=1), _cell_places(shapes).take(chosen, axis=1)
-    scores = sigmoid(cells[4:].T)
-    return (((places[:4] + cells[:4] * _OUTWARDS) * places[4]).T, scores), scores.max()
+def _distances(
+    outputs: Mapping[str, np.ndarray], heads: Sequence[HeadSpec], thresholds: Thresholds, room: int = _USUAL_ROOM
+) -> Detections:
+    xyxy, scores, class_ids = np.empty((room, 4), np.float32), np.empty(room, np.float32), np.zeros(room + 1, np.int64)
+    tally, classes = np.array([-math.inf, thresholds.lowest_logit, 0], np.float32), len(thresholds.scores)
+    append = partial(
+        kernels().distances,
+        classes=classes,
+        min_scores=address(thresholds.scores),
+        tally=address(tally),
+        room=room,
+        xyxy=address(xyxy),
+        scores=address(scores),
+        class_ids=address(class_ids),
+    )
+    for head in heads:
+        logits = own_array(outputs[head.output], np.float32)
+        rows, height, width = logits.shape
+        if rows != 4 + classes:
+            raise InferenceError(UNKNOWN_CLASS)
+        centres = _cell_centres(height, width)
+        append(logits=address(logits), cells=height * width, centres=address(centres), stride=head.stride)
+    count, best = class_ids.item(room), tally.item(2)
+    if math.isnan(best):
+        raise InferenceError(NOT_FINITE)
+    if count > room:
+        return _distances(outputs, heads, thresholds, count)
+    return Detections(xyxy[:count], scores[:count], class_ids[:count], thresholds.classes, score=best)
 
 
-@lru_cache(maxsize=16)
-def _cell_places(levels: tuple[tuple[int, int, int], ...]) -> np.ndarray:
-    """For the cells of levels of (height, width, stride), returns five rows: the centre's x and y twice, and stride."""
-    places = []
-    for height, width, stride in levels:
-        y, x = np.indices((height, width)).reshape(2, -1) + 0.5
-        places.append([x, y, x, y, np.full_like(x, stride)])
-    return np.concatenate(places, axis=1, dtype=np.float32)
+@lru_cache(maxsize=64)
+def _cell_centres(height: int, width: int) -> np.ndarray:
+    y, x = np.indices((height, width)).reshape(2, -1) + 0.5
+    return np.ascontiguousarray(np.transpose([x, y, x, y]), np.float32)
 
 
 def _anchors(logits: np.ndarray, head: HeadSpec, thresholds: Thresholds) -> _Level:
@@ -187,7 +202,6 @@ def logit(score: float) -> float:
 UNKNOWN_CLASS = "The network gave a class that its metadata does not name. Export it again."
 # A quantised score can round a little past 1.
 _ROUNDED_ONE = 1.05
-_OUTWARDS = np.array([[-1], [-1], [1], [1]], np.float32)
 _READERS = {
     Layout.ANCHORS: _anchors,
     Layout.CLASS_ROWS: _class_rows,

@@ -21,6 +21,7 @@ from edgeinspect.core.detections import Detections
 from edgeinspect.core.errors import ConfigError, EdgeInspectError, ImageError, InferenceError, ModelError, did_you_mean
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PixelFormat, pixel_format_named
+from edgeinspect.inference import box_kernels
 from edgeinspect.inference.appearance import Appearance, stored_appearance, why_unfamiliar
 from edgeinspect.inference.appearance_kernels import kernels
 from edgeinspect.inference.decode import Thresholds
@@ -60,7 +61,9 @@ class Detector:
         self.appearances: tuple[Appearance, ...] = (stored,) if stored else ()
         """What the parts look like. A picture that none of these knows is marked `unfamiliar`."""
         with ThreadPoolExecutor(1, "compiler") as compiler:
-            if stored:  # Loading the network frees the GIL, and the first frame must not wait for these.
+            # Loading the network frees the GIL, and the first frame must not wait for these.
+            compiler.submit(box_kernels.kernels)
+            if stored:
                 compiler.submit(kernels)
             runner = open_runner(file, backend, threads)
         check_freshness(file)

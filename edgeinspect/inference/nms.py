@@ -1,46 +1,47 @@
 """Class-wise non-maximum suppression. Its limits are counts, never times, and reaching one is reported."""
 
+import math
 from collections.abc import Mapping
 
-import cv2
 import numpy as np
 
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.manifest import DEFAULT_MIN_SCORE, Manifest
+from edgeinspect.inference.box_kernels import COLUMNS, LANES, kernels, own_array
 from edgeinspect.inference.decode import Thresholds, decode, heads_of
+from edgeinspect.inference.simd import address
 
 MAX_CANDIDATES = 4096
 MAX_DETECTIONS = 300
 """This limit holds for each picture, or for each tile of a box model."""
-_FIRST_TRY = 1536
-_LEAST_SIDE = 0.05
 
 
 def suppress(candidates: Detections, iou: float | None) -> Detections:
     """Best first, without boxes that overlap a better one of their class by more than `iou`. None keeps them all."""
     if not len(candidates):
         return candidates
-    order = np.argsort(-candidates.scores, kind="stable")[:MAX_CANDIDATES]
-    if iou is not None and len(order) > 1:
-        # The cost is quadratic, and a worse box never removes a better one: if the best reach the cap, stop there.
-        kept = _survivors(candidates, order[:_FIRST_TRY], iou)
-        order = kept if len(order) <= _FIRST_TRY or len(kept) > MAX_DETECTIONS else _survivors(candidates, order, iou)
-    capped = candidates.capped or len(candidates) > MAX_CANDIDATES or len(order) > MAX_DETECTIONS
-    order = order[:MAX_DETECTIONS]
-    xyxy = candidates.xyxy[order]
-    # The box of a tiny defect can come out inverted. It is still a defect.
-    np.maximum(xyxy[:, 2:], xyxy[:, :2] + _LEAST_SIDE, out=xyxy[:, 2:])
-    scores, class_ids = candidates.scores[order], candidates.class_ids[order]
-    return Detections(xyxy, scores, class_ids, candidates.classes, capped, score=candidates.score)
-
-
-def _survivors(candidates: Detections, order: np.ndarray, iou: float) -> np.ndarray:
-    boxes = candidates.xyxy[order].astype(np.float64)
-    extent = 4 * np.abs(boxes).max() + 1
-    # OpenCV takes a corner and a size, and holds any two boxes without area to be the same.
-    boxes[:, 2:] = np.maximum(boxes[:, 2:] - boxes[:, :2], _LEAST_SIDE)
-    boxes[:, 0] += candidates.class_ids[order] * extent
-    return order[cv2.dnn.NMSBoxes(boxes.tolist(), [1.0] * len(order), 0, iou)]
+    best = candidates.best_first()[:MAX_CANDIDATES] if len(candidates) > MAX_CANDIDATES else candidates
+    count, room = len(best), min(len(best), MAX_DETECTIONS + 1)
+    given = own_array(best.xyxy, np.float32), own_array(best.scores, np.float32), own_array(best.class_ids, np.int64)
+    if (given[0].shape, given[2].shape) != ((count, 4), (count,)):
+        raise ValueError("Each candidate needs one box, one score and one class.")
+    xyxy, scores, class_ids = np.empty((room, 4), np.float32), np.empty(room, np.float32), np.zeros(room + 1, np.int64)
+    scratch = np.empty(1 + COLUMNS * (count + LANES), np.float32)
+    scratch[0] = math.inf if iou is None or iou >= 1 else iou
+    kernels().survivors(
+        xyxy=address(given[0]),
+        scores=address(given[1]),
+        class_ids=address(given[2]),
+        count=count,
+        scratch=address(scratch),
+        room=room,
+        kept_xyxy=address(xyxy),
+        kept_scores=address(scores),
+        kept_class_ids=address(class_ids),
+    )
+    kept = class_ids.item(room)
+    capped, kept = candidates.capped or best is not candidates or kept > MAX_DETECTIONS, min(kept, MAX_DETECTIONS)
+    return Detections(xyxy[:kept], scores[:kept], class_ids[:kept], candidates.classes, capped, score=candidates.score)
 
 
 def detections_from(

@@ -111,10 +111,13 @@ class Value:
         return self._new(self.builder.extract_element(self.value, U32(number)))
 
     def lanes_added(self) -> "Value":
-        """Returns the sum of this vector's lanes, of which there must be a power of two."""
+        return self.across(Value.__add__)
+
+    def across(self, combine: Callable[["Value", "Value"], "Value"]) -> "Value":
+        """Combines this vector's lanes, of which there must be a power of two, into one number."""
         total = self
         while half := total.value.type.count // 2:
-            total = total.shuffle(range(half)) + total.shuffle(range(half, 2 * half))
+            total = combine(total.shuffle(range(half)), total.shuffle(range(half, 2 * half)))
         return total.lane(0)
 
     def shuffle(self, lanes: Sequence[int], more: "Value | None" = None) -> "Value":
@@ -145,6 +148,10 @@ class Value:
         """What is emitted in this block runs only if this comparison holds."""
         return self.builder.if_then(self.value)
 
+    def if_clear(self) -> AbstractContextManager[object]:
+        """What is emitted in this block runs only if this comparison does not hold."""
+        return self.builder.if_then(self.builder.not_(self.value))
+
     def loop(self, step: int = 1, first: "Value | int" = 0) -> Iterator["Value"]:
         """Emits a loop from `first` up to this count. Its body runs at least once."""
         builder = self.builder
@@ -174,7 +181,7 @@ class Value:
         return result
 
 
-Operand = Value | int | float | list[int]
+Operand = Value | int | float | Sequence[float]
 
 
 def vector_of(numbers: Sequence[Value]) -> Value:

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from llvmlite import binding
 
-from edgeinspect.inference import appearance_kernels
+from edgeinspect.inference import appearance_kernels, box_kernels
 from edgeinspect.inference.letterbox.kernel import _letterbox
 from edgeinspect.inference.simd import recorded
 from edgeinspect.tools import measure_kernels
@@ -47,6 +47,14 @@ def test_every_inner_loop_uses_neon(name, processor):
 
 def test_the_measures_filter_their_rows_with_neon():
     assert PRODUCT.search(assembly(partial(measure_kernels.slopes, False), PI_5))
+
+
+@pytest.mark.parametrize("processor", [PI_5, ORIN])
+@pytest.mark.parametrize("name", box_kernels.Kernels._fields)
+def test_decoding_and_nms_use_neon(name, processor):
+    text = assembly(getattr(box_kernels, name), processor)
+    assert not loops_without_neon(text)
+    assert re.search(r"\bfcmgt\s+v\d+\.4s", text)
 
 
 def test_the_check_fails_without_neon():
