@@ -196,7 +196,7 @@ class PartResult:
     started_at: float
     """When the part was triggered or first seen, on the clock of `time.perf_counter`."""
     latency_ms: float
-    """From the arrival of the part's last frame to its verdict."""
+    """From the arrival of the part's last frame to its verdict. Files that are inspected together share their time."""
     stages_ms: dict[str, float] = field(default_factory=dict)
     plc_part: int | None = None
     encoder_count: int | None = None

@@ -36,7 +36,8 @@ log = logging.getLogger(__name__)
 
 MAX_THREADS = 8
 """Light networks are too small to gain from more, unless the user asks."""
-
+_BATCH_BYTES = 2**20
+"""Beyond this, copying a batch's inputs costs more than taking it step by step gains."""
 
 _Read = TypeVar("_Read")
 
@@ -180,6 +181,9 @@ class CpuRunner:
 
     def run(self, jobs: Sequence[Job], thresholds: Thresholds, read: Callable[[PassResult], _Read]) -> list[_Read]:
         self.letterbox_s = self.network_s = 0.0
+        if self._threads == 1 and (size := min(len(jobs), _BATCH_BYTES // self._network.input.nbytes)) > 1:
+            batches = (jobs[first : first + size] for first in range(0, len(jobs), size))
+            return [read(result) for batch in batches for result in self._step_by_step(batch)]
 
         def run(network: Session, number: int, threads: int) -> _Read:
             return read(self._run(network, jobs[number], threads))
@@ -188,6 +192,20 @@ class CpuRunner:
         in_lanes = len(jobs) - len(jobs) % self._threads if self._threads > 1 else 0
         found = self._in_lanes(in_lanes, run) if in_lanes else []
         return found + [run(self._network, number, self._threads) for number in range(in_lanes, len(jobs))]
+
+    def _step_by_step(self, jobs: Sequence[Job]) -> list[PassResult]:
+        """Makes all inputs and then runs them, so that Python's lock is free for other lanes for one long stretch."""
+        network, started = self._network, time.perf_counter()
+        inputs = np.empty((len(jobs), *network.input.shape[1:]), network.input.dtype)
+        for target, job in zip(inputs, jobs, strict=True):
+            letterbox_into(target, *job)
+        filled, results = time.perf_counter(), []
+        for job, planes in zip(jobs, inputs, strict=True):
+            network.input[0] = planes
+            results.append(PassResult(job, planes, {name: out[0].copy() for name, out in network.run().items()}))
+        self.letterbox_s += filled - started
+        self.network_s += time.perf_counter() - filled
+        return results
 
     def _in_lanes(self, count: int, run: Callable[[Session, int, int], _Read]) -> list[_Read]:
         self._lanes = self._lanes or [self._load(1)[0] for _ in range(self._threads)]

@@ -65,6 +65,8 @@ class Part:
     cameras_asked: set[str] = field(default_factory=set)
     """The cameras that have begun to take its pictures, by software trigger."""
     stages_ms: dict[str, float] = field(default_factory=dict)
+    inspection_s: float | None = None
+    """Its share of the time that a batch of files took."""
     done: bool = False
 
     @property

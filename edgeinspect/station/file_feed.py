@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby, islice
 from pathlib import Path
@@ -16,7 +16,7 @@ from edgeinspect.sources.part_ledger import Part
 from edgeinspect.sources.streams import FramesAndFault
 from edgeinspect.station.feed import Feed
 from edgeinspect.station.health import Health
-from edgeinspect.station.lanes import FEWEST_PARTS, SPARE_PARTS, Lanes, plan_lanes
+from edgeinspect.station.lanes import BATCH_BYTES, FEWEST_PARTS, SPARE_PARTS, BatchSize, Lanes, plan_lanes
 from edgeinspect.station.pipeline import Pipeline
 from edgeinspect.station.recipe import Recipe
 
@@ -74,35 +74,66 @@ class FileFeed(Feed):
                 return
 
     def _inspect_in_lanes(self, parts: Iterator[Sequence[Path]], count: int) -> None:
-        """Each thread takes a part all the way from its files to its verdict, so that none waits for another."""
-        lanes, taking = Lanes(), threading.Lock()
+        """Each thread takes its parts all the way from files to verdicts, so that none waits for another."""
+        lanes, size, taking = Lanes(), BatchSize(), threading.Lock()
 
         def work() -> None:
             lanes.copy_of(self._recipe)
             while not self.crash:
                 with taking:
-                    files = next(parts, None)
-                    if not files:
-                        return
-                    reserved = self._pipeline.reserve(source_name(files[0]), self._stop, count + SPARE_PARTS)
+                    batch = list(islice(parts, size.parts))
+                    sources = [source_name(files[0]) for files in batch]
+                    reserved = batch and self._pipeline.reserve(sources, self._stop, (count + SPARE_PARTS) * size.parts)
                 if not reserved:
                     return
-                self._inspect(files, *reserved, lanes)
+                places, recipe = reserved
+                waiting = deque(zip(places, batch, strict=False))
+                while waiting:
+                    last = self._inspect_some(waiting, recipe, lanes, size)
+                    if waiting:  # The pictures are larger than foreseen, and must not pile up behind another lane's.
+                        self._pipeline.wait_for_verdict(last)
 
         for thread in [self._spawn("lane", work) for _ in range(count)]:
             thread.join()
 
-    def _inspect(self, files: Sequence[Path], part: Part, recipe: Recipe, lanes: Lanes) -> None:
+    def _inspect_some(
+        self, waiting: deque[tuple[Part, Sequence[Path]]], recipe: Recipe, lanes: Lanes, size: BatchSize
+    ) -> Part:
+        """Takes parts from `waiting` until their pictures fill a batch, completes them, and returns the last."""
+        started, pixel_bytes, read = perf_counter(), 0, {}
+        while waiting and pixel_bytes < BATCH_BYTES:
+            part, files = waiting.popleft()
+            try:
+                frames, _ = read[part] = recipe.read_part(files)
+                pixel_bytes += sum(each.picture.pixels.nbytes for each in map(self._remember, frames) if each.picture)
+            except Exception as error:
+                self._fail(part, error)
+        if read:
+            self._inspect(read, recipe, lanes)
+        size.learn(len(read), perf_counter() - started, pixel_bytes)
+        self._pipeline.publish_due()
+        return part
+
+    def _inspect(self, read: Mapping[Part, FramesAndFault], recipe: Recipe, lanes: Lanes) -> None:
         try:
-            recipe = lanes.copy_of(recipe)
-            frames, fault = recipe.read_part(files)
-            read_at = perf_counter()
-            views = recipe.inspect([self._remember(frame) for frame in frames])
-        except Exception as error:  # Whatever breaks, the part must get its verdict.
-            _log.exception("Inspection failed")
-            self._pipeline.complete(part, part.views, f"inspection failed: {error!r}", perf_counter(), {})
-        else:
-            self._pipeline.complete(part, views, fault, read_at, recipe.stages_ms)
+            lane, started = lanes.copy_of(recipe), perf_counter()
+            views = iter(lane.inspect([frame for frames, _ in read.values() for frame in frames]))
+        except Exception as error:
+            for part, alone in read.items():
+                if len(read) > 1:  # One part must not take the others with it.
+                    self._inspect({part: alone}, recipe, lanes)
+                else:
+                    self._fail(part, error)
+            return
+        each_s = (perf_counter() - started) / len(read)
+        stages_ms = {stage: ms / len(read) for stage, ms in lane.stages_ms.items()}
+        for part, (frames, fault) in read.items():
+            self._pipeline.complete(part, list(islice(views, len(frames))), fault, each_s, stages_ms)
+
+    def _fail(self, part: Part, error: Exception) -> None:
+        """Whatever breaks, the part must get its verdict."""
+        _log.error("Inspection failed", exc_info=error)
+        self._pipeline.complete(part, part.views, f"inspection failed: {error!r}", 0, {})
 
     def _decoded(self, parts: Iterator[Sequence[Path]]) -> Iterator[FramesAndFault]:
         """Reads several files at once from the first large picture on, since decoding is slower than the network."""

@@ -14,7 +14,10 @@ from edgeinspect.station.recipe import Recipe
 FEWEST_PARTS = 64
 """Fewer parts would not repay the time that each lane takes to load its networks."""
 SPARE_PARTS = 2
-"""So many finished parts may wait for an earlier one, while every lane works on."""
+"""So many finished parts, or batches, may wait for an earlier one, while every lane works on."""
+BATCH_BYTES = 4_000_000
+_BATCH_S = 0.06
+_MOST_IN_A_BATCH = 16
 
 _Part = TypeVar("_Part")
 _Result = TypeVar("_Result")
@@ -29,6 +32,25 @@ class Lanes(threading.local):
         if recipe is not self._original:
             self._copy, self._original = recipe.for_lane(), recipe
         return self._copy
+
+
+class BatchSize:
+    """Says how many parts a lane takes at once. Small parts go through each step together.
+
+    That keeps the step's code in the processor's cache, and lanes meet less often at Python's lock. A run begins with
+    single parts, so that its first verdicts come at once.
+    """
+
+    def __init__(self) -> None:
+        self.parts = 1
+        self._done = 0
+
+    def learn(self, parts: int, seconds: float, pixel_bytes: int) -> None:
+        """Takes the cost of the last batch. Files that gave no picture say nothing of the next ones."""
+        if pixel_bytes:
+            self._done += parts
+            fitting = parts * min(_BATCH_S / seconds, BATCH_BYTES / pixel_bytes)
+            self.parts = max(1, min(int(fitting), self._done // 8, _MOST_IN_A_BATCH))
 
 
 def plan_lanes(recipe: Recipe, parts: Iterable[_Part]) -> tuple[int, Iterator[_Part]]:

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from statistics import median_low
 from time import perf_counter, sleep
 
@@ -132,30 +133,34 @@ class Pipeline:
             self._health.wake.set()
         return True
 
-    def reserve(self, source: str, stop: threading.Event, open_parts: int) -> tuple[Part, Recipe] | None:
-        """Waits for room, and opens a part that the caller will read and inspect itself, by the recipe returned.
+    def reserve(self, sources: list[str], stop: threading.Event, open_parts: int) -> tuple[list[Part], Recipe] | None:
+        """Waits for room, and opens parts that the caller will read and inspect itself, by the recipe returned.
 
-        The part keeps its place in the order, and is a fault until `complete`. Returns None if no more are wanted.
+        Each keeps its place in the order, and is a fault until `complete`. It opens no more parts than are wanted.
         """
         with self._lock:
             if not self.wait_for_room(stop, open_parts):
                 return None
-            now = perf_counter()
-            part = self._ledger.add_whole([Frame(source, now, None, "not inspected in time")], now)
-            part.encoder_count = self._encoder_count
-            part.pending_views.add(0)
-            return part, self._recipe
+            now, parts = perf_counter(), []
+            for source in takewhile(lambda _: not self.full, sources):
+                parts.append(part := self._ledger.add_whole([Frame(source, now, None, "not inspected in time")], now))
+                part.encoder_count = self._encoder_count
+                part.pending_views.add(0)
+            return parts, self._recipe
 
     def complete(
-        self, part: Part, views: list[View], fault: str | None, read_at: float, stages_ms: Mapping[str, float]
+        self, part: Part, views: list[View], fault: str | None, took_s: float, stages_ms: Mapping[str, float]
     ) -> None:
-        """Gives a reserved part its views, unless it was abandoned meanwhile. Its clock starts at `read_at`."""
+        """Gives a reserved part its views, unless it was abandoned meanwhile. Call `publish_due` after it."""
         with self._lock:
             if part.pending_views:
-                part.views, part.fault, part.stages_ms = views, fault, dict(stages_ms)
-                part.started_at = part.last_frame_at = read_at
+                part.views, part.fault, part.inspection_s, part.stages_ms = views, fault, took_s, dict(stages_ms)
                 part.pending_views.clear()
-        self.publish_due()
+
+    def wait_for_verdict(self, part: Part) -> None:
+        with self._lock:
+            while not (part.done or self._closed):
+                self._room.wait(_POLL_S)
 
     def trigger(self, plc_part: int | None, refusal: str | None, waited_s: float, texts: LineTexts) -> bool:
         """Opens a part for the line's trigger. Returns False if the part will not be inspected."""

@@ -108,6 +108,8 @@ class Publisher:
             _log.exception("Judging failed")
             place, decision = None, Decision(Verdict.UNINSPECTED, f"judging failed: {error!r}")
         decided = perf_counter()
+        # A file's wait for the others of its batch says nothing about a line.
+        since = (part.last_frame_at or part.started_at) if part.inspection_s is None else started - part.inspection_s
         result = PartResult(
             part=self._next_part_number(),
             verdict=decision.verdict,
@@ -118,7 +120,7 @@ class Publisher:
             time=datetime.now(timezone.utc),
             # A gate that is timed from the part must report a miss, rather than fire at the part after it.
             started_at=-math.inf if part.known_only_from_counter else part.started_at,
-            latency_ms=(decided - (part.last_frame_at or part.started_at)) * 1000,
+            latency_ms=(decided - since) * 1000,
             stages_ms={**part.stages_ms, "decide": (decided - started) * 1000},
             plc_part=part.plc_part,
             encoder_count=None if part.known_only_from_counter else part.encoder_count,

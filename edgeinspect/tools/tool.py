@@ -37,7 +37,7 @@ class Tool(ABC):
     def inspect(self, views: Sequence[View]) -> list[Findings]:
         """Returns findings for each view, which has its picture and what earlier tools found.
 
-        The views belong to one part, though they may not be all of it. An EdgeInspectError becomes the view's fault.
+        Each stands alone: they may be some of a part's, or several parts'. An EdgeInspectError becomes a view's fault.
         """
 
     def judge(self, views: Sequence[View]) -> Iterable[Decision]:

@@ -1,4 +1,5 @@
 import threading
+import time
 from functools import partial
 
 import pytest
@@ -7,7 +8,7 @@ from edgeinspect.config.energy import EnergyConfig
 from edgeinspect.core.status import Listener
 from edgeinspect.evaluation.acceptance import trial
 from edgeinspect.evaluation.acceptance.known_parts import KnownPart
-from edgeinspect.station import lanes
+from edgeinspect.station import file_feed, lanes
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.station import Station
 from tests.stations import Heard, run_to_the_end, save_parts
@@ -98,3 +99,73 @@ def test_a_trial_times_only_parts_that_ran_alone(configure, parts, monkeypatch, 
     shots = [part.shots[0] for part in trial.run_trial(recipe, known, EnergyConfig())[0]]
     assert "".join(shot.decision.verdict.value[0] for shot in shots) == VERDICTS
     assert sum(shot.latency_ms is not None for shot in shots) == timed
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The number of frames in each call of `inspect`. Lanes take eight parts at once, from the first."""
+    monkeypatch.setattr(lanes.BatchSize, "parts", property(lambda _: 8, lambda *_: None), raising=False)
+    sizes, inspect = [], Recipe.inspect
+
+    def counting(recipe, frames, **options):
+        sizes.append(len(frames))
+        return inspect(recipe, frames, **options)
+
+    monkeypatch.setattr(Recipe, "inspect", counting)
+    return sizes
+
+
+@pytest.mark.parametrize("grouping", [{}, {"files": {"group_by": "name"}, "part": {"views": 2}}])
+def test_a_batch_gives_each_part_what_it_would_get_alone(configure, parts, batches, tmp_path, grouping):
+    (folder := tmp_path / "views").mkdir()
+    for number in range(141):  # The last part lacks a view.
+        (folder / f"part{number // 2}_{number % 2}.png").symlink_to(parts / f"part{number % 96 + 1}.png")
+    together = run_to_the_end(configure(threads=3, **grouping), [folder])
+    assert max(batches) >= 8
+    assert set(together.verdicts) == set("asu")
+    assert findings(together) == findings(run_to_the_end(configure(threads=1, **grouping), [folder]))
+
+
+def test_a_batch_is_cut_to_the_number_of_parts_asked_for(configure, parts, batches):
+    assert run_to_the_end(configure(threads=3), [parts], max_parts=67).verdicts == VERDICTS[:67]
+    assert sum(batches) == 67
+
+
+def test_a_part_that_breaks_a_batch_spares_the_others(configure, parts, batches, monkeypatch):
+    checked = Recipe._checked
+    monkeypatch.setattr(Recipe, "_checked", lambda *given: 1 / ("part2." not in given[1].source) and checked(*given))
+    assert run_to_the_end(configure(threads=3), [parts]).verdicts == "au" + VERDICTS[2:]
+
+
+def test_pictures_that_overfill_a_batch_do_not_pile_up(configure, parts, batches, monkeypatch):
+    monkeypatch.setattr(file_feed, "BATCH_BYTES", 1)
+    station, heard, held = Station(configure(threads=3), [parts]), Heard(), []
+    read = Recipe.read_part
+
+    def reading(recipe, files):
+        held.append(len(held) - len(heard.results))
+        return read(recipe, files)
+
+    monkeypatch.setattr(Recipe, "read_part", reading)
+    station.run([heard])
+    assert heard.verdicts == VERDICTS
+    assert max(held) <= 4
+
+
+def test_a_part_in_a_batch_reports_its_own_share_of_the_time(configure, parts, batches, monkeypatch):
+    checked = Recipe._checked
+    monkeypatch.setattr(Recipe, "_checked", lambda *given: time.sleep(0.005) or checked(*given))
+    for result in run_to_the_end(configure(threads=3), [parts]).results:
+        assert 5 <= result.stages_ms["check"] <= sum(result.stages_ms.values()) <= result.latency_ms
+
+
+@pytest.mark.parametrize(
+    ("seconds", "pixel_bytes", "expected"),
+    [(0.003, 120_000, 16), (0.011, 120_000, 5), (0.2, 120_000, 1), (0.003, 5_000_000, 1), (0.0001, 0, 1)],
+)
+def test_only_small_quick_parts_are_batched_and_not_at_first(seconds, pixel_bytes, expected):
+    size, sizes = lanes.BatchSize(), []
+    for _ in range(100):
+        sizes.append(size.parts)
+        size.learn(size.parts, seconds * size.parts, pixel_bytes * size.parts)
+    assert sizes[:16] == [1] * 16 and sizes[-1] == expected
