@@ -60,6 +60,8 @@ class StationStatus:
     """A coil that was started and has had no frame yet."""
     restarted: bool = False
     """It has run before, so the line may still hold signals that were meant for that run."""
+    part_zero_peer: str | None = None
+    """The last PLC that gave a part the number 0, in this run or an earlier one."""
 
     @property
     def ready(self) -> bool:
@@ -67,7 +69,7 @@ class StationStatus:
 
 
 class StationControl(Protocol):
-    """Safe to call from any thread, a listener's callbacks included. No method blocks.
+    """Safe to call from any thread, a listener's callbacks included. No method blocks unless it says so.
 
     A change is recorded as made `by` whoever asked for it.
     """
@@ -110,6 +112,9 @@ class StationControl(Protocol):
     def reset_faults(self, *, by: "Actor | None" = None) -> None:
         """Release the latched faults."""
 
+    def save_part_zero_peer(self, peer: str) -> None:
+        """Keep `part_zero_peer` over restarts. It waits for the disk, but only when the peer is a new one."""
+
     def set_encoder_count(self, count: int) -> None: ...
 
     def start_coil(self, name: str, *, by: "Actor | None" = None) -> None: ...
@@ -118,7 +123,7 @@ class StationControl(Protocol):
         """Return a copy of a camera's newest frame, with or without a part. The first call may find none."""
 
     def set_camera_output(self, line: str, active: bool) -> None:
-        """Drive an output line of the first camera. This one method blocks: call it from your own thread."""
+        """Drive an output line of the first camera. It blocks: call it from your own thread."""
 
 
 class Listener:

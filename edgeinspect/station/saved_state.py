@@ -18,7 +18,7 @@ _LONGEST_MESSAGE = 300
 
 
 class SavedState:
-    """With no `path`, as for a run on files, nothing is kept. Only `flush` waits for the disk."""
+    """With no `path`, as for a run on files, nothing is kept. Only `flush` and its callers wait for the disk."""
 
     def __init__(self, path: Path | None, health: Health) -> None:
         self._health = health
@@ -29,6 +29,7 @@ class SavedState:
         self.restarted = bool(self._found) or self._damaged
         self.coil = CoilMark(**self._found["coil"]) if self._found.get("coil") else None
         self.next_coil: str | None = self._found.get("next_coil")
+        self.part_zero_peer: str | None = self._found.get("part_zero_peer")
         self._live: int | None = self._found.get("recipe")
         self._option: int | None = None
         self._uncertainty: str | None = None
@@ -125,6 +126,13 @@ class SavedState:
         """Waits for the disk. While that fails, a fault stops the line and the write is tried again."""
         if self._file:
             self._file.flush()
+
+    def save_part_zero_peer(self, peer: str) -> None:
+        """It must be on the disk before that PLC gets Trigger ack, and starts to wait for the result."""
+        if peer != self.part_zero_peer:
+            self.part_zero_peer = peer
+            self._update(part_zero_peer=peer)
+            self.flush()
 
     def save_next_coil(self, name: str | None) -> None:
         self._update(next_coil=name)

@@ -116,6 +116,7 @@ class Station:
             cameras=tuple(camera.label for camera in self.recipe.config.cameras),
             next_coil=self._publisher.next_coil,
             restarted=self._saved.restarted,
+            part_zero_peer=self._saved.part_zero_peer,
         )
 
     def trigger(
@@ -152,6 +153,9 @@ class Station:
 
     def reset_faults(self, *, by: Actor | None = None) -> None:
         self._changes.record(by, "latched faults", ", ".join(self._health.reset_latched()) or None, None)
+
+    def save_part_zero_peer(self, peer: str) -> None:
+        self._saved.save_part_zero_peer(peer)
 
     def set_encoder_count(self, count: int) -> None:
         self._pipeline.set_encoder_count(count)

@@ -93,6 +93,9 @@ class StandInStation:
     def reset_faults(self, *, by=None):
         self._set_faults([fault for fault in self._status.faults if not fault.latched])
 
+    def save_part_zero_peer(self, peer):
+        self._status = replace(self._status, part_zero_peer=peer)
+
     def set_encoder_count(self, count):
         self.encoder_count = count
 

@@ -1,6 +1,7 @@
 """The handshake with the PLC, as a state machine with no I/O, threads or clock."""
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,7 @@ MAX_LOST_TRIGGERS = 16
 """A longer jump in the PLC's part number is a new count, not a run of lost triggers."""
 OVERRUN = "result_overrun"
 OLD_TRIGGER = "its Trigger was set before the station could receive it, so the part may have moved on"
+_NO_BITS: dict[str, Any] = {name: False for name in Controls._fields if kind(name) == "bit"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,26 +75,37 @@ class Handshake:
 
     def __init__(self, config: HandshakeConfig) -> None:
         self.controls = Controls()
+        self.zero_awaited = False
+        """True from a trigger numbered 0, or from `await_zero`, until a result under 0 has been taken."""
         self._config = config
         self._station: StationStatus | None = None
         self._results: deque[Result] = deque()
         self._awaiting_exposure: list[int] = []
         self._awaiting_verdict: list[_PendingPart] = []
         self._last_part: int | None = None
-        self._zero_was_shown = False
         self._trigger_ack = False
         self._missed_trigger = False
         self._recipe_requests = 0
         self._recipes_changing = 0
         self._recipe_succeeded: bool | None = None
+        self._requested_recipe = 0
+        self._request_overtaken = False
         self._encoder_count = 0
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self._results)
+
+    @property
+    def changing_over(self) -> bool:
+        return bool(self._recipes_changing)
 
     def write(self, controls: Controls, *, old_trigger: bool = False) -> list[Command]:
         """Takes new controls. With `old_trigger`, the time of Trigger is unknown, so its part gets no picture."""
         before, self.controls = self.controls, controls
         commands: list[Command] = []
         if controls.result_ack and not before.result_ack and self._results:
-            self._results.popleft()
+            self.zero_awaited &= self._results.popleft().result_part_number != 0
         if controls.fault_reset and not before.fault_reset:
             commands.append(ResetFaults())
         if controls.encoder_count != before.encoder_count:
@@ -102,22 +115,29 @@ class Handshake:
         if controls.coil_start and not before.coil_start:
             commands.append(StartCoil(controls.coil_number))
         # A request goes before a trigger in the same write, so that the old recipe never judges the new kind of part.
-        if controls.recipe_request != before.recipe_request:
+        if controls.recipe_request and not before.recipe_request:
             self._recipe_requests += 1
-            self._recipe_succeeded = None
-            if controls.recipe_request:
-                self._recipes_changing += 1
-                commands.append(ChangeRecipe(controls.recipe_number, self._recipe_requests))
+            self._recipes_changing += 1
+            self._requested_recipe = controls.recipe_number
+            self._recipe_succeeded, self._request_overtaken = None, False
+            commands.append(ChangeRecipe(controls.recipe_number, self._recipe_requests))
         if controls.trigger != before.trigger:
             self._trigger_ack = False
             if controls.trigger:
                 commands += self._start_parts(controls.part_number, OLD_TRIGGER if old_trigger else self._refusal())
         return commands
 
-    def clear_bits(self) -> None:
-        """Clears the control bits that another peer has left set."""
-        cleared: dict[str, Any] = {name: False for name in Controls._fields if kind(name) == "bit"}
-        self.write(self.controls._replace(**cleared))
+    def restore(self, written: Mapping[str, Any]) -> None:
+        """Puts back the controls that a peer has written, in place of another's. They have acted, so nothing starts."""
+        values = _NO_BITS | dict(written) | {"encoder_count": self.controls.encoder_count}
+        self.controls = self.controls._replace(**values)
+        self._trigger_ack = self.controls.trigger
+        self._request_overtaken = self.controls.recipe_number != self._requested_recipe
+
+    def await_zero(self) -> None:
+        """Tells it that a PLC may await a part 0 whose result is gone, so that no other result passes for that."""
+        self.zero_awaited = True
+        self.invalidate(0)
 
     def invalidate(self, part_number: int) -> None:
         """Makes the results under this number uninspected, since the PLC may take them for another part's."""
@@ -152,10 +172,10 @@ class Handshake:
         invalid = part.invalid if part else self._looks_like_part_zero(result)
         if not self._config.result_ack:
             self._results.clear()
+            self.zero_awaited &= bool(result.plc_part)
         if len(self._results) >= MAX_RESULTS:
             return False
         self._results.append(invalidated(plc_result(result)) if invalid else plc_result(result))
-        self._zero_was_shown |= not result.plc_part
         return True
 
     def signals(self) -> Signals:
@@ -165,14 +185,16 @@ class Handshake:
         # The next result stays hidden until the acknowledgement of the last has fallen.
         result_valid = bool(self._results) and not self.controls.result_ack
         faults = [FAULT_NUMBERS.get(fault.code, OTHER_FAULT) for fault in station.faults if fault.stops_line]
+        answered = self.controls.recipe_request and self._recipe_succeeded is not None
+        succeeded = bool(self._recipe_succeeded) and not self._request_overtaken
         status = Status(
             ready=station.ready and self._refusal() is None,
             trigger_ack=self._trigger_ack,
             exposure_done=self._last_part is not None and not self._awaiting_exposure,
             missed_trigger=self._missed_trigger,
             result_valid=result_valid,
-            recipe_done=self._recipe_succeeded is True,
-            recipe_failed=self._recipe_succeeded is False,
+            recipe_done=answered and succeeded,
+            recipe_failed=answered and not succeeded,
             fault=bool(faults),
             warning=any(not fault.stops_line for fault in station.faults),
             overrun=any(fault.code == OVERRUN for fault in station.faults),
@@ -188,9 +210,7 @@ class Handshake:
     def _looks_like_part_zero(self, result: PartResult) -> bool:
         """A result that no trigger asked for is shown under 0, which a PLC may also use as a part's number."""
         zero_in_use = self._last_part == 0 or any(part.part_number == 0 for part in self._awaiting_verdict)
-        # The PLC may still await a part 0 that it triggered before the station restarted.
-        zero_unanswered = bool(self._station and self._station.restarted) and not self._zero_was_shown
-        return result.plc_part is None and (zero_in_use or zero_unanswered)
+        return result.plc_part is None and (zero_in_use or self.zero_awaited)
 
     def _refusal(self) -> str | None:
         if self._recipes_changing:
@@ -207,6 +227,7 @@ class Handshake:
         parts.append(StartPart(part_number, refusal, _text(self.controls.serial), _text(self.controls.expected_text)))
         self.invalidate(part_number)
         self._last_part = part_number
+        self.zero_awaited |= part_number == 0
         self._awaiting_exposure += [part.part_number for part in parts]
         self._awaiting_verdict += [_PendingPart(part.part_number) for part in parts]
         if not self._config.result_ack:

@@ -47,7 +47,7 @@ class PlcLink(Listener):
 
     def __init__(self, config: HandshakeConfig) -> None:
         self._handshake = Handshake(config)
-        self._timeout_s = config.timeout_s
+        self._config = config
         self._reported_lost = False
         self._recipe: RecipeInfo | None = None
         self._watchers: list[Callable[[], None]] = []
@@ -69,10 +69,12 @@ class PlcLink(Listener):
 
     def note_request(self, peer: Peer) -> None:
         with self._state:
-            self._peers.note_request(peer)
+            changed = self._peers.note_request(peer) | self._guard_part_zero(peer)
+        if changed:
+            self._tell_watchers()
 
     def disconnected(self, peer: Peer) -> None:
-        with self._state:
+        with self._changing():
             self._peers.disconnected(peer)
 
     def write(
@@ -84,15 +86,17 @@ class PlcLink(Listener):
         `old_trigger` means that nobody knows how long ago.
         """
         with self._one_write:
-            with self._changing() as handshake:
-                result_valid = handshake.signals().status.result_valid
-                access = self._peers.admit(peer, changes, handshake.controls, result_valid=result_valid)
+            with self._changing():
+                self._guard_part_zero(peer)
+                access = self._peers.admit(peer, changes)
                 if isinstance(access, Drive):
-                    commands = self._drive(changes, replace(access, old_trigger=True) if old_trigger else access)
+                    commands = self._drive(peer, changes, replace(access, old_trigger=True) if old_trigger else access)
                 else:
                     commands = [ResetFaults()] if access.reset_faults else []
             answers = [self._execute(command, waited_s) for command in commands]
             if commands and isinstance(commands[-1], StartPart):
+                if commands[-1].part_number == 0:
+                    self._station.save_part_zero_peer(str(peer))
                 with self._changing() as handshake:
                     handshake.trigger_answered(answers[-1])
         if isinstance(access, Drive) or not access.refused:
@@ -103,7 +107,8 @@ class PlcLink(Listener):
     def start(self, station: StationControl) -> None:
         self._station = station
         status = station.status()
-        self._peers = Peers(self._timeout_s, restarted=status.restarted)
+        self._peers = Peers(self._handshake, self._config.timeout_s, restarted=status.restarted)
+        self._awaits_zero = status.part_zero_peer
         self.on_status(status)
 
     def on_status(self, status: StationStatus) -> None:
@@ -119,7 +124,7 @@ class PlcLink(Listener):
         if lost != self._reported_lost:
             self._reported_lost = lost
             if lost:
-                message = f"The PLC at {self.driver} has been silent for {self._timeout_s:g} s."
+                message = f"The PLC at {self.driver} has been silent for {self._config.timeout_s:g} s."
                 self._station.raise_fault(Fault(PLC_LOST, message, "Check its power and cable.", stops_line=False))
             else:
                 self._station.clear_fault(PLC_LOST)
@@ -134,14 +139,26 @@ class PlcLink(Listener):
         if not kept:
             self._station.raise_fault(OVERRUN_FAULT)
 
-    def _drive(self, changes: Mapping[str, Any], access: Drive) -> list[Command]:
+    def _guard_part_zero(self, peer: Peer) -> bool:
+        """A restart, or another peer's acknowledgement, can lose the result of a part 0 that this peer still awaits."""
+        if self._awaits_zero is None or self._handshake.zero_awaited or str(peer) != self._awaits_zero:
+            return False
+        self._handshake.await_zero()
+        if not self._config.result_ack:
+            self._awaits_zero = None
+        return True
+
+    def _drive(self, peer: Peer, changes: Mapping[str, Any], access: Drive) -> list[Command]:
         handshake = self._handshake
-        if access.takes_over:
-            handshake.clear_bits()
         # A PLC that has restarted, and triggers without clearing its bits, looks like one that repeats its last write.
         if access.was_silent and handshake.controls.trigger and changes.get("trigger"):
             handshake.invalidate(handshake.controls.part_number)
-        return handshake.write(handshake.controls._replace(**changes), old_trigger=access.old_trigger)
+        commands = handshake.write(handshake.controls._replace(**changes), old_trigger=access.old_trigger)
+        if commands and isinstance(commands[-1], StartPart) and commands[-1].part_number == 0:
+            self._awaits_zero = str(peer) if self._config.result_ack else None
+        elif self._awaits_zero and not handshake.zero_awaited and str(peer) == self._awaits_zero:
+            self._awaits_zero = None
+        return commands
 
     def _execute(self, command: Command, waited_s: float) -> bool:
         match command:
@@ -171,6 +188,9 @@ class PlcLink(Listener):
     def _changing(self) -> Iterator[Handshake]:
         with self._state:
             yield self._handshake
+        self._tell_watchers()
+
+    def _tell_watchers(self) -> None:
         for changed in self._watchers:
             changed()
 

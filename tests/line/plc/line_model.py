@@ -37,6 +37,7 @@ TROUBLES = (
     ("the_second_master_resets_faults",),
     ("the_second_master_writes", {"result_ack": True}),
     ("time_passes", 0.75),
+    ("the_plc_times_out",),
 )
 
 
@@ -73,6 +74,9 @@ class Disk:
     def update(self, *, urgent=True, **values):
         self.values = self.values | values
 
+    def flush(self):
+        pass
+
 
 class ModelStation:
     """It takes a picture at the trigger. Verdicts and change-overs wait for `work`."""
@@ -87,13 +91,14 @@ class ModelStation:
         self.saved.started(self.recipe)
         self.raise_fault, self.clear_fault = self.health.raise_fault, self.health.clear_fault
         self.reset_faults = lambda by=None: self.health.reset_latched()
+        self.save_part_zero_peer, self.start_coil = self.saved.save_part_zero_peer, lambda name, by: None
         self.health.advance(None, "running")
         self.link.listener.start(self)
 
     def status(self):
         state = "changing" if self.changing else self.health.state
         shown = {"heartbeat": self.heartbeat, "faults": self.health.faults, "restarted": self.saved.restarted}
-        return replace(STATUS, state=state, recipe=self.recipe, **shown)
+        return replace(STATUS, state=state, recipe=self.recipe, part_zero_peer=self.saved.part_zero_peer, **shown)
 
     def trigger(self, plc_part=None, *, refusal=None, waited_s=0, **texts):
         taken = self.status().ready and not (refusal or line_guard.late_trigger(waited_s, DEADLINE_MS))
@@ -215,7 +220,7 @@ class Plc(Master):
 
 
 class Line(RuleBasedStateMachine):
-    link_kind = ServedLink
+    link_kind, plc_kind = ServedLink, Plc
     PLACES = (
         (("Modbus", "192.0.2.1"), ("Modbus", "192.0.2.2")),
         (("OPC UA", "127.0.0.1"), ("Modbus", "127.0.0.1")),
@@ -233,7 +238,7 @@ class Line(RuleBasedStateMachine):
         self.now_s, self.in_view, self.disk, self.ports = 0, "good", Disk(), itertools.count()
         self.first_number, self.shares_address = first_number, places[0] == places[1]
         self.station = self.new_station()
-        self.plc, self.second = Plc(self, *places[0]), Master(self, *places[1])
+        self.plc, self.second = self.plc_kind(self, *places[0]), Master(self, *places[1])
         self.run(2)
 
     @rule(scans=st.integers(1, 8))
@@ -289,6 +294,11 @@ class Line(RuleBasedStateMachine):
     def the_plc_reconnects(self):
         self.plc.hang_up()
 
+    @rule()
+    def the_plc_times_out(self):
+        self.time_passes(0.75)
+        self.plc.hang_up()
+
     @rule(scans=st.sampled_from([2, 0]))
     def the_plc_restarts(self, scans):
         self.plc.cold_start()
@@ -304,6 +314,10 @@ class Line(RuleBasedStateMachine):
         # While the PLC is away, a new connection from its own address is taken for the PLC.
         if not self.shares_address:
             self.second.write(BITS | bits)
+
+    @rule()
+    def the_second_master_polls(self):
+        self.second.read()
 
     @rule()
     def the_second_master_restarts(self):
@@ -354,3 +368,31 @@ class Line(RuleBasedStateMachine):
             self.plc.trigger("good")
             self.run(8)
         assert self.plc.let_through > before, "good parts do not flow again"
+
+
+class WatchingPlc(Plc):
+    """Never triggers, so nothing but its acknowledgements and change-overs tells it from the second master."""
+
+    def trigger(self, kind):
+        if kind == "good" and self.ready_at == self.line.now_s and not self.changes_over:
+            self.awaited[0] = (kind, self.product)
+            self.line.the_camera_sees_a_good_part_by_itself()
+
+
+class FreeRunningLine(Line):
+    """The camera finds the parts by itself. The second master may also ask for a recipe or a coil."""
+
+    plc_kind, second_chose = WatchingPlc, False
+
+    @rule(
+        bits=st.sampled_from([{"recipe_request": True, "recipe_number": 2}, {"coil_start": True}]), resets=st.booleans()
+    )
+    def the_second_master_asks(self, bits, resets):
+        self.the_second_master_writes(bits | {"fault_reset": resets})
+        self.second_chose |= "recipe_request" in bits
+
+    def teardown(self):
+        """A station that has died in the second master's change-over waits for a recipe, so the PLC asks for one."""
+        if self.second_chose:
+            self.the_product_changes(self.plc.product, 0)
+        super().teardown()
