@@ -1,1 +1,1 @@
-"""The detectors, as tables of layers over one set of blocks."""
+"""Each detector is a table of layers, and all share one set of blocks."""

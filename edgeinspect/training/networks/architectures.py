@@ -1,4 +1,4 @@
-"""Every architecture, as a table of layers. docs/models.md says where each comes from."""
+"""Defines every architecture as a table of layers. docs/models.md says where each comes from."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,22 +18,22 @@ Block = Callable[..., nn.Module]
 
 @dataclass(frozen=True)
 class Layer:
-    """Built as `block(input widths, width, *arguments)`."""
+    """A layer is built as `block(input widths, width, *arguments)`."""
 
     block: Block
     width: int | None = None
-    """Default: that of its inputs together."""
+    """By default it is as wide as its inputs together."""
     arguments: tuple[Any, ...] = ()
     name: str = ""
     sources: tuple[str, ...] = ()
-    """Names of earlier layers. Default: the one before."""
+    """These name earlier layers. By default it reads the one before."""
 
 
 @dataclass(frozen=True)
 class Architecture:
     layers: tuple[Layer, ...]
     outputs: dict[str, int]
-    """The layers that feed the head, with their strides."""
+    """These layers feed the head, and each has its stride."""
     head: Literal["anchors", "distances", "map"] = "anchors"
 
     def halved(self) -> "Architecture":
@@ -49,7 +49,7 @@ def _yolo(
     with_p5: bool = True,
     bifpn: bool = False,
 ) -> Architecture:
-    """YOLOv5s, with the switches of the cylinder and bamboo papers."""
+    """Returns YOLOv5s, changed by the switches of the cylinder and bamboo papers."""
     join = WeightedConcat if bifpn else Concat
     attention = [Layer(CoordinateAttention, 512, (attention_reduction,))] if attention_reduction else []
     layers = [
@@ -126,7 +126,7 @@ _LFPD = Architecture(
 
 
 def _fast(widths: tuple[int, int, int, int], repeats: tuple[int, int, int], neck: tuple[int, int]) -> Architecture:
-    """Few, dense layers, which is what INT8 hardware runs best. Widths are for strides 4 to 32, then 16 and 8."""
+    """INT8 hardware runs few, dense layers best. `widths` are for strides 4 to 32, and `neck` for 16 and 8."""
     layers = (
         Layer(ReluConv, widths[0] // 2, (3, 2)),
         Layer(ReluConv, widths[0], (3, 2)),

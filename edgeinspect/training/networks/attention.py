@@ -1,4 +1,4 @@
-"""Gates that reweigh channels or places."""
+"""These gates reweight a map's channels or positions."""
 
 import math
 
@@ -9,7 +9,7 @@ from edgeinspect.training.networks.convolutions import Conv
 
 
 class ECA(nn.Module):
-    """Efficient channel attention (Wang et al.): a 1-D convolution across the channels' means."""
+    """Efficient channel attention (Wang et al.) is a 1-D convolution across the channels' means."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -21,7 +21,7 @@ class ECA(nn.Module):
         return x * gate[:, 0, :, None, None]
 
     def banded(self, channels: int) -> "ChannelGate":
-        """The same gate as a 1x1 convolution, which needs no reshaping and so fuses in TensorRT."""
+        """Returns this gate as a 1x1 convolution, which needs no reshaping and so fuses in TensorRT."""
         device = self.conv.weight.device
         conv = nn.Conv2d(channels, channels, 1, bias=False, device=device)
         responses = self.conv(torch.eye(channels, device=device)[:, None])
@@ -39,7 +39,7 @@ class ChannelGate(nn.Module):
 
 
 class CoordinateAttention(nn.Module):
-    """One gate for each row and one for each column (Hou et al.)."""
+    """Gates each row and each column (Hou et al.)."""
 
     def __init__(self, inputs: int, outputs: int, reduction: int) -> None:
         super().__init__()
@@ -59,7 +59,7 @@ class CoordinateAttention(nn.Module):
 
 
 class CBAM(nn.Module):
-    """A channel gate, then a spatial one (Woo et al.)."""
+    """Gates the channels, and then the positions (Woo et al.)."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()

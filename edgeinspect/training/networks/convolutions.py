@@ -1,4 +1,4 @@
-"""Single convolutions with their normalisation, and how each folds into one biased convolution."""
+"""Defines single convolutions with their normalisation, which can be folded into them for inference."""
 
 from collections.abc import Callable
 
@@ -16,7 +16,7 @@ def batch_norm(channels: int) -> nn.BatchNorm2d:
 
 
 class Conv(nn.Module):
-    """Convolution, BatchNorm and an activation: the papers' CBS."""
+    """Applies a convolution, BatchNorm and an activation. The papers call this CBS."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class ReluConv(Conv):
 
 
 class GhostConv(nn.Module):
-    """Half the channels by convolution, the rest by a depthwise one of those (Han et al., GhostNet)."""
+    """Makes half the channels by convolution, and the rest from those by a depthwise one (Han et al., GhostNet)."""
 
     def __init__(
         self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, *, activation: Activation = nn.SiLU
@@ -65,7 +65,7 @@ class GhostConv(nn.Module):
 
 
 class PartialConv(nn.Module):
-    """A 3x3 convolution on the first quarter of the channels; the rest pass (Chen et al., FasterNet)."""
+    """Convolves the first quarter of the channels, and passes the rest on (Chen et al., FasterNet)."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -77,7 +77,7 @@ class PartialConv(nn.Module):
 
 
 class RepVGG(nn.Module):
-    """Three branches in training and one 3x3 convolution in service (Ding et al.)."""
+    """Trains as three branches, which fold into one 3x3 convolution (Ding et al.)."""
 
     def __init__(self, inputs: int, outputs: int, stride: int = 1) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Blocks that change resolution or join maps. One that takes several maps gets them, and their widths, as lists."""
+"""These blocks change resolution or join maps. One that takes several maps gets them and their widths as lists."""
 
 import torch
 from torch import Tensor, nn
@@ -30,7 +30,7 @@ class Concat(nn.Module):
 
 
 class WeightedConcat(nn.Module):
-    """BiFPN's fusion (Tan et al.): each map is scaled by a learned share."""
+    """Scales each map by a learned share before joining them, as in BiFPN (Tan et al.)."""
 
     def __init__(self, inputs: list[int], outputs: int) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The last layer, and what its raw outputs mean.
+"""Defines the last layer, and what its raw outputs mean.
 
 A *place* is one prediction: a cell of a level, and for the anchor head one of its anchors. Places are numbered level
 by level, row by row.
@@ -31,11 +31,11 @@ TEMPERATURE = 2.0
 STEEPNESS, LOWEST_LOGIT = 6.0, -12.0
 
 Mirror = tuple[int, ...]
-"""The axes of a batch to reverse."""
+"""A mirror lists the axes of a batch to reverse."""
 
 
 class Head(nn.Module):
-    """One biased 1x1 convolution a level."""
+    """A head has one 1x1 convolution with a bias for each level."""
 
     places_per_cell: int
 
@@ -49,16 +49,16 @@ class Head(nn.Module):
         return [conv(x) for conv, x in zip(self.convs, maps, strict=True)]
 
     def finished(self, outputs: list[Tensor]) -> list[Tensor]:
-        """The outputs as the exported model gives them."""
+        """Returns the outputs as the exported model gives them."""
         return outputs
 
     def by_place(self, outputs: Sequence[Tensor]) -> Tensor:
-        """(batch, places, values) in 32 bits."""
+        """Returns the outputs as (batch, places, values), in 32 bits."""
         flat = [level.permute(0, 2, 3, 1).reshape(len(level), -1, self.values_per_place) for level in outputs]
         return torch.cat(flat, 1).float()
 
     def geometry(self, width: int, height: int) -> Tensor:
-        """(places, 5) for an input of this size: the cell's centre, its stride, and the anchor's width and height."""
+        """Returns a row for each place: its cell's centre and stride, and its anchor's width and height."""
         levels = []
         for level, stride in enumerate(self.strides):
             grid = torch.empty(height // stride, width // stride, self.places_per_cell, 5)
@@ -70,27 +70,27 @@ class Head(nn.Module):
         return torch.cat(levels)
 
     def mirrored(self, output: Tensor, mirror: Mirror) -> Tensor:
-        """One level's output, with every box where the mirror puts it."""
+        """Returns one level's output, with every box where the mirror puts it."""
         values = list(output.flip(mirror).split([1, 1, 1, 1, self.values_per_place - 4] * self.places_per_cell, 1))
         for first in range(0, len(values), 5):
             values[first : first + 4] = self.mirrored_box(values[first : first + 4], mirror)
         return torch.cat(values, 1)
 
     def mirrored_box(self, values: list[Tensor], mirror: Mirror) -> list[Tensor]:
-        """A place's first four values."""
+        """Mirrors the four values that give a place's box."""
         raise NotImplementedError
 
     def boxes(self, values: Tensor, geometry: Tensor) -> Tensor:
-        """Left, top, right and bottom. The differentiable twin of the runtime's decode; a test holds them equal."""
+        """Returns left, top, right and bottom, as the runtime's decode does, but with gradients."""
         raise NotImplementedError
 
     def scores(self, values: Tensor) -> Tensor:
-        """One for each class."""
+        """Returns a score for each class."""
         raise NotImplementedError
 
 
 class AnchorHead(Head):
-    """YOLOv5's: x, y, width, height, objectness and classes for each of three anchors."""
+    """As in YOLOv5, a cell gives x, y, width, height, objectness and classes for each of three anchors."""
 
     places_per_cell = 3
     anchors: Tensor
@@ -119,7 +119,7 @@ class AnchorHead(Head):
 
 
 class DistanceHead(Head):
-    """Distances in strides from the cell's centre to the four sides, then the classes."""
+    """A cell gives the distances in strides from its centre to the four sides, then the classes."""
 
     places_per_cell = 1
 
@@ -144,7 +144,7 @@ class DistanceHead(Head):
 
 
 class MapHead(Head):
-    """Whether each of a cell's four quarters is part of a defect, then the logits of the cell's class."""
+    """A cell gives a defect logit for each of its four quarters, then the logits of its class."""
 
     places_per_cell = 1
 
@@ -156,7 +156,7 @@ class MapHead(Head):
 
     @staticmethod
     def split(output: Tensor) -> tuple[Tensor, Tensor]:
-        """The defect logits at the head's stride, and the classes' logits at twice that."""
+        """Returns the defect logits at the head's stride, and the classes' logits at twice that."""
         return F.pixel_shuffle(output[:, :QUARTERS], 2), output[:, QUARTERS:]
 
     def mirrored(self, output: Tensor, mirror: Mirror) -> Tensor:
@@ -165,7 +165,7 @@ class MapHead(Head):
         return torch.cat([*(values[quarter ^ swap] for quarter in range(QUARTERS)), values[-1]], 1)
 
     def finished(self, outputs: list[Tensor]) -> list[Tensor]:
-        """One map of logits for each class. Doubt between classes does not lower the highest cell.
+        """Returns one map of logits for each class. Doubt between classes does not lower the highest cell.
 
         A region takes the highest logit nearby, and falls off steeply where the network stops seeing a defect. So its
         outline stays the same whichever threshold is chosen for the verdict.
@@ -179,7 +179,7 @@ class MapHead(Head):
         regions = enlarge(highest / TEMPERATURE, 4) - STEEPNESS * (enlarge(edge, 4) - closed).relu()
         if class_logits.shape[1] > 1:
             # The class is voted over a wide area, so that one defect is not cut into pieces of several.
-            votes = class_logits.softmax(1) * F.avg_pool2d(logits.clamp(min=-12).sigmoid(), 2)
+            votes = class_logits.softmax(1) * F.avg_pool2d(logits.clamp(min=LOWEST_LOGIT).sigmoid(), 2)
             votes = F.avg_pool2d(F.avg_pool2d(votes, 2), VOTING_CELLS, 1, VOTING_CELLS // 2).clamp(min=1e-9).log()
             behind = votes.amax(1, keepdim=True) - votes
             regions = regions - enlarge(behind * 4 * STEEPNESS, 4)

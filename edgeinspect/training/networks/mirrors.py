@@ -1,4 +1,4 @@
-"""A network's outputs on mirrored pictures, mirrored back. They differ by chance, so their mean is the better guess."""
+"""Averages a network's outputs over mirror images of a picture, since their errors partly cancel."""
 
 from torch import Tensor, nn
 
@@ -9,7 +9,7 @@ from edgeinspect.training.settings import Hyperparameters
 
 
 def _trained_mirrors(hyper: Hyperparameters) -> list[Mirror]:
-    """Those that training takes to leave a part what it is. The first changes nothing."""
+    """Returns the mirrors that the network was trained with. The first changes nothing."""
     mirrors: list[Mirror] = [()]
     for axis, share in ((ACROSS, hyper.flip_left_right), (DOWN, hyper.flip_up_down)):
         mirrors += [(*mirror, axis) for mirror in mirrors if share]
@@ -19,7 +19,7 @@ def _trained_mirrors(hyper: Hyperparameters) -> list[Mirror]:
 
 
 class MeanOfMirrors(nn.Module):
-    """One pass for each mirror rather than a batch, which ncnn does not have."""
+    """Runs one pass for each mirror, because ncnn has no batches."""
 
     def __init__(self, network: Network, hyper: Hyperparameters) -> None:
         super().__init__()

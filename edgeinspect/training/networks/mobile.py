@@ -1,6 +1,6 @@
-"""The blocks of `outline`: MobileNetV3-large (Howard et al.) to stride 16, and a neck that ends at stride 8.
+"""`outline` is MobileNetV3-large (Howard et al.) to stride 16, and a neck that ends at stride 8.
 
-They have no BatchNorm and no squeeze-and-excitation: `pretrained.py` folds both into the convolutions. So a cell's
+Blocks have no BatchNorm and no squeeze-and-excitation: `pretrained.py` folds both into the convolutions. So a cell's
 output depends on its surroundings alone, and what is learnt from crops holds for whole pictures.
 """
 
@@ -17,7 +17,7 @@ INPUT_GAIN = 3.0
 
 
 def brightness(x: Tensor) -> Tensor:
-    """The root mean square of each picture's pixels, (batch, 1, 1, 1). Padding does not count."""
+    """Returns the root mean square of each picture's pixels, as (batch, 1, 1, 1). Padding does not count."""
     shown = ((x - PAD_GREY / 255).abs() * 255).clamp(max=1)
     squares, share = ((shown * values).mean((2, 3), keepdim=True).mean(1, keepdim=True) for values in (x * x, 1))
     return (squares / (share + 1e-4) + DARKEST_LEVEL**2).sqrt()
@@ -34,7 +34,7 @@ class Exposure(nn.Module):
 
 
 class Stem(nn.Module):
-    """The first convolution, and the block after it that has no expansion."""
+    """The stem is the first convolution, and the block after it that has no expansion."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()

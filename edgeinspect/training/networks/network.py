@@ -1,4 +1,4 @@
-"""Builds a network from its table, and folds it for service."""
+"""Builds a network from its table, and folds it for inference."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -18,7 +18,7 @@ _Module = TypeVar("_Module", bound=nn.Module)
 
 
 class Network(nn.Module):
-    """(batch, channels, height, width) in 0 to 1 in, and raw logits for each level out."""
+    """Takes (batch, channels, height, width) from 0 to 1, and gives raw logits for each level."""
 
     def __init__(self, architecture: str, classes: Sequence[str], channels: int = 3) -> None:
         super().__init__()
@@ -41,7 +41,7 @@ class Network(nn.Module):
         return kind(widths, list(self.table.outputs.values()), len(self.classes))
 
     def features(self, x: Tensor) -> list[Tensor]:
-        """The maps that the head reads."""
+        """Returns the maps that the head reads."""
         named: dict[str, Tensor] = {}
         for row, layer in zip(self.table.layers, self.layers, strict=True):
             named[row.name] = x = layer([named[source] for source in row.sources] or x)
@@ -53,7 +53,7 @@ class Network(nn.Module):
 
 @torch.no_grad()
 def folded(network: _Module) -> _Module:
-    """A copy for inference with the same outputs: no BatchNorm, no RepVGG branches, and ECA as a 1x1 convolution."""
+    """Returns a copy with the same outputs, in which BatchNorm, RepVGG and ECA have become plain convolutions."""
     network = deepcopy(network).eval()
     _fold_children(network)
     return network.eval()
@@ -78,7 +78,7 @@ def count_parameters(network: nn.Module) -> int:
 
 @torch.no_grad()
 def count_gflops(network: Network, width: int = 640, height: int = 640) -> float:
-    """Twice the multiply-adds of the folded network's convolutions, which is how the papers count."""
+    """Counts twice the multiply-adds of the folded network's convolutions, as the papers do."""
     network = folded(network).cpu()
     multiply_adds = []
     for module in network.modules():

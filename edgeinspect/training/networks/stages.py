@@ -1,4 +1,4 @@
-"""Blocks that keep or halve the resolution: the bodies of backbones and necks."""
+"""These blocks keep or halve the resolution, and make up most of each backbone and neck."""
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ class Residual(nn.Sequential):
 
 
 class C3(nn.Module):
-    """Two halves, one of which passes through the units."""
+    """Splits into two halves, passes one through the units, and joins them."""
 
     def __init__(self, inputs: int, outputs: int, repeats: int, shortcut: bool = True) -> None:
         super().__init__()
@@ -94,7 +94,7 @@ class SPPFA(nn.Sequential):
 
 
 class CSBL(nn.Sequential):
-    """A depthwise-separable convolution that ends in CBAM."""
+    """Applies a depthwise-separable convolution, and then CBAM."""
 
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         half = outputs // 2
@@ -104,7 +104,7 @@ class CSBL(nn.Sequential):
 
 
 class PlainUnit(nn.Module):
-    """Two dense 3x3 convolutions with the input added before the last ReLU, which INT8 back ends run as two calls."""
+    """Adds its input to two 3x3 convolutions before the last ReLU, so that INT8 back ends run it as two calls."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
