@@ -3,12 +3,13 @@ import pytest
 from tests.training.blob_data import write_blobs
 
 torch = pytest.importorskip("torch")
+torch.set_num_threads(1)  # On a loaded machine, PyTorch's threads mostly wait for each other.
 
 
 @pytest.fixture(autouse=True)
-def one_thread(monkeypatch):
-    """On a loaded machine, PyTorch's threads mostly wait for each other."""
-    torch.set_num_threads(1)
+def repeatable(monkeypatch):
+    """A new network gets the same weights whichever tests ran before, and a command gets one thread too."""
+    torch.manual_seed(0)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
 
 
@@ -23,6 +24,5 @@ def blob_run(blobs, tmp_path_factory):
     from edgeinspect.training.settings import Settings
     from edgeinspect.training.trainer import train
 
-    torch.set_num_threads(1)
     output = tmp_path_factory.mktemp("run")
     return train(Settings(data=blobs, output=output, architecture="fast-n", epochs=15, batch=8, device="cpu"))

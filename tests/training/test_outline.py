@@ -59,7 +59,6 @@ def job(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def trained(job, tmp_path_factory, backbones):
-    torch.set_num_threads(1)
     result = train_model([job], output=tmp_path_factory.mktemp("run"), epochs=30, device="cpu")
     return result, export_model(result.best, result.best.with_name("model.onnx"))
 
@@ -137,7 +136,7 @@ def test_a_resumed_run_ends_with_the_same_weights(job, tmp_path, monkeypatch):
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
-def test_a_model_that_cannot_tell_bad_from_good_gets_no_blessing(cli, tmp_path):
+def test_a_model_that_cannot_tell_bad_from_good_is_called_not_usable(cli, tmp_path):
     write_job(tmp_path / "parts", bad=0, masks=False, good=24)
     for path in sorted((tmp_path / "parts/good").iterdir())[::2]:
         path.rename(tmp_path / "parts/bad" / path.name)

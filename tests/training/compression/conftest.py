@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-import torch
 
 from edgeinspect.evaluation.datasets import YoloWriter, load_dataset
 from edgeinspect.training.compression.tuning import Tuner
@@ -9,14 +8,6 @@ from edgeinspect.training.trainer import train
 from tests.tiny_models import DARK, RED, part
 
 QUICK = Hyperparameters(mosaic=0, mixup=0, learning_rate=0.01)
-
-
-@pytest.fixture(autouse=True, scope="package")
-def one_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="session")
