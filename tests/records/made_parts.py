@@ -1,5 +1,6 @@
 """Results with pictures and boxes, and a stand-in station that gives them to a journal or a page."""
 
+import threading
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -48,14 +49,21 @@ class Station(stand_in.StandInStation):
         self.journal = journal
         self.picture, self.picture_age_s = None, 0
         self._status = replace(self._status, recipe=RECIPE)
+        # A heartbeat from another thread must not undo a change, or call a listener that is in another call.
+        self._lock = threading.RLock()
+
+    def change(self, **changes):
+        with self._lock:
+            super().change(**changes)
 
     def give(self, verdict, *views, **changes):
-        self.parts = self.journal.next_part_number() if self.journal else self.parts + 1
-        result = stand_in.result(verdict, self.parts, **{"recipe": self._status.recipe, "views": views, **changes})
-        counts = self._status.counts
-        self._status = replace(self._status, counts={**counts, result.verdict: counts[result.verdict] + 1})
-        for listener in self.listeners:
-            listener.on_result(result)
+        with self._lock:
+            self.parts = self.journal.next_part_number() if self.journal else self.parts + 1
+            result = stand_in.result(verdict, self.parts, **{"recipe": self._status.recipe, "views": views, **changes})
+            counts = self._status.counts
+            self._status = replace(self._status, counts={**counts, result.verdict: counts[result.verdict] + 1})
+            for listener in self.listeners:
+                listener.on_result(result)
         return result
 
     def beat_until(self, condition):

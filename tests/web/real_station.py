@@ -1,5 +1,6 @@
 """`edgeinspect run` on the emulator, with a config file and a page."""
 
+import re
 import subprocess
 import sys
 
@@ -32,9 +33,17 @@ class Served:
         command = [sys.executable, "-m", "edgeinspect", "run"]
         with (self.folder / "log").open("w") as log:
             self.process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        wait_until(lambda: "page: " in (self.folder / "log").read_text() or self.process.poll() is not None, 120)
-        self.url = (self.folder / "log").read_text().split("page: ")[1].split()[0]
+        try:
+            self.url = wait_until(self._printed_url, 120)
+        except BaseException:
+            self.process.kill()
+            raise
         return self
+
+    def _printed_url(self):
+        log = (self.folder / "log").read_text()
+        assert self.process.poll() is None, log
+        return (found := re.search(r"page: (\S+)\s", log)) and found[1]
 
     def __exit__(self, *_):
         self.process.terminate()

@@ -1,5 +1,6 @@
 """A page in front of a stand-in station."""
 
+import time
 from contextlib import contextmanager
 
 import httpx
@@ -7,8 +8,15 @@ import httpx
 from edgeinspect.config.page import PageConfig
 from edgeinspect.config.records import RecordsConfig
 from edgeinspect.records.journal import Journal
+from edgeinspect.web.guards import REQUESTS_PER_S
 from edgeinspect.web.server import OperatorPage
 from tests.records.made_parts import started
+
+
+def page_client(url, verify=False):
+    """Keeps under the page's rate limit, which a test that polls would reach on a slow machine."""
+    pause = {"request": [lambda _: time.sleep(1.5 / REQUESTS_PER_S)]}
+    return httpx.Client(base_url=url, timeout=120, trust_env=False, verify=verify, event_hooks=pause)
 
 
 @contextmanager
@@ -18,9 +26,6 @@ def serving(records_folder=None, energy=None, coil_folders=(), **page_settings):
     page = OperatorPage(
         PageConfig(**{"port": 0, **page_settings}), journal=journal, energy=energy, coil_folders=coil_folders
     )
-    with (
-        started(*filter(None, (energy, journal, page))) as station,
-        httpx.Client(base_url=page.url, timeout=60, trust_env=False, verify=False) as http,
-    ):
+    with started(*filter(None, (energy, journal, page))) as station, page_client(page.url) as http:
         station.url, station.http = page.url, http
         yield station

@@ -2,8 +2,6 @@
 
 import signal
 
-import httpx
-
 from edgeinspect.app.recipe_drafts import RecipeDraft
 from edgeinspect.app.recipe_drafts import tested as self_tested
 from edgeinspect.config.loading import load_config
@@ -11,6 +9,7 @@ from edgeinspect.core.changes import Actor
 from tests.waiting import wait_until
 from tests.web.browsing import MARKUP, expect, go, opened
 from tests.web.real_station import Served
+from tests.web.serving import page_client
 
 
 def fill(page, action, **values):
@@ -67,7 +66,7 @@ def test_versions_users_and_backup_need_no_shell(browser, tmp_path):
 
 
 def test_an_operator_s_way_back_to_a_version_is_kept_in_the_config(tmp_path):
-    with Served(tmp_path, "{port: 0}") as station, httpx.Client(base_url=station.url, timeout=120) as http:
+    with Served(tmp_path, "{port: 0}") as station, page_client(station.url) as http:
 
         def running():
             return http.get("/api/status").json()["recipe"]["checksum"]

@@ -4,7 +4,11 @@ import pytest
 
 from edgeinspect.config.loading import default_config
 from edgeinspect.core.errors import EdgeInspectError
+from edgeinspect.station.recipe import Recipe
+from edgeinspect.web.messages import PartSummary
 from tests.decision.test_judge import judge, view
+from tests.line.stand_in import result
+from tests.records import made_parts
 from tests.stations import running, save_parts
 from tests.tiny_models import blob_model
 
@@ -36,3 +40,11 @@ def test_a_refused_camera_setting_is_not_a_lost_camera_and_leaves_no_way_back(tm
 def test_a_fault_names_its_camera_where_there_are_several(cameras, name):
     views = [*(view(camera=camera) for camera in cameras[:-1]), view(camera=cameras[-1], fault="too dark")]
     assert judge().decide(views).reason == f"{name}: too dark"
+
+
+def test_a_required_class_is_not_counted_among_the_defects(tmp_path):
+    model = blob_model(tmp_path / "m.onnx", made_parts.RECIPE.classes)
+    rules = [{"name": "marks", "class": "scratch", "exactly": 1}]
+    views = made_parts.view(0.9), made_parts.view(0.9, label="scratch")
+    with Recipe(default_config(model=model, backend="onnxruntime", rules=rules).recipe()) as recipe:
+        assert PartSummary.of(result("scrap", 1, recipe=recipe.info, views=views)).labels == ["dent"]

@@ -3,9 +3,7 @@
 import json
 import signal
 import ssl
-import time
 
-import httpx
 import pytest
 
 from edgeinspect.app.users import Users
@@ -18,6 +16,7 @@ from edgeinspect.web.certificate import ensure_certificate
 from tests.stations import running
 from tests.waiting import wait_until
 from tests.web.real_station import Served
+from tests.web.serving import page_client
 
 ANNA, OLE, SHARED = ("Anna", "größer: 8 chars"), ("ole", "ole's password"), ("operator", "shared password")
 SHELL = Actor("command", "root")
@@ -29,7 +28,7 @@ def station(tmp_path_factory):
     (folder / "password").write_text(SHARED[1])
     with Served(folder, "{port: 0, https: true, password_file: password}") as station:
         trusting = ssl.create_default_context(cafile=folder / "edgeinspect.certificate.pem")
-        with httpx.Client(base_url=station.url, verify=trusting, trust_env=False, timeout=120) as station.http:
+        with page_client(station.url, trusting) as station.http:
             for (name, password), role, by in ((ANNA, "engineer", SHARED), (OLE, "operator", ANNA)):
                 user = {"name": name, "password": password, "role": role}
                 assert station.http.post("/api/users", json=user, auth=by).status_code == 200
@@ -38,7 +37,6 @@ def station(tmp_path_factory):
 
 
 def changes(station):
-    time.sleep(0.05)  # Tests poll this, and must stay under the rate limit.
     events = station.http.get("/api/events?changes=true&limit=500", auth=OLE).json()["events"]
     return [tuple(event["details"][key] for key in ("user", "from", "what", "old", "new")) for event in events]
 
