@@ -3,17 +3,18 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from edgeinspect.inference.backends import usable_cores
-from edgeinspect.inference.backends.onnxruntime import onnxruntime
 from edgeinspect.teaching.backbones import weights
 from edgeinspect.teaching.dinov2 import add_dinov2
 from edgeinspect.teaching.focus import Focus
 from edgeinspect.teaching.graph import INPUT, GraphWriter
 from edgeinspect.teaching.mobilenet import add_mobilenet
+from edgeinspect.teaching.straightening import Straightening
 
 STRIDE = 16
 SMALL, LARGE = "mobilenet_v3", "dinov2_small"
@@ -33,17 +34,23 @@ class InputPlan:
     grid: tuple[int, int]
     """Cells down and across."""
     tiles: tuple[int, int] = (1, 1)
+    straightening: Straightening | None = None
 
     @property
     def size(self) -> tuple[int, int]:
-        """(width, height)"""
+        """The (width, height) of the model's input."""
+        return self.straightening.input_size if self.straightening else self.view_size
+
+    @property
+    def view_size(self) -> tuple[int, int]:
+        """The (width, height) of what the backbones see."""
         return self.grid[1] * STRIDE, self.grid[0] * STRIDE
 
     @property
     def cells(self) -> int:
         return self.grid[0] * self.grid[1]
 
-    @property
+    @cached_property
     def focus(self) -> Focus:
         return Focus(self.grid, self.tiles)
 
@@ -64,16 +71,12 @@ class Extractor:
     """Runs one backbone on many pictures, a picture on each core."""
 
     def __init__(self, backbone: str, plan: InputPlan) -> None:
-        graph = GraphWriter(plan.channels, plan.size)
+        graph = GraphWriter(plan.channels, plan.view_size)
         if backbone == LARGE:
             tensors = add_large_features(graph, plan, graph.integer_input(_CHOSEN, plan.focus.shape))
         else:
             tensors = [add_small_features(graph)]
-        outputs = {f"features_{number}": name for number, name in enumerate(tensors)}
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        model = graph.model(outputs).SerializeToString()
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._session = graph.session({f"features_{number}": name for number, name in enumerate(tensors)})
 
     def __call__(
         self,

@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from edgeinspect.inference.backends.onnxruntime import onnxruntime
+
 INPUT = "images"
 _OPSET = 17
 _IR_VERSION = 8
@@ -18,10 +20,10 @@ class GraphWriter:
     def __init__(self, channels: int, size: tuple[int, int]) -> None:
         self.channels = channels
         self.width, self.height = size
-        self._inputs = [helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [1, channels, self.height, self.width])]
+        self._inputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
-        self.pixels = self.add("Cast", INPUT, to=TensorProto.FLOAT)
+        self.pixels = self.picture_input(INPUT)
 
     def add(self, operator: str, *inputs: str | np.ndarray | float | list, **attributes: Any) -> str:
         """Adds a node and returns its output. Arrays and numbers become float constants, and lists integer ones."""
@@ -51,6 +53,16 @@ class GraphWriter:
         self._nodes[-1].output.append(f"{name}_places")
         return name, f"{name}_places"
 
+    def look_at(self, pixels: str, size: tuple[int, int]) -> None:
+        """Puts another picture in the input's place, for the backbones that are added from now on."""
+        self.pixels, (self.width, self.height) = pixels, size
+
+    def picture_input(self, name: str) -> str:
+        """Adds a uint8 input, and returns it as floats."""
+        shape = [1, self.channels, self.height, self.width]
+        self._inputs.append(helper.make_tensor_value_info(name, TensorProto.UINT8, shape))
+        return self.add("Cast", name, to=TensorProto.FLOAT)
+
     def integer_input(self, name: str, shape: Sequence[int]) -> str:
         self._inputs.append(helper.make_tensor_value_info(name, TensorProto.INT64, shape))
         return name
@@ -67,6 +79,12 @@ class GraphWriter:
         )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", _OPSET)], ir_version=_IR_VERSION)
         return onnx.shape_inference.infer_shapes(model)
+
+    def session(self, outputs: Mapping[str, str]) -> "onnxruntime.InferenceSession":
+        """Returns a session that takes one core for each call."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        return onnxruntime.InferenceSession(self.model(outputs).SerializeToString(), options, ["CPUExecutionProvider"])
 
     def _constant(self, value: np.ndarray | float | Sequence[int]) -> str:
         array = np.asarray(value, np.int64 if isinstance(value, list) else np.float32)

@@ -16,6 +16,7 @@ from edgeinspect.evaluation.datasets import LabelledImage, defect_pixels
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.system.images import read_picture
 from edgeinspect.teaching.features import STRIDE, InputPlan, in_parallel
+from edgeinspect.teaching.straightening import Straightener
 from edgeinspect.tools.locate.model_pictures import ModelPictures
 
 log = logging.getLogger(__name__)
@@ -78,22 +79,33 @@ class Reader:
         return picture
 
 
-def read_inputs(images: Sequence[LabelledImage], reader: Reader, plan: InputPlan) -> np.ndarray:
-    """Returns uint8 (pictures, channels, height, width), from the letterbox that the line uses."""
-    inputs = np.empty((len(images), plan.channels, *plan.size[::-1]), np.uint8)
+def read_input(image: LabelledImage, reader: Reader, plan: InputPlan) -> np.ndarray:
+    """Returns uint8 (channels, height, width), from the letterbox that the line uses."""
+    picture, region = reader.as_on_line(image, plan)
+    return letterbox(picture, plan.size, plan.channels, region)[0]
+
+
+def read_views(images: Sequence[LabelledImage], reader: Reader, plan: InputPlan) -> np.ndarray:
+    """Returns what the backbones see, as uint8 (pictures, channels, height, width)."""
+    views = np.empty((len(images), plan.channels, *plan.view_size[::-1]), np.uint8)
+    straighten = plan.straightening and Straightener(plan.straightening, plan.channels, plan.view_size)
 
     def read(number: int) -> None:
-        picture, region = reader.as_on_line(images[number], plan)
-        inputs[number] = letterbox(picture, plan.size, plan.channels, region)[0]
+        planes = read_input(images[number], reader, plan)
+        views[number] = straighten(planes, planes) if straighten else planes
 
     in_parallel(read, len(images))
-    return inputs
+    return views
 
 
 def defect_cells(image: LabelledImage, reader: Reader, plan: InputPlan) -> np.ndarray:
     """Returns, for each cell, whether the picture's defect may be there. Without labels it may be anywhere."""
     planes, placement = letterbox(Picture(reader.defects(image), PIXEL_FORMATS["Mono8"]), plan.size, 1)
-    marked = (planes[0] * placement.visible).reshape(plan.grid[0], STRIDE, plan.grid[1], STRIDE).any(axis=(1, 3))
+    planes *= placement.visible
+    if plan.straightening:
+        straighten = Straightener(plan.straightening, plan.channels, plan.view_size)
+        planes = straighten(read_input(image, reader, plan), planes.repeat(plan.channels, axis=0))
+    marked = planes[0].reshape(plan.grid[0], STRIDE, plan.grid[1], STRIDE).any(axis=(1, 3))
     return marked.ravel() if marked.any() else np.ones(plan.cells, bool)
 
 

@@ -9,6 +9,7 @@ from edgeinspect.core.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
 from edgeinspect.teaching.features import LARGE, SMALL, STRIDE, InputPlan
 from edgeinspect.teaching.graph import GraphWriter
 from edgeinspect.teaching.scorer import Scorer
+from edgeinspect.teaching.straightening import MAP_STRIDE
 
 THRESHOLD = 0.5
 """Every taught model's scores are scaled so that this is its threshold."""
@@ -21,14 +22,20 @@ def taught_model(
 ) -> tuple[onnx.ModelProto, Manifest]:
     """`threshold` is in the scorer's spreads, and `data` describes the pictures."""
     graph = GraphWriter(plan.channels, plan.size)
-    cells, backbones = scorer.add_to(graph, plan), (SMALL, LARGE)[: len(scorer.memories)]
+    backbones = (SMALL, LARGE)[: len(scorer.memories)]
+    if straightening := plan.straightening:
+        lie = straightening.add_lie(graph)
+        graph.look_at(straightening.add_view(graph, lie, graph.pixels, plan.view_size), plan.view_size)
+        cells = straightening.add_turned_back(graph, lie, scorer.add_to(graph, plan))
+    else:
+        cells = scorer.add_to(graph, plan)
     model = graph.model({_OUTPUT: graph.add("Mul", graph.add("Sub", cells, threshold), 1 / SPREADS_A_LOGIT)})
     return model, Manifest(
         architecture="taught on " + " and ".join(backbones),
         classes=tuple(classes),
         input=ModelInput(width=plan.size[0], height=plan.size[1], channels=plan.channels),
         head="map",
-        levels=(Level(output=_OUTPUT, stride=STRIDE),),
+        levels=(Level(output=_OUTPUT, stride=MAP_STRIDE if straightening else STRIDE),),
         min_scores=dict.fromkeys(classes, THRESHOLD),
         outline_depth=max(threshold / 2, 0) / SPREADS_A_LOGIT,
         trained_on=data,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,8 @@ from edgeinspect.core.sampling import evenly
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.teaching.arrangement import fit_arrangement
 from edgeinspect.teaching.features import SMALL, STRIDE, Extractor, InputPlan
-from edgeinspect.teaching.inputs import FLIPS, Reader, flipped, read_inputs
+from edgeinspect.teaching.inputs import FLIPS, Reader, flipped, read_views
+from edgeinspect.teaching.loose_parts import LoosePart, Probes
 from edgeinspect.teaching.memory import fit_memory
 from edgeinspect.teaching.scorer import FOLDS, picture_scores
 from edgeinspect.teaching.threshold import auroc
@@ -26,26 +28,30 @@ _LEAST_DEFECT_PX = 8
 _TRIAL_GOOD, _TRIAL_BAD, _TRIAL_STEP = 20, 10, 2.6
 _TRIAL_GAIN = 0.1
 """In AUROC. A trial on so few pictures must gain this much to be believed."""
-_FLIP_PROBES = 5
+_FLIP_PROBES, _PROBED_GOOD = 5, 16
 
 
 def plan_input(good: Sequence[LabelledImage], bad: Sequence[LabelledImage], reader: Reader, fast: bool) -> InputPlan:
-    sizes, blank = [], True
+    sizes, blank, probes = [], True, Probes()
     channels: Literal[1, 3] = 1
-    for picture in map(reader.crop, evenly(good, 12) + evenly(bad, _TRIAL_BAD)):
+    for image in evenly(good, _PROBED_GOOD) + evenly(bad, _TRIAL_BAD):
+        picture = reader.crop(image)
+        if not image.bad:
+            probes.add(picture)
         sizes.append(picture.size)
         samples = picture.to_bgr()[::4, ::4]
         channels = 3 if np.ptp(samples, axis=2).any() else channels
         blank = blank and not np.ptp(samples, axis=(0, 1)).any()
     if blank:
         raise DataError("The pictures are blank. Check the lamp, the lens cap and the exposure, and take them again.")
-    width, height = np.median(sizes, axis=0).tolist()
+    loose = probes.loose_part()
+    width, height = loose.size if loose else np.median(sizes, axis=0).tolist()
     full = width * height / STRIDE**2
     cells: float = _FAST_CELLS if fast else _CELLS
     cells *= _MORE_CELLS if full > _CELLS * _MOST_SHRINKING**2 else 1
     narrow = _LEAST_SIDE_CELLS**2 * max(width / height, height / width)
     cells = max(cells, min(max(narrow, full * _scale_for_defects(bad, reader) ** 2), full, MOST_CELLS))
-    plan = _plan(channels, width / height, cells)
+    plan = _plan(channels, width / height, cells, loose)
     if len(bad) < 3 or min(full, MOST_CELLS) < 2 * cells:
         return plan
     # The bad pictures may show defects too fine for this size. The small backbone finds that out cheaply.
@@ -53,7 +59,7 @@ def plan_input(good: Sequence[LabelledImage], bad: Sequence[LabelledImage], read
     best = _trial(good, bad, reader, plan)
     while best < 1 - _TRIAL_GAIN and min(full, MOST_CELLS) >= 1.5 * cells:
         cells = min(cells * _TRIAL_STEP, full, MOST_CELLS)
-        finer = _plan(channels, width / height, cells)
+        finer = _plan(channels, width / height, cells, loose)
         if (found := _trial(good, bad, reader, finer)) >= best + _TRIAL_GAIN:
             plan, best = finer, found
     return plan
@@ -80,13 +86,14 @@ def harmless_flips(inputs: np.ndarray, folds: np.ndarray, extract: Extractor, pl
     return [flip for flip, found in moved.items() if np.median(found / (usual + 1e-6)) < 1.15]
 
 
-def _plan(channels: Literal[1, 3], aspect: float, cells: float) -> InputPlan:
+def _plan(channels: Literal[1, 3], aspect: float, cells: float, loose: LoosePart | None) -> InputPlan:
     rows = min(max(round(math.sqrt(cells / aspect)), 4), 256)
     columns = min(max(round(rows * aspect), 4), 512)
     down = across = 1
     while rows * columns > _MOST_TILE_CELLS * down * across:
         down, across = (down + 1, across) if rows / down > columns / across else (down, across + 1)
-    return InputPlan(channels, (rows - rows % down, columns - columns % across), (down, across))
+    plan = InputPlan(channels, (rows - rows % down, columns - columns % across), (down, across))
+    return replace(plan, straightening=loose.straightening(plan.view_size, MOST_CELLS * STRIDE**2)) if loose else plan
 
 
 def _scale_for_defects(bad: Sequence[LabelledImage], reader: Reader) -> float:
@@ -97,6 +104,6 @@ def _scale_for_defects(bad: Sequence[LabelledImage], reader: Reader) -> float:
 
 
 def _trial(good: Sequence[LabelledImage], bad: Sequence[LabelledImage], reader: Reader, plan: InputPlan) -> float:
-    (features,) = Extractor(SMALL, plan)(list(read_inputs([*good, *bad], reader, plan)))
+    (features,) = Extractor(SMALL, plan)(list(read_views([*good, *bad], reader, plan)))
     memory, held_out = fit_memory(features[: len(good)], np.arange(len(good)) % FOLDS, len(good), 512)
     return auroc(picture_scores(held_out), picture_scores(memory.distances(features[len(good) :])))

@@ -56,7 +56,7 @@ class Report:
         steps = []
         if self.problem or self.missed_bad:
             steps.append("Make the defects plainer: light them better, move closer, or crop to where they occur.")
-            if len(self.flips) > 2:
+            if len(self.flips) > 2 and not self.plan.straightening:
                 steps.append("If the parts lie at any angle, add `locate` to a config, and teach with --config.")
             if self.fast:
                 steps.append("Teach without --fast, which finds fainter defects.")
@@ -79,6 +79,7 @@ class Report:
             "classes": list(self.classes),
             "input_size": list(self.plan.size),
             "tiles": self.plan.tiles[0] * self.plan.tiles[1],
+            "straightens": self.plan.straightening is not None,
             "flips": list(self.flips),
             **self.expected.false_rejects.to_json("false_reject", "good_parts"),
             **self.expected.escapes.to_json("escape", "bad_parts"),
@@ -96,6 +97,11 @@ class Report:
         lines = [
             f"Taught {self.model} from {used[0]} good and {used[1]} bad pictures, "
             f"at {width}x{height}. It rejects a score of {THRESHOLD} or more.",
+            *(
+                ["The parts lie any way round, so it turns each one straight, and ignores the background."]
+                if self.plan.straightening
+                else []
+            ),
             "Each part was judged by a model and a threshold that had not seen it (bounds are at 95%):",
             f"  Good parts rejected: {self.expected.false_rejects}",
             f"  Bad parts accepted: {self.expected.escapes if self.bad else 'unknown'}",

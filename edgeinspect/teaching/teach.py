@@ -18,7 +18,8 @@ from edgeinspect.inference.learn_appearance import store_appearance
 from edgeinspect.inference.samples import record_samples
 from edgeinspect.system.atomic_files import replacing
 from edgeinspect.teaching.examples import MOST_GOOD_CELLS, lesson_from
-from edgeinspect.teaching.inputs import FLIPS, Reader, defect_cells, read_inputs
+from edgeinspect.teaching.features import InputPlan
+from edgeinspect.teaching.inputs import FLIPS, Reader, defect_cells, read_input, read_views
 from edgeinspect.teaching.model import SPREADS_A_LOGIT, save_model, taught_model
 from edgeinspect.teaching.planning import plan_input
 from edgeinspect.teaching.report import Report
@@ -57,8 +58,7 @@ def teach(
         good_parts, bad_parts = _part_numbers(good), _part_numbers(bad)
         # With too few parts to fill the folds, shots of one part have to stand for several.
         good_folds = (good_parts if good_parts.max() >= LEAST_GOOD - 1 else np.arange(len(good))) % FOLDS
-        inputs = read_inputs(good + bad, reader, plan)
-        lesson = lesson_from(inputs, good_folds, bad_parts % FOLDS, plan, fast, progress)
+        lesson = lesson_from(read_views(good + bad, reader, plan), good_folds, bad_parts % FOLDS, plan, fast, progress)
 
         members = _class_members(dataset, bad)
         masks = np.array([defect_cells(image, reader, plan) for image in bad]) if dataset.labelled else None
@@ -89,7 +89,9 @@ def teach(
             left_out=tuple(good[number].path for number in strays),
             good_parts=int(good_parts.max()) + 1,
             expected=expectation(*by_part, _LEAST_SPREAD),
-            finds_blots=_finds_blots(scratch, inputs[: len(good)]),
+            finds_blots=_finds_blots(
+                scratch, [read_input(each, reader, plan) for each in evenly(good, _BLOT_PROBES)], plan
+            ),
             fast=fast,
         )
         shown = manifest.input.model_copy(update={"aligned_to": reader.aligned_to})
@@ -132,13 +134,15 @@ def _scores_by_path(images: Sequence[LabelledImage], over_threshold: np.ndarray)
     return dict(zip((image.path for image in images), sigmoid(over_threshold / SPREADS_A_LOGIT).tolist(), strict=True))
 
 
-def _finds_blots(model: Path, inputs: np.ndarray) -> bool:
+def _finds_blots(model: Path, inputs: Sequence[np.ndarray], plan: InputPlan) -> bool:
     """Whether the written model finds most of some plain blots on good pictures. They choose nothing."""
     found = 0
     with Detector(model, backend="onnxruntime") as detector:
-        for planes in evenly(list(inputs), _BLOT_PROBES):
+        for planes in inputs:
             pixels = cv2.merge(list(planes))
-            centre = pixels.shape[1] // 2, pixels.shape[0] // 2
+            centre = (
+                plan.straightening.centre_in(planes) if plan.straightening else (plan.size[0] // 2, plan.size[1] // 2)
+            )
             for radius, grey in ((30, 0), (20, 255), (10, 0)):
                 cv2.circle(pixels, centre, radius, (grey,) * 3, -1)
             found += bool(len(detector.detect(pixels, "RGB8" if len(planes) == 3 else "Mono8")))

@@ -43,7 +43,10 @@ def choose_threshold(good: np.ndarray, bad: np.ndarray, least_spread: float = 0.
     if not (escape_cost and len(bad)):
         return threshold
     candidates = np.linspace(threshold, centre, 50)
-    cost = escape_cost * _share_below(bad, candidates) - _share_below(good, candidates)
+    # One new bad part in len(bad) + 1 scores below all that were seen. Fewer do so the nearer they come to the good.
+    fainter = np.clip((candidates - centre) / max(bad.min() - centre, spread), 0, 1) ** 2
+    escapes = (len(bad) * _share_below(bad, candidates) + fainter) / (len(bad) + 1)
+    cost = escape_cost * escapes - _share_below(good, candidates)
     return float(candidates[cost.argmin()])
 
 

@@ -15,7 +15,7 @@ from edgeinspect.inference.decode import sigmoid
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.system.frame_images import as_png
 from edgeinspect.teaching.graph import INPUT
-from edgeinspect.teaching.inputs import Reader, read_inputs
+from edgeinspect.teaching.inputs import Reader, read_views
 from tests.teaching.parts import plate
 
 REGION = {"crop": [11, 10, 182, 182], "masks": [[[162, 19], [162, 23], [167, 31], [172, 32], [172, 19]]]}
@@ -49,7 +49,7 @@ def test_teaching_and_the_line_score_a_frame_alike(tmp_path, monkeypatch, saver,
     images = sorted(load_folders(tmp_path).images, key=lambda image: image.path)
     session = onnxruntime.InferenceSession(report.model)
     logits = [
-        session.run(None, {INPUT: each[None]})[0].max() for each in read_inputs(images, Reader(recipe), report.plan)
+        session.run(None, {INPUT: each[None]})[0].max() for each in read_views(images, Reader(recipe), report.plan)
     ]
     with Recipe(recipe.model_copy(update={"model": report.model})) as line:
         views = [line.inspect([line.from_its_camera(Frame("part", 0, frame))])[0] for frame in frames]

@@ -29,3 +29,9 @@ def test_each_part_is_judged_by_a_threshold_chosen_without_it():
 
 def test_auroc_counts_a_tie_as_half():
     assert auroc(np.array([0, 1]), np.array([1, 2])) == 0.875
+
+
+def test_a_few_plain_bad_parts_leave_room_for_fainter_ones():
+    good, bad = np.append(np.linspace(-3, 0, 48), [1.6, 1.7]), np.linspace(2.3, 3.7, 10)
+    assert 0 < choose_threshold(good, bad, escape_cost=2) < 1 < choose_threshold(good, bad)
+    assert choose_threshold(good, np.linspace(2.3, 3.7, 500), escape_cost=2) > 1.6
