@@ -1,7 +1,7 @@
 """Measures how many spoilt pictures are accepted, how many good ones are flagged, and what the check costs.
 
-The two shipped models of real parts run on their val pictures. For the first-day jobs, appearance is learnt from
-`teach/good` and tried on `test/good`. They have no detector here, so every picture that it knows counts as accepted.
+`neu-fast` runs on its val pictures. Elsewhere, appearance is learnt from `teach/good` or `train`, and tried on
+`test/good` or `val`. Those have no detector here, so every picture that it knows counts as accepted.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,6 +16,7 @@ from benchmarks.harness import ROOT, arguments, print_table
 from edgeinspect.config.recipe import RecipeConfig
 from edgeinspect.core.frames import Frame, Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
+from edgeinspect.core.sampling import evenly
 from edgeinspect.core.verdicts import Verdict
 from edgeinspect.evaluation.bench_frames import as_sent
 from edgeinspect.inference.appearance import why_unfamiliar
@@ -85,8 +86,13 @@ def accuracy(data: Path, each: int) -> None:
             good = read(data / "jobs" / name / "teach/good")
             for count in (50, 10, 5):
                 rows.append(row(f"{name}, from {count}", learnt_judge(good[:count]), pictures, others, each))
-        elif name != "tile-fast":  # It learnt from these pictures, which serve only as other parts.
+        elif name == "tile-fast":  # It learnt from the val pictures too, so appearance is learnt again without them.
+            tiles = read(data / "magnetic-tile/images/train")[::4]
+            rows.append(row(f"tiles, from {len(tiles)}", learnt_judge(tiles), pictures, others, each))
+        else:
             rows.append(row(name, shipped_judge(name), pictures, others, 3 * each))
+            steel = evenly(read(data / "neu-det/train/images"), 50)
+            rows.append(row("NEU-DET, from 50", learnt_judge(steel), pictures, others, each))
     header = ("", "sound: doubted", "10% dimmer", "10% brighter", "spoilt: accepted", "held-out kinds", "other parts")
     print_table("Appearance", (*header, "accepted by kind"), rows)
 

@@ -123,7 +123,7 @@ def brighter(pixels: np.ndarray, random: Generator) -> np.ndarray:
     return _seen(pixels * 1.1, random, 0)
 
 
-DESIGNED_ON = (lens_cap, lamp_off, paper, empty_belt, glove, defocus, glare, negative, motion_blur)
-HELD_OUT = (half_covered, light_leak, overexposed, fogged_lens, wrong_depth, wrong_row_length, torn_frame, cloth)
-"""These took no part in choosing the features or the limits."""
+DESIGNED_ON = (lens_cap, lamp_off, paper, empty_belt, glove, defocus, glare, negative, motion_blur, fogged_lens)
+HELD_OUT = (half_covered, light_leak, overexposed, wrong_depth, wrong_row_length, torn_frame, cloth)
+"""These took no part in choosing the features or the limits. The first and third are like simulated faults."""
 HARMLESS = (dimmer, brighter)

@@ -91,7 +91,7 @@ def blob_model(
 @cache
 def _any_appearance():
     learnt = learn_appearance([(Picture(part(), PIXEL_FORMATS["BGR8"]), None)], (64, 64), 3, None)
-    return learnt.model_copy(update={"limit": 1e6}).model_dump_json()
+    return learnt.model_copy(update={"limit": 1e6, "guards_float16_base64": ""}).model_dump_json()
 
 
 def constant_model(path, outputs, metadata, *, shape=(1, 3, 64, 64), dtype=np.float32):

@@ -12,9 +12,9 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 from edgeinspect.core.errors import ModelError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.lazy_model import LazyModel
-from edgeinspect.inference.appearance_kernels import column_table, kernels
+from edgeinspect.inference.appearance_kernels import COLUMNS, SUMMARY_LENGTH, column_table, kernels
 from edgeinspect.inference.geometry import Placement
-from edgeinspect.inference.patches import SIDE, SUMMARY_LENGTH, by_feature, is_grey, patch_corners, summarise
+from edgeinspect.inference.patches import SIDE, by_feature, is_grey, patch_corners, summarise
 from edgeinspect.inference.simd import address
 
 APPEARANCE_KEY = "edgeinspect.appearance"
@@ -49,61 +49,65 @@ class Appearance(LazyModel):
     """By how much, in squared distance, a familiar picture may be nearer to a negative than to a part."""
     means_float32_base64: str
     whitening_float16_base64: str
+    guards_float16_base64: str = ""
+    """For each cluster of parts, directions in which faults lie. A familiar picture goes no further than 1 in any."""
 
     @model_validator(mode="after")
     def _tables_are_whole(self) -> "Appearance":
-        means, whitening = self._tables
-        if not (len(means) == len(whitening) >= self.clusters and np.isfinite(means.sum() + whitening.sum())):
+        means, whitening, guards = self._tables
+        is_finite = np.isfinite(means.sum() + whitening.sum() + guards.sum())
+        if not (len(means) == len(whitening) >= self.clusters == len(guards) and is_finite):
             raise ValueError("its tables are incomplete")
         return self
 
     @cached_property
-    def _tables(self) -> tuple[np.ndarray, np.ndarray]:
-        means = np.frombuffer(base64.b64decode(self.means_float32_base64), "<f4")
-        whitening = np.frombuffer(base64.b64decode(self.whitening_float16_base64), "<f2").astype(np.float32)
-        return means.reshape(-1, SUMMARY_LENGTH), whitening.reshape(-1, SUMMARY_LENGTH, SUMMARY_LENGTH)
+    def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def table(text: str, dtype: str, *shape: int) -> np.ndarray:
+            return np.frombuffer(base64.b64decode(text), dtype).astype(np.float32).reshape(-1, SUMMARY_LENGTH, *shape)
+
+        means = table(self.means_float32_base64, "<f4")
+        whitening = table(self.whitening_float16_base64, "<f2", SUMMARY_LENGTH)
+        guards = table(self.guards_float16_base64, "<f2", COLUMNS)
+        if not len(guards):
+            guards = np.zeros((min(self.clusters, len(means)), SUMMARY_LENGTH, COLUMNS), np.float32)
+        return means, whitening, guards
 
     @cached_property
     def _clusters(self) -> "_Clusters":
-        return _Clusters(*self._tables, self.clusters)
+        # The extra one keeps a sum that stops early clear of both comparisons.
+        return _Clusters(*self._tables, self.limit**2, max(-self.negative_margin, 0) + 1)
 
     def knows(self, summary: np.ndarray) -> bool:
-        # The extra one keeps a sum that stops early clear of both comparisons.
-        distances = self._clusters.squared_distances(summary, self.limit**2, max(-self.negative_margin, 0) + 1)
-        nearest = min(distances[: self.clusters])
-        return nearest <= min(self.limit**2, min(distances[self.clusters :], default=np.inf) + self.negative_margin)
+        to_part, to_negative, _, guards_crossed = self._clusters.nearest(summary)
+        return to_part <= self.limit**2 and to_part <= to_negative + self.negative_margin and not guards_crossed
 
     def nearest_mean(self, summary: np.ndarray) -> np.ndarray:
-        return self._tables[0][np.argmin(self._clusters.squared_distances(summary, np.inf, 1)[: self.clusters])]
+        means, whitening = (table[: self.clusters] for table in self._tables[:2])
+        return means[np.square((summary - means)[:, None] @ whitening).sum(axis=(1, 2)).argmin()]
 
 
 class _Clusters:
-    """The tables in the kernel's form. The first `parts` clusters describe parts, and the rest their negatives."""
+    """The tables in the kernel's form. The clusters that have guards describe parts, and the rest their negatives."""
 
-    def __init__(self, means: np.ndarray, whitening: np.ndarray, parts: int) -> None:
-        self._means, self._parts = means.copy(), parts
-        self._table, self._starts = column_table(whitening)
+    def __init__(
+        self, means: np.ndarray, whitening: np.ndarray, guards: np.ndarray, limit: float, slack: float
+    ) -> None:
+        table, starts = column_table(whitening)
+        bounds = np.array([min(limit, 1e38), slack], np.float32)
+        self._arrays = {"means": means, "table": table, "starts": starts, "guards": guards, "bounds": bounds}
+        self._arguments = {name: address(array) for name, array in self._arrays.items()}
+        self._arguments |= {"strips": len(starts) - 1, "clusters": len(means), "parts": len(guards)}
 
-    def squared_distances(self, summary: np.ndarray, limit: float, slack: float) -> list[float]:
-        """Returns each squared Mahalanobis distance, or else a lower bound of it.
+    def nearest(self, summary: np.ndarray) -> list[float]:
+        """Returns the squared distances to the nearest part and negative, that part's number, and its guards crossed.
 
-        Such a bound exceeds by `slack` either `limit` or the distance to one of the parts' clusters.
+        A distance that exceeds by the slack either the limit or that to the nearest part may be only a lower bound.
         """
-        summary = np.ascontiguousarray(summary, np.float32).reshape(SUMMARY_LENGTH)
-        out = np.zeros(2 + len(self._means), np.float32)
-        out[:2] = limit, slack
-        kernels().distances(
-            summary=address(summary),
-            means=address(self._means),
-            length=SUMMARY_LENGTH,
-            table=address(self._table),
-            starts=address(self._starts),
-            strips=len(self._starts) - 1,
-            clusters=len(self._means),
-            parts=self._parts,
-            out=address(out),
-        )
-        return out.tolist()[2:]
+        if summary.shape != (SUMMARY_LENGTH,):
+            raise ValueError(f"A summary cannot have the shape {summary.shape}.")
+        summary, out = np.ascontiguousarray(summary, np.float32), np.empty(4, np.float32)
+        kernels().nearest(summary=address(summary), out=address(out), **self._arguments)
+        return out.tolist()
 
 
 def stored_appearance(path: Path, metadata: Mapping[str, str]) -> Appearance | None:

@@ -5,7 +5,8 @@ They check no bounds. Parameters are addresses of contiguous arrays, float32 unl
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,15 @@ FEATURE_COUNT = 13
 RELATED = 4
 COLUMNS = 16
 """A distance is summed over this many columns of a whitening matrix at a time."""
-SCRATCH_FLOATS = 2 * PATCH_SAMPLES * BLOCK
+QUANTILE_EDGES = (0.03, 0.12, 0.35, 0.65, 0.88, 0.97)
+"""The extremes are left out, so that a small defect does not make a picture strange."""
+QUANTILES = len(QUANTILE_EDGES) - 1
+SUMMARY_LENGTH = QUANTILES * FEATURE_COUNT + RELATED - 1
+MOST_TO_SORT = 768
+PADDED_ROW = 16
+"""Rows of features are padded to this many floats, which fill whole vectors."""
 _ROW = 4 * BLOCK
+_PAIRS_AT_ONCE = 8
 
 
 def sparse_table(matrices: list[np.ndarray]) -> np.ndarray:
@@ -34,13 +42,18 @@ def sparse_table(matrices: list[np.ndarray]) -> np.ndarray:
 
 
 def features(
-    *, patches: Value, count: Value, table: Value, floors: Value, mix: Value, scratch: Value, out: Value
+    *, pixels: Value, offsets: Value, count: Value, table: Value, floors: Value, mix: Value, out: Value
 ) -> None:
     """out = log((patches @ across @ down) ** 2 @ bands + floors) @ mix, with those three in a `sparse_table`.
 
-    `patches` is uint8, and their `count` is a multiple of `BLOCK`. No matrix has more than `PATCH_SAMPLES` columns.
+    A patch is rows of eight uint8 `pixels`, which start at the uint32 `offsets`. The `count` of patches is a multiple
+    of `BLOCK`. No matrix has more than `PATCH_SAMPLES` columns.
     """
-    first, second, zero = scratch, scratch + PATCH_SAMPLES * _ROW, count * 0
+    first, second, zero = count.on_stack(PATCH_SAMPLES * _ROW), count.on_stack(PATCH_SAMPLES * _ROW), count * 0
+
+    def two_rows(offset: Value) -> Value:
+        upper, lower = ((pixels + (offset + at).load(U32).cast(INDEX)).load(U8, 8) for at in (0, 4))
+        return upper.shuffle(range(16), lower).cast(U16)
 
     def multiply(matrix: Value, source: Value, target: Value, finish: Callable[[Value, Value], Value]) -> Value:
         """Returns where the next matrix starts."""
@@ -57,8 +70,8 @@ def features(
     for block in count.loop(BLOCK):
         for half in (zero + BLOCK).loop(16):
             for sample in (zero + PATCH_SAMPLES).loop(16):
-                start = patches + (block + half) * PATCH_SAMPLES + sample
-                rows = [(start + patch * PATCH_SAMPLES).load(U8, 16).cast(U16) for patch in range(16)]
+                start = offsets + (((block + half) * PATCH_SAMPLES + sample) >> 1)
+                rows = [two_rows(start + patch * PATCH_SAMPLES // 2) for patch in range(16)]
                 target = first + sample * _ROW + half * 4
                 for offset, column in enumerate(transposed(rows)):
                     (target + offset * _ROW).store(column.cast(F32))
@@ -68,11 +81,11 @@ def features(
         for patch in (zero + BLOCK).loop():
 
             def mixed(band: Value, logs: Value = second + patch * 4) -> Value:
-                weights = (mix + band * FEATURE_COUNT * 4).load(F32, FEATURE_COUNT)
-                return weights * (logs + band * _ROW).load(F32).broadcast(FEATURE_COUNT)
+                weights = (mix + band * PADDED_ROW * 4).load(F32, PADDED_ROW)
+                return weights * (logs + band * _ROW).load(F32).broadcast(PADDED_ROW)
 
-            total = bands.load(U32).cast(INDEX).sum(mixed, count.constant(F32, FEATURE_COUNT, 0.0))
-            (out + (block + patch) * FEATURE_COUNT * 4).store(total)
+            total = bands.load(U32).cast(INDEX).sum(mixed, count.constant(F32, PADDED_ROW, 0.0))
+            (out + (block + patch) * FEATURE_COUNT * 4).store(total.shuffle(range(FEATURE_COUNT)))
 
 
 def _log(positive: Value) -> Value:
@@ -87,22 +100,53 @@ def _log(positive: Value) -> Value:
     return ((bits >> 23).cast(U16).cast(F32) - 127.0) * math.log(2) + (series + 2.0) * ratio
 
 
+@lru_cache(maxsize=32)
+def sorting_network(count: int) -> np.ndarray:
+    """Returns the (pairs, 2) uint16 byte offsets of the rows that Batcher's merge exchange puts in order, in turn."""
+    places, pairs = np.arange(count), [np.zeros((1, 2), int)]
+    sizes = [1 << bits for bits in reversed(range((count - 1).bit_length()))]
+    for size in sizes:
+        for gap, side in [(size, 0), *((larger - size, size) for larger in sizes if larger > size)]:
+            lower = np.flatnonzero(places[: count - gap] & size == side)
+            pairs.append(np.column_stack([lower, lower + gap]))
+    offsets = np.concatenate(pairs) * PADDED_ROW * 4
+    return np.pad(offsets, ((0, -len(offsets) % _PAIRS_AT_ONCE), (0, 0))).astype(np.uint16)
+
+
 def summary(
-    *, features: Value, ranked: Value, count: Value, cut: Value, weights: Value, ranges: Value, out: Value
+    *, features: Value, count: Value, ranked: Value, network: Value, pairs: Value, cut: Value, out: Value
 ) -> None:
-    """out = weights @ ranked, and then the covariances of the first `RELATED` features with the very first.
+    """Gives each feature's mean in each quantile range, and then how each of the next few goes with the first.
 
-    `ranked` is `features` with each column sorted. For the covariances, the `cut` highest and lowest are clipped.
+    `ranked` is `features` with each column sorted, in rows of `PADDED_ROW`. If it is 0, the `pairs` of a
+    `sorting_network` sort up to `MOST_TO_SORT` rows. For the covariances, the `cut` highest and lowest are clipped.
     """
-    row_bytes = FEATURE_COUNT * 4
-    for number in ranges.loop():
+    own, row_bytes, sorted_bytes = count.on_stack(MOST_TO_SORT * PADDED_ROW * 4), FEATURE_COUNT * 4, PADDED_ROW * 4
+    lanes = [lane % FEATURE_COUNT for lane in range(PADDED_ROW)]
+    with ranked.less_than(1).if_set():
+        for row in count.loop():
+            padded = (features + row * row_bytes).load(F32, FEATURE_COUNT).shuffle(lanes)
+            (own + row * sorted_bytes).store(padded)
+        for first in pairs.loop(_PAIRS_AT_ONCE):
+            # A load that follows a store may have to wait for it, so several pairs' places are read first.
+            words = [(network + first * 4 + at).load(INDEX) for at in range(0, 4 * _PAIRS_AT_ONCE, 8)]
+            for pair in (word >> bits for word in words for bits in (0, 32)):
+                lower, upper = own + (pair & 0xFFFF), own + (pair >> 16 & 0xFFFF)
+                one, other = lower.load(F32, PADDED_ROW), upper.load(F32, PADDED_ROW)
+                lower.store(one.minimum(other) + 0.0)  # Without the sum this becomes a masked store, which is slow.
+                upper.store(other.maximum(one))
+    ranked = ranked.where(ranked, own)
+    for number, edges in enumerate(pairwise(QUANTILE_EDGES)):
+        start, end = (count.cast(F32) * edge for edge in edges)
 
-        def weighted(row: Value, shares: Value = weights + number * count * 4) -> Value:
-            share = (shares + row * 4).load(F32).broadcast(FEATURE_COUNT)
-            return (ranked + row * row_bytes).load(F32, FEATURE_COUNT) * share
+        def weighted(step: Value, start: Value = start, end: Value = end) -> Value:
+            row = start.cast(INDEX) + step
+            share = ((row + 1).cast(F32).minimum(end) - row.cast(F32).maximum(start)) / (end - start)
+            return (ranked + row * sorted_bytes).load(F32, PADDED_ROW) * share.broadcast(PADDED_ROW)
 
-        (out + number * row_bytes).store(count.sum(weighted, count.constant(F32, FEATURE_COUNT, 0.0)))
-    low, high = ((ranked + row * row_bytes).load(F32, RELATED) for row in (cut, count - 1 - cut))
+        total = (end.cast(INDEX) - start.cast(INDEX) + 1).sum(weighted, count.constant(F32, PADDED_ROW, 0.0))
+        (out + number * row_bytes).store(total.shuffle(range(FEATURE_COUNT)))
+    low, high = ((ranked + row * sorted_bytes).load(F32, RELATED) for row in (cut, count - 1 - cut))
 
     def clipped(row: Value) -> Value:
         return (features + row * row_bytes).load(F32, RELATED).maximum(low).minimum(high)
@@ -115,7 +159,9 @@ def summary(
         return centred * centred.shuffle([0] * RELATED)
 
     means = mean_of(clipped)
-    (out + ranges * row_bytes).store(mean_of(product))
+    covariances = mean_of(product)
+    scaled = covariances * 2.0 / (covariances.shuffle([0] * RELATED).square_root() + 0.02)
+    (out + QUANTILES * row_bytes).store(scaled.shuffle(range(1, RELATED)))
 
 
 def column_table(whitening: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -127,47 +173,59 @@ def column_table(whitening: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.ascontiguousarray(table, np.float32), np.cumsum([0, *rows], dtype=np.int64)
 
 
-def distances(
+def nearest(
     *,
     summary: Value,
     means: Value,
-    length: Value,
     table: Value,
     starts: Value,
     strips: Value,
     clusters: Value,
     parts: Value,
+    guards: Value,
+    bounds: Value,
     out: Value,
 ) -> None:
-    """Adds each cluster's squared distance to `out`, after two numbers that `out` starts with: a limit and a slack.
+    """Fills `out` with four numbers about the first `parts` clusters and the rest, which are their negatives.
 
-    `table` and the int64 `starts` are from `column_table`. The limit falls to the least distance among the first
-    `parts` clusters. A sum stops once it passes the limit by the slack, which spares most of the table being read.
+    They are the squared distance to the nearest part, that to the nearest negative, the part's number, and how many
+    of its (`SUMMARY_LENGTH`, `COLUMNS`) `guards` exceed 1. `table` and the int64 `starts` are from `column_table`.
+    `bounds` has a limit and a slack. A sum stops once it passes the limit, or the nearest part so far, by the slack,
+    which spares most of the table being read.
     """
-    rows_a_cluster, slack = (starts + strips * 8).load(INDEX), (out + 4).load(F32)
+    total, rows_a_cluster = clusters.on_stack(4), (starts + strips * 8).load(INDEX)
+    limit, slack = bounds.load(F32), (bounds + 4).load(F32)
+
+    def product(cluster: Value, matrix: Value, rows: Value) -> Value:
+        def term(row: Value) -> Value:
+            difference = (summary + row * 4).load(F32) - (means + (cluster * SUMMARY_LENGTH + row) * 4).load(F32)
+            return (matrix + row * COLUMNS * 4).load(F32, COLUMNS) * difference.broadcast(COLUMNS)
+
+        return rows.sum(term, rows.constant(F32, COLUMNS, 0.0))
+
+    out.store(clusters.constant(F32, 4, [math.inf, math.inf, 0.0, 0.0]))
     for cluster in clusters.loop():
-        total, mean = out + 8 + cluster * 4, means + cluster * length * 4
+        total.store(clusters.constant(F32, None, 0.0))
         for strip in strips.loop():
-            with (total.load(F32).less_than(out.load(F32) + slack)).if_set():
+            with total.load(F32).less_than(out.load(F32).minimum(limit) + slack).if_set():
                 start, end = (starts + strip * 8).load(INDEX), (starts + strip * 8 + 8).load(INDEX)
-                matrix = table + (cluster * rows_a_cluster + start) * COLUMNS * 4
-
-                def term(row: Value, matrix: Value = matrix, mean: Value = mean) -> Value:
-                    difference = (summary + row * 4).load(F32) - (mean + row * 4).load(F32)
-                    return (matrix + row * COLUMNS * 4).load(F32, COLUMNS) * difference.broadcast(COLUMNS)
-
-                whitened = (end - start).sum(term, length.constant(F32, COLUMNS, 0.0))
+                whitened = product(cluster, table + (cluster * rows_a_cluster + start) * COLUMNS * 4, end - start)
                 total.store(total.load(F32) + (whitened * whitened).lanes_added())
-        with cluster.less_than(parts).if_set():
-            out.store(total.load(F32).minimum(out.load(F32)))
+        least = out.where(cluster.less_than(parts), out + 4)
+        with total.load(F32).less_than(least.load(F32)).if_set():
+            least.store(total.load(F32))
+            (out + 8).store(cluster.cast(F32).where(cluster.less_than(parts), (out + 8).load(F32)))
+    part, ones = (out + 8).load(F32).cast(INDEX), clusters.constant(F32, COLUMNS, 1.0)
+    towards_faults = product(part, guards + part * SUMMARY_LENGTH * COLUMNS * 4, part * 0 + SUMMARY_LENGTH)
+    (out + 12).store(ones.where(ones.less_than(towards_faults), 0.0).lanes_added())
 
 
 class Kernels(NamedTuple):
     features: Callable[..., None]
     summary: Callable[..., None]
-    distances: Callable[..., None]
+    nearest: Callable[..., None]
 
 
 @cache
 def kernels() -> Kernels:
-    return Kernels(*(compiled(kernel, brief=True) for kernel in (features, summary, distances)))
+    return Kernels(*(compiled(kernel, brief=True) for kernel in (features, summary, nearest)))

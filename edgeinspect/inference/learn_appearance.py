@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -15,11 +16,13 @@ from edgeinspect.core.pixel_encoding import encoded_as
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.core.sampling import evenly
 from edgeinspect.inference.appearance import APPEARANCE_KEY, Appearance, fill_of
+from edgeinspect.inference.appearance_kernels import COLUMNS
 from edgeinspect.inference.description import input_shape, manifest_of
 from edgeinspect.inference.geometry import Placement, Size, placements
 from edgeinspect.inference.letterbox import letterbox_into
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.patches import is_grey, patch_corners, patch_features, summarise
+from edgeinspect.inference.simulated_faults import simulated_faults
 from edgeinspect.system.atomic_files import replacing
 
 _CHANGES = ((1.0, 0, 0), (0.9, 3, 2), (1.1, -2, -3))
@@ -33,6 +36,12 @@ _FOLDS = 10
 _LEAST_LIMIT = 5.0
 _LEAST_CHROMA, _LEAST_COLOURED_SHARE = 0.3, 0.05
 _MOST_PICTURES = 1500
+_MOST_SPOILT_TILES = 6
+_NEAREST_FAULTS, _WIDEST_LIMIT = 0.1, 3.5
+"""The limit widens until it takes in this share of the simulated faults, or so many median distances."""
+_GUARD_DEVIATIONS = 3.2
+"""With many pictures, a guard stands between this many standard deviations from its cluster and twice as many."""
+_FAULT_SPREAD_WEIGHT = 0.3
 
 _Item = TypeVar("_Item")
 
@@ -83,7 +92,8 @@ def learn_appearance(
 
     A colour model, or any with `mosaic`, also learns the pictures as a Bayer camera sends them, with softer detail.
     """
-    summaries, negatives, coloured, grey, fills = [], [], [], [], []
+    summaries, negatives, fault_shifts, coloured, grey, fills = [], [], [], [], [], []
+    random = np.random.default_rng(0)
     for picture, region in pictures:
         view = placements(picture.size, input_size, region, tile)
         if any(len(patch_corners(placement)) for placement in view):
@@ -93,6 +103,7 @@ def learn_appearance(
                 features += _features_with_changes(as_bayer, view, channels, _CHANGES[:1])
             summaries.append([summarise(patches) for patches in features[::2]])
             negatives.append([summarise(patches) for patches in features[1::2]])
+            fault_shifts.append(_fault_shifts(picture, view, channels, random))
             coloured.append(np.abs(features[0][:, -2:]).max() > _LEAST_CHROMA)
             grey.append(is_grey(features[0]))
             fills.append(fill_of(view[0]))
@@ -104,16 +115,19 @@ def learn_appearance(
     kinds = [parts, opposites] if count > 1 else [parts]
     fitted = [_fit(kind, count) for kind in kinds]
     held_out = [_held_out_squared_distances(kind, parts[:, 0], count) for kind in kinds]
+    faults = parts[:, :1] + np.array(fault_shifts)
+    to_faults = fitted[0].squared_distances(np.concatenate(faults)).min(axis=0)
     return Appearance(
         pictures=len(parts),
         colour=bool(np.mean(coloured) >= _LEAST_COLOURED_SHARE),
         some_grey=any(grey),
         least_fill=min(fills),
         clusters=len(fitted[0].means),
-        limit=round(_limit(np.sqrt(held_out[0])), 2),
+        limit=round(_limit(np.sqrt(held_out[0]), np.sqrt(to_faults)), 2),
         negative_margin=round(max(float(np.quantile(held_out[0] - held_out[-1], 0.997)), 0) + 2, 2),
         means_float32_base64=_encoded([clusters.means for clusters in fitted], "<f4"),
         whitening_float16_base64=_encoded([clusters.whitening for clusters in fitted], "<f2"),
+        guards_float16_base64=_encoded(_guards(fitted[0], parts[:, 0], faults), "<f2"),
     )
 
 
@@ -128,6 +142,20 @@ def _features_with_changes(
         changed = [_changed(planes, placement, *change) for change in changes]
         by_placement.append([patch_features(each, placement) for one in changed for each in (one, ~one)])
     return [np.concatenate(patches) for patches in zip(*by_placement, strict=True)]
+
+
+def _fault_shifts(
+    picture: Picture, view: Sequence[Placement], channels: int, random: np.random.Generator
+) -> np.ndarray:
+    """Returns how each simulated fault moves the picture's summary, as (faults, summary)."""
+    planes = np.empty((channels, *view[0].input_size[::-1]), np.uint8)
+    by_placement = []
+    for placement in evenly([each for each in view if len(patch_corners(each))], _MOST_SPOILT_TILES):
+        letterbox_into(planes, picture, placement)
+        inputs = chain([planes], simulated_faults(planes, placement.content, random))
+        by_placement.append([patch_features(each, placement) for each in inputs])
+    unspoilt, *spoilt = (summarise(np.concatenate(patches)) for patches in zip(*by_placement, strict=True))
+    return np.array(spoilt) - unspoilt
 
 
 def _changed(planes: np.ndarray, placement: Placement, gain: float, across: int, down: int) -> np.ndarray:
@@ -177,11 +205,37 @@ def _held_out_squared_distances(summaries: np.ndarray, probes: np.ndarray, count
     return distances
 
 
-def _limit(distances: np.ndarray) -> float:
-    """Few pictures show little of the tail, so the median sets it. A stray picture cannot push it far."""
+def _limit(distances: np.ndarray, to_faults: np.ndarray) -> float:
+    """Few pictures show little of the tail, so the median sets the least limit. A stray picture cannot push it far.
+
+    Where faults lie well beyond that, the gap is left to the rare good part, and the guards stop the nearest faults.
+    """
     median = float(np.median(distances))
     least = median * np.interp(np.log10(len(distances)), (1.7, 3), (2.1, 1.6))
-    return max(_LEAST_LIMIT, float(np.clip(np.quantile(distances, 0.99, method="higher"), least, 2.4 * median)))
+    needed = float(np.clip(np.quantile(distances, 0.99, method="higher"), least, 2.4 * median))
+    return max(_LEAST_LIMIT, needed, min(float(np.quantile(to_faults, _NEAREST_FAULTS)), _WIDEST_LIMIT * median))
+
+
+def _guards(clusters: _Clusters, parts: np.ndarray, faults: np.ndarray) -> list[np.ndarray]:
+    """For each cluster, returns (summary, `COLUMNS`) linear discriminants, each 1 about half way to one kind of fault.
+
+    A distance adds up every direction's noise, so it misses a fault that moves a picture only a little, but one way.
+    """
+    labels = clusters.squared_distances(parts).argmin(axis=0)
+    # Few pictures understate how far good parts spread, as in Student's t.
+    least = _GUARD_DEVIATIONS * np.sqrt(1 + 10 / len(parts))
+    guards = []
+    for label, (mean, whitening) in enumerate(zip(*clusters, strict=True)):
+        guard = np.zeros((len(mean), COLUMNS))
+        own = faults[labels == label] if label in labels else faults
+        for number, spoilt in enumerate((own.swapaxes(0, 1) - mean) @ whitening):
+            shift = spoilt.mean(axis=0)
+            spread = (spoilt - shift).T @ (spoilt - shift) / (len(spoilt) + 10)
+            direction = np.linalg.solve(np.eye(len(mean)) + _FAULT_SPREAD_WEIGHT * spread, shift)
+            direction /= max(float(np.linalg.norm(direction)), 1e-9)
+            guard[:, number] = whitening @ direction / np.clip(direction @ shift / 2, least, 2 * least)
+        guards.append(guard)
+    return guards
 
 
 def _encoded(tables: Sequence[np.ndarray], dtype: str) -> str:

@@ -6,18 +6,21 @@ those is spread over the patches. It does not depend on the network, its precisi
 Models store what they learnt in these terms, so any change here needs a new `Appearance.format_version`.
 """
 
-import math
 from functools import lru_cache
-from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from edgeinspect.inference.appearance_kernels import (
     BLOCK,
-    PATCH_SAMPLES,
-    RELATED,
-    SCRATCH_FLOATS,
+    FEATURE_COUNT,
+    MOST_TO_SORT,
+    PADDED_ROW,
+    QUANTILE_EDGES,
+    QUANTILES,
+    SUMMARY_LENGTH,
     kernels,
+    sorting_network,
     sparse_table,
 )
 from edgeinspect.inference.geometry import Placement
@@ -26,19 +29,20 @@ from edgeinspect.inference.simd import address
 SIDE = 8
 _FEWEST, _MOST, _SHARE = 192, 768, 1 / 6
 _MIDDLE_ROW = 3
+_NO_COLOUR = 1e-4
 _DARK = 8.0
 _GRAIN = 0.5
 """Grey levels of brightness, and of detail, below which differences count for little."""
-_QUANTILE_EDGES = (0.03, 0.12, 0.35, 0.65, 0.88, 0.97)
-"""The extremes are left out, so that a small defect does not make a picture strange."""
 
 FEATURES = (
     *("brightness", "coarse detail", "medium detail", "fine detail", "medium to coarse", "fine to medium"),
     *("coarse direction", "fine direction", "coarse diagonal", "fine diagonal", "spots", "red", "blue"),
 )
 """All are logarithms, or differences of them. The colours come last, and are zero for grey."""
-QUANTILES = len(_QUANTILE_EDGES) - 1
-SUMMARY_LENGTH = QUANTILES * len(FEATURES) + RELATED - 1
+
+
+def _padded(features: np.ndarray) -> np.ndarray:
+    return np.pad(features, ((0, 0), (0, PADDED_ROW - FEATURE_COUNT))).astype(np.float32, order="C", copy=False)
 
 
 def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -91,7 +95,7 @@ def _filters() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         *(3 * (log_of(colour) - log_of("g")) for colour in "rb"),
     ]
     table = sparse_table([across_matrix[:, used], down_matrix[used], bands / bands.sum(axis=0)])
-    return table, floors.astype(np.float32), np.ascontiguousarray(np.transpose(mix), np.float32)
+    return table, floors.astype(np.float32), _padded(np.transpose(mix))
 
 
 _TABLES = dict(zip(("table", "floors", "mix"), _filters(), strict=True))
@@ -114,66 +118,59 @@ def patch_corners(placement: Placement) -> np.ndarray:
 
 
 @lru_cache(maxsize=512)
-def _row_numbers(placement: Placement, channels: int) -> np.ndarray:
-    """A patch is eight rows of green and one each of red and blue, in an input that is cut into rows of eight."""
-    width, height = placement.input_size
+def _row_offsets(placement: Placement, shape: tuple[int, ...]) -> np.ndarray:
+    """Returns where each patch's rows start in an input of this shape: eight of green, and one each of red and blue."""
+    channels, height, width = shape
+    if (width, height) != placement.input_size or channels not in (1, 3):
+        raise ValueError("The placement was made for another input.")
     left, top = patch_corners(placement).T[..., None]
     planes = np.array([1] * SIDE + [0, 2]) * (channels == 3)
     rows = planes * height + top + [*range(SIDE), _MIDDLE_ROW, _MIDDLE_ROW]
-    return (rows * (width // SIDE) + left // SIDE).ravel()
+    return (rows * width + left).astype(np.uint32, order="C")
 
 
 def patch_features(planes: np.ndarray, placement: Placement) -> np.ndarray:
     """(patches, features) of a (channels, height, width) input: uint8, or floats of 0 to 1."""
-    channels, _, width = planes.shape
-    if width % SIDE:
-        planes = planes[..., : -(width % SIDE)]
-    pixels = planes.reshape(-1, SIDE).take(_row_numbers(placement, channels), axis=0)
-    if pixels.dtype != np.uint8:
-        pixels = np.rint(pixels * np.float32(255)).astype(np.uint8)
-    count = pixels.size // PATCH_SAMPLES
-    memory = np.empty(SCRATCH_FLOATS + count * len(FEATURES), np.float32)
-    if count:
-        scratch = address(memory)
-        out = scratch + 4 * SCRATCH_FLOATS
-        kernels().features(patches=address(pixels), count=count, scratch=scratch, out=out, **_ADDRESSES)
-    return memory[SCRATCH_FLOATS:].reshape(count, len(FEATURES)).copy()
+    offsets = _row_offsets(placement, planes.shape)
+    count = len(offsets)
+    features = np.empty((count, FEATURE_COUNT), np.float32)
+    if not count:
+        return features
+    if planes.itemsize > 1 or not planes.flags.carray:
+        rows = sliding_window_view(planes.ravel(), SIDE)[offsets]
+        planes = rows if planes.itemsize == 1 else np.rint(rows * np.float32(255)).astype(np.uint8)
+        offsets = np.arange(0, rows.size, SIDE, dtype=np.uint32)
+    kernels().features(
+        pixels=address(planes), offsets=address(offsets), count=count, out=address(features), **_ADDRESSES
+    )
+    return features
 
 
 def is_grey(features: np.ndarray) -> bool:
-    return bool(np.abs(features[:, -2:]).max() < 1e-4)
+    # The first patch nearly always settles it, for a tenth of the time.
+    return abs(features.item(FEATURE_COUNT - 1)) < _NO_COLOUR and bool(np.abs(features[:, -2:]).max() < _NO_COLOUR)
 
 
 def summarise(features: np.ndarray) -> np.ndarray:
     """The mean of each feature in each quantile range, and then how each size of detail goes with brightness."""
     count = len(features)
-    if not count or features.shape != (count, len(FEATURES)):
+    if not count or features.shape != (count, FEATURE_COUNT):
         raise ValueError(f"Features of shape {features.shape} have no summary.")
-    features = np.ascontiguousarray(features, np.float32)
-    ranked, weights, summary = features.copy(), _quantile_weights(count), np.empty(SUMMARY_LENGTH + 1, np.float32)
-    ranked.sort(axis=0)
+    features, summary = np.ascontiguousarray(features, np.float32), np.empty(SUMMARY_LENGTH, np.float32)
+    network = sorting_network(min(count, MOST_TO_SORT))
+    ranked = _padded(np.sort(features, axis=0)) if count > MOST_TO_SORT else None
     kernels().summary(
         features=address(features),
-        ranked=address(ranked),
         count=count,
-        cut=int(count * _QUANTILE_EDGES[0]),
-        weights=address(weights),
-        ranges=QUANTILES,
+        ranked=0 if ranked is None else address(ranked),
+        network=address(network),
+        pairs=len(network),
+        cut=int(count * QUANTILE_EDGES[0]),
         out=address(summary),
     )
-    variance, *covariances = summary[-RELATED:].tolist()
-    summary[-RELATED:-1] = [2 * each / (math.sqrt(variance) + 0.02) for each in covariances]
-    return summary[:-1]
+    return summary
 
 
 def by_feature(summary: np.ndarray) -> dict[str, np.ndarray]:
     """Each feature's values in a summary, from the lowest quantile range to the highest."""
     return dict(zip(FEATURES, summary[: QUANTILES * len(FEATURES)].reshape(QUANTILES, -1).T, strict=True))
-
-
-@lru_cache(maxsize=32)
-def _quantile_weights(count: int) -> np.ndarray:
-    """Rows that average each quantile range of sorted values."""
-    ranks = np.arange(count + 1) / count
-    ranges = pairwise(_QUANTILE_EDGES)
-    return np.array([np.diff(ranks.clip(low, high)) / (high - low) for low, high in ranges], np.float32)

@@ -137,6 +137,12 @@ class Value:
         """Writes at this address."""
         self.builder.store(content.value, self.builder.inttoptr(self.value, content.value.type.as_pointer()), align=1)
 
+    def on_stack(self, size: int) -> "Value":
+        """Returns the address of so many bytes, aligned to a cache line. Call it before the kernel's first loop."""
+        memory = self.builder.alloca(ir.ArrayType(U8, size))
+        memory.align = 64
+        return self._new(self.builder.ptrtoint(memory, INDEX))
+
     def prefetch(self) -> None:
         """Prefetches this address for one read, evicting nothing from the outer caches. Any address is safe."""
         pointer = self.builder.inttoptr(self.value, U8.as_pointer())

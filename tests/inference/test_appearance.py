@@ -15,11 +15,12 @@ from edgeinspect.core.errors import ModelError
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.bench_frames import as_sent
-from edgeinspect.inference.appearance import APPEARANCE_KEY
+from edgeinspect.inference.appearance import APPEARANCE_KEY, Appearance
 from edgeinspect.inference.backends import ONNX_BACKENDS, is_installed
 from edgeinspect.inference.geometry import placements
-from edgeinspect.inference.learn_appearance import store_appearance
-from edgeinspect.inference.patches import FEATURES, patch_features
+from edgeinspect.inference.learn_appearance import _limit, store_appearance
+from edgeinspect.inference.letterbox import letterbox
+from edgeinspect.inference.patches import FEATURES, patch_features, summarise
 from edgeinspect.sources.rendered.parts import render_part
 from tests.tiny_models import RED, blob_model, brightness_model, planks
 
@@ -39,6 +40,10 @@ def detector(model):
         yield detector
 
 
+def summary_of(pixels):
+    return summarise(patch_features(*letterbox(Picture(pixels, PIXEL_FORMATS["BGR8"]), (128, 128))))
+
+
 def test_unseen_parts_are_known_also_under_a_dimmer_or_brighter_lamp(detector):
     for pixels in planks(range(100, 140)):
         for gain in (1, 0.9, 1.1):
@@ -49,6 +54,21 @@ def test_unseen_parts_are_known_also_under_a_dimmer_or_brighter_lamp(detector):
 def test_a_spoilt_picture_is_unfamiliar(detector, spoil):
     random = np.random.default_rng(0)
     assert all(detector.detect(spoil(pixels, random)).unfamiliar for pixels in planks(range(200, 204)))
+
+
+def test_the_guards_alone_stop_the_common_faults(detector):
+    stored, random = detector.appearances[0].model_dump() | {"limit": 1e6}, np.random.default_rng(0)
+    guarded, unguarded = Appearance(**stored), Appearance(**stored | {"guards_float16_base64": ""})
+    (pixels,) = planks([204])
+    assert guarded.knows(summary_of(pixels))
+    for spoil in (spoiling.lamp_off, spoiling.defocus, spoiling.fogged_lens, spoiling.half_covered):
+        spoilt = summary_of(spoil(pixels, random))
+        assert unguarded.knows(spoilt) and not guarded.knows(spoilt), spoil.__name__
+
+
+@pytest.mark.parametrize(("faults_at", "limit"), [(6, 8.4), (12, 12), (50, 14)])
+def test_the_limit_widens_only_into_a_gap_before_the_faults(faults_at, limit):
+    assert _limit(np.full(10, 4.0), np.full(100, faults_at)) == pytest.approx(limit)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +169,12 @@ def test_a_strip_that_shrinks_to_a_sliver_is_not_vouched_for_unless_it_is_tiled(
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"means_float32_base64": "AAAA"}, "damaged"), ({"clusters": 9}, "damaged"), ({"format_version": 2}, "newer")],
+    [
+        ({"means_float32_base64": "AAAA"}, "damaged"),
+        ({"guards_float16_base64": "AAAA"}, "damaged"),
+        ({"clusters": 9}, "damaged"),
+        ({"format_version": 2}, "newer"),
+    ],
 )
 def test_a_damaged_or_newer_appearance_is_refused(model, tmp_path, change, words):
     graph = onnx.load(model)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from edgeinspect.inference.appearance import _Clusters
+from edgeinspect.inference.appearance_kernels import COLUMNS
 from edgeinspect.inference.geometry import placements
 from edgeinspect.inference.patches import SUMMARY_LENGTH, patch_features, summarise
 
@@ -40,13 +41,24 @@ def test_a_distance_is_exact_unless_it_is_too_far_to_matter(shape):
     random, stopped = np.random.default_rng(0), 0
     whitening = shape(random.normal(0, 0.3, (12, SUMMARY_LENGTH, SUMMARY_LENGTH))).astype(np.float32)
     means = random.normal(0, np.linspace(0.1, 2, 12)[random.permutation(12), None], (12, SUMMARY_LENGTH))
-    clusters = _Clusters(means.astype(np.float32), whitening, 6)
+    guards = random.normal(0, 0.5, (6, SUMMARY_LENGTH, COLUMNS)).astype(np.float32)
     for limit in (5, 200, np.inf) * 10:
         summary = means[random.integers(12)] + random.normal(0, 0.2, SUMMARY_LENGTH)
         exact = np.square((summary - means)[:, None] @ whitening).sum(axis=(1, 2))
-        found = np.array(clusters.squared_distances(summary, limit, 3))
-        early = ~np.isclose(found, exact, rtol=1e-4)
-        assert (found[early] < exact[early]).all()
-        assert (found[early] >= min(limit, exact[:6].min()) + 2.99).all()
-        stopped += early.sum()
+        *found, part, crossed = _Clusters(means.astype(np.float32), whitening, guards, limit, 3).nearest(summary)
+        for distance, least in zip(found, (exact[:6].min(), exact[6:].min()), strict=True):
+            if early := not np.isclose(distance, least, rtol=1e-4):
+                assert min(limit, exact[:6].min()) + 2.99 <= distance < least
+            stopped += early
+        if found[0] <= limit:
+            assert part == exact[:6].argmin()
+            assert crossed == np.count_nonzero((summary - means[int(part)]) @ guards[int(part)] > 1)
     assert stopped
+
+
+@pytest.mark.parametrize("count", [2, 3, 33, 192, 225, 767, 768, 769])
+def test_the_quantile_ranges_are_those_of_a_plain_sort(count):
+    features = np.random.default_rng(count).normal(0, 3, (count, 13))
+    # With a hundred copies of each, every range starts and ends at a whole row.
+    ranges = np.split(np.sort(features, axis=0).repeat(100, axis=0), count * np.array([3, 12, 35, 65, 88, 97]))[1:-1]
+    np.testing.assert_allclose(summarise(features)[:65], np.ravel([each.mean(axis=0) for each in ranges]), atol=1e-4)
