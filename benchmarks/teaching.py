@@ -126,7 +126,7 @@ def aligned(job: Path, name: str, folder: Path) -> list[object]:
 
     def score(path: Path) -> float:
         with suppress(ImageError):
-            return detector.detect_many([shown.picture(read_picture(path))])[0].score
+            return detector.detect_many([shown.picture(read_picture(path), detector.input_size)])[0].score
         return 1.0
 
     with Detector(folder / "model.onnx") as detector:
