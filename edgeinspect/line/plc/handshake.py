@@ -29,6 +29,7 @@ MAX_LOST_TRIGGERS = 16
 """A longer jump in the PLC's part number is a new count, not a run of lost triggers."""
 OVERRUN = "result_overrun"
 OLD_TRIGGER = "its Trigger was set before the station could receive it, so the part may have moved on"
+_NO_RESULT = Result()
 _NO_BITS: dict[str, Any] = {name: False for name in Controls._fields if kind(name) == "bit"}
 
 
@@ -78,7 +79,7 @@ class Handshake:
         self.zero_awaited = False
         """True from a trigger numbered 0, or from `await_zero`, until a result under 0 has been taken."""
         self._config = config
-        self._station: StationStatus | None = None
+        self._station: Status | None = None
         self._results: deque[Result] = deque()
         self._awaiting_exposure: list[int] = []
         self._awaiting_verdict: list[_PendingPart] = []
@@ -158,7 +159,18 @@ class Handshake:
             self._recipe_succeeded = succeeded
 
     def station_changed(self, status: StationStatus) -> None:
-        self._station = status
+        faults = [FAULT_NUMBERS.get(fault.code, OTHER_FAULT) for fault in status.faults if fault.stops_line]
+        self._station = Status(
+            ready=status.ready,
+            fault=bool(faults),
+            warning=any(not fault.stops_line for fault in status.faults),
+            overrun=any(fault.code == OVERRUN for fault in status.faults),
+            simulated=status.simulated,
+            heartbeat=status.heartbeat % UINT16,
+            recipe=status.recipe.number,
+            checksum=short_checksum(status.recipe),
+            fault_number=min(faults, default=0),
+        )
 
     def exposed(self, part_number: int | None) -> None:
         if part_number in self._awaiting_exposure:
@@ -184,28 +196,28 @@ class Handshake:
             return Signals()
         # The next result stays hidden until the acknowledgement of the last has fallen.
         result_valid = bool(self._results) and not self.controls.result_ack
-        faults = [FAULT_NUMBERS.get(fault.code, OTHER_FAULT) for fault in station.faults if fault.stops_line]
         answered = self.controls.recipe_request and self._recipe_succeeded is not None
         succeeded = bool(self._recipe_succeeded) and not self._request_overtaken
+        # They go by position, in Status's order, since keywords would double the time that this takes.
         status = Status(
-            ready=station.ready and self._refusal() is None,
-            trigger_ack=self._trigger_ack,
-            exposure_done=self._last_part is not None and not self._awaiting_exposure,
-            missed_trigger=self._missed_trigger,
-            result_valid=result_valid,
-            recipe_done=answered and succeeded,
-            recipe_failed=answered and not succeeded,
-            fault=bool(faults),
-            warning=any(not fault.stops_line for fault in station.faults),
-            overrun=any(fault.code == OVERRUN for fault in station.faults),
-            simulated=station.simulated,
-            heartbeat=station.heartbeat % UINT16,
-            recipe=station.recipe.number,
-            checksum=short_checksum(station.recipe),
-            results_waiting=len(self._results),
-            fault_number=min(faults, default=0),
+            station.ready and self._refusal() is None,
+            self._trigger_ack,
+            self._last_part is not None and not self._awaiting_exposure,
+            self._missed_trigger,
+            result_valid,
+            answered and succeeded,
+            answered and not succeeded,
+            station.fault,
+            station.warning,
+            station.overrun,
+            station.simulated,
+            station.heartbeat,
+            station.recipe,
+            station.checksum,
+            len(self._results),
+            station.fault_number,
         )
-        return Signals(status, self._results[0] if result_valid else Result())
+        return Signals(status, self._results[0] if result_valid else _NO_RESULT)
 
     def _looks_like_part_zero(self, result: PartResult) -> bool:
         """A result that no trigger asked for is shown under 0, which a PLC may also use as a part's number."""

@@ -2,9 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
@@ -64,6 +63,10 @@ class PlcLink(Listener):
             return self._handshake.controls, self._handshake.signals()
 
     @property
+    def controls(self) -> Controls:
+        return self._handshake.controls
+
+    @property
     def driver(self) -> Peer | None:
         return self._peers.driver
 
@@ -74,8 +77,9 @@ class PlcLink(Listener):
             self._tell_watchers()
 
     def disconnected(self, peer: Peer) -> None:
-        with self._changing():
+        with self._state:
             self._peers.disconnected(peer)
+        self._tell_watchers()
 
     def write(
         self, changes: Mapping[str, Any], peer: Peer = ONLY_PEER, *, waited_s: float = 0, old_trigger: bool = False
@@ -86,19 +90,22 @@ class PlcLink(Listener):
         `old_trigger` means that nobody knows how long ago.
         """
         with self._one_write:
-            with self._changing():
-                self._guard_part_zero(peer)
+            with self._state:
+                if self._awaits_zero:
+                    self._guard_part_zero(peer)
                 access = self._peers.admit(peer, changes)
                 if isinstance(access, Drive):
                     commands = self._drive(peer, changes, replace(access, old_trigger=True) if old_trigger else access)
                 else:
                     commands = [ResetFaults()] if access.reset_faults else []
-            answers = [self._execute(command, waited_s) for command in commands]
+            for command in commands:
+                taken = self._execute(command, waited_s)
             if commands and isinstance(commands[-1], StartPart):
                 if commands[-1].part_number == 0:
                     self._station.save_part_zero_peer(str(peer))
-                with self._changing() as handshake:
-                    handshake.trigger_answered(answers[-1])
+                with self._state:
+                    self._handshake.trigger_answered(taken)
+        self._tell_watchers()
         if isinstance(access, Drive) or not access.refused:
             return True
         _warn_once(str(peer), str(self.driver))
@@ -112,10 +119,11 @@ class PlcLink(Listener):
         self.on_status(status)
 
     def on_status(self, status: StationStatus) -> None:
-        with self._changing() as handshake:
-            handshake.station_changed(status)
+        with self._state:
+            self._handshake.station_changed(status)
             self._peers.beat(status.heartbeat)
             lost = self._peers.lost
+        self._tell_watchers()
         if status.recipe is not self._recipe:
             self._recipe = status.recipe
             if names := values_left_out(status.recipe):
@@ -130,12 +138,14 @@ class PlcLink(Listener):
                 self._station.clear_fault(PLC_LOST)
 
     def on_exposed(self, plc_part: int | None) -> None:
-        with self._changing() as handshake:
-            handshake.exposed(plc_part)
+        with self._state:
+            self._handshake.exposed(plc_part)
+        self._tell_watchers()
 
     def on_result(self, result: PartResult) -> None:
-        with self._changing() as handshake:
-            kept = handshake.judged(result)
+        with self._state:
+            kept = self._handshake.judged(result)
+        self._tell_watchers()
         if not kept:
             self._station.raise_fault(OVERRUN_FAULT)
 
@@ -153,7 +163,9 @@ class PlcLink(Listener):
         # A PLC that has restarted, and triggers without clearing its bits, looks like one that repeats its last write.
         if access.was_silent and handshake.controls.trigger and changes.get("trigger"):
             handshake.invalidate(handshake.controls.part_number)
-        commands = handshake.write(handshake.controls._replace(**changes), old_trigger=access.old_trigger)
+        whole = len(changes) == len(Controls._fields)
+        controls = Controls(**changes) if whole else handshake.controls._replace(**changes)
+        commands = handshake.write(controls, old_trigger=access.old_trigger)
         if commands and isinstance(commands[-1], StartPart) and commands[-1].part_number == 0:
             self._awaits_zero = str(peer) if self._config.result_ack else None
         elif self._awaits_zero and not handshake.zero_awaited and str(peer) == self._awaits_zero:
@@ -180,14 +192,9 @@ class PlcLink(Listener):
     def _recipe_answered(self, request: int, answer: Future[RecipeInfo]) -> None:
         # Recipe done must never be read beside the old recipe's number.
         status = self._station.status()
-        with self._changing() as handshake:
-            handshake.station_changed(status)
-            handshake.recipe_answered(request, not answer.cancelled() and answer.exception() is None)
-
-    @contextmanager
-    def _changing(self) -> Iterator[Handshake]:
         with self._state:
-            yield self._handshake
+            self._handshake.station_changed(status)
+            self._handshake.recipe_answered(request, not answer.cancelled() and answer.exception() is None)
         self._tell_watchers()
 
     def _tell_watchers(self) -> None:

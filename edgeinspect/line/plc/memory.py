@@ -3,22 +3,24 @@
 Each array has four words and then the registers of register_map. deploy/plc/EdgeInspect.st is the PLC's side of this.
 """
 
+import struct
 from abc import ABC, abstractmethod
-from array import array
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache, cached_property
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
 from operator import mul
 from typing import Any, NamedTuple
 
-from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS, RegisterBlock
+from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS, STATUS, RegisterBlock
+from edgeinspect.line.plc.signals import Result, Signals, Status
 
 HEADER_WORDS = 4
 COUNTER_LIMIT = 1 << 15
 """The sequence number and the PLC's heartbeat wrap round here, so that they are never negative."""
 REQUEST_TIMEOUT_S = 2.0
-_HASHES = ((31337, 32749), (20011, 32719))
+_NEAR_WORDS = 12
+_FACTOR_A, _MODULUS_A = 31337, 32749
+_FACTOR_B, _MODULUS_B = 20011, 32719
 
 
 class Message(NamedTuple):
@@ -28,51 +30,65 @@ class Message(NamedTuple):
     values: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
 class PlcArray:
-    name: str
-    byte_offset: int
-    registers: RegisterBlock
+    """The check is two hashes that fit a PLC's arithmetic. Unlike a counter at each end, they hold in any order."""
 
-    @cached_property
-    def size(self) -> int:
-        return HEADER_WORDS + self.registers.count
+    def __init__(self, name: str, byte_offset: int, registers: RegisterBlock) -> None:
+        self.name, self.byte_offset, self.registers = name, byte_offset, registers
+        self.size = HEADER_WORDS + registers.count
+        self._body = struct.Struct(f">{registers.count}h")
+        self._start, self._weights = _hash_weights(self.size - 2)
 
     def pack(self, message: Message) -> list[int]:
-        unsigned = array("H", [message.sequence, message.plc_heartbeat, *self.registers.encode(message.values)])
-        words = array("h", unsigned.tobytes())
-        return [*_check(words), *words]
+        sequence, plc_heartbeat, values = message
+        words = (sequence, plc_heartbeat, *self._body.unpack(self.registers.to_bytes(self.registers.in_order(values))))
+        return [*_check(words, self._weights, self._start), *words]
 
     def unpack(self, words: Sequence[int]) -> Message | None:
         """Returns None if the array is half written, or holds something else."""
-        if list(words[:2]) != _check(words[2:]):
+        if (words[0], words[1]) != _check(words[2:], self._weights, self._start):
             return None
-        return Message(
-            words[2], words[3], self.registers.decode(array("H", array("h", words[HEADER_WORDS:]).tobytes()))
-        )
+        return Message(words[2], words[3], self.registers.from_bytes(self._body.pack(*words[HEADER_WORDS:])))
 
 
-CONTROL_ARRAY = PlcArray("Controls", 0, CONTROLS)
-SIGNAL_ARRAY = PlcArray("Signals", 2 * CONTROL_ARRAY.size, SIGNALS)
+class SignalArray(PlcArray):
+    """The status changes several times for each result, so a result's words and its share of the check are kept."""
+
+    def __init__(self, byte_offset: int) -> None:
+        super().__init__("Signals", byte_offset, SIGNALS)
+        self._status = struct.Struct(f">{STATUS.count}h")
+        self._packed = lru_cache(maxsize=4)(self._pack_result)
+
+    def pack_signals(self, sequence: int, signals: Signals) -> list[int]:
+        """Returns the same as `pack`."""
+        result_words, start = self._packed(signals.result)
+        words = (sequence, 0, *self._status.unpack(STATUS.to_bytes(signals.status)))
+        return [*_check(words, self._weights, start), *words, *result_words]
+
+    def _pack_result(self, result: Result) -> tuple[Sequence[int], int]:
+        registers = self._body.unpack(SIGNALS.to_bytes(Status() + result))
+        return registers[STATUS.count :], sum(map(mul, registers, self._weights[2:]), self._start)
 
 
-def _check(words: Sequence[int]) -> list[int]:
-    """Returns two hashes that fit a PLC's arithmetic. Unlike a counter at each end, they hold in any write order."""
-    start, weights = _weights(len(words))
-    total = start + sum(map(mul, words, weights))
-    return [total % modulus for _, modulus in _HASHES]
+def _check(words: Sequence[int], weights: Sequence[int], total: int) -> tuple[int, int]:
+    for index, word in enumerate(words):
+        if word:
+            total += word * weights[index]
+    return total % _MODULUS_A, total % _MODULUS_B
 
 
-@cache
-def _weights(count: int) -> tuple[int, list[int]]:
+def _hash_weights(count: int) -> tuple[int, list[int]]:
     """The PLC computes `hash = (hash * factor + word + 32768) MOD modulus` from 1, which is a weighted sum.
 
     By the Chinese remainder theorem, one factor serves both hashes, and Python needs only one fast sum.
     """
-    (factor_a, modulus_a), (factor_b, modulus_b) = _HASHES
-    factor = factor_a + modulus_a * (factor_b - factor_a) * pow(modulus_a, -1, modulus_b)
-    start, *weights = (pow(factor, power, modulus_a * modulus_b) for power in range(count, -1, -1))
+    factor = _FACTOR_A + _MODULUS_A * (_FACTOR_B - _FACTOR_A) * pow(_MODULUS_A, -1, _MODULUS_B)
+    start, *weights = (pow(factor, power, _MODULUS_A * _MODULUS_B) for power in range(count, -1, -1))
     return start + 32768 * sum(weights), weights
+
+
+CONTROL_ARRAY = PlcArray("Controls", 0, CONTROLS)
+SIGNAL_ARRAY = SignalArray(2 * CONTROL_ARRAY.size)
 
 
 class PlcMemory(ABC):
@@ -82,17 +98,21 @@ class PlcMemory(ABC):
         self._client: Any = None
 
     def read(self, plc_array: PlcArray) -> list[int]:
-        with self._connected() as client:
-            return self._read(client, plc_array)
+        try:
+            return self._read(self._client or self._open(), plc_array)
+        except Exception as error:
+            raise self._failure(error) from error
 
-    def write(self, plc_array: PlcArray, words: Sequence[int], before: Sequence[int] | None = None) -> None:
+    def write(self, plc_array: PlcArray, words: list[int], before: list[int] | None = None) -> None:
         """Writes an array up to the last word that differs from `before`. Most changes lie near its start."""
-        count = len(words)
+        count = _NEAR_WORDS if before and words[_NEAR_WORDS:] == before[_NEAR_WORDS:] else len(words)
         while before and count and words[count - 1] == before[count - 1]:
             count -= 1
-        if count:
-            with self._connected() as client:
-                self._write(client, plc_array, list(words[:count]))
+        try:
+            if count:
+                self._write(self._client or self._open(), plc_array, words[:count])
+        except Exception as error:
+            raise self._failure(error) from error
 
     def close(self) -> None:
         client, self._client = self._client, None
@@ -100,16 +120,15 @@ class PlcMemory(ABC):
             with suppress(Exception):
                 self._disconnect(client)
 
-    @contextmanager
-    def _connected(self) -> Iterator[Any]:
-        try:
-            self._client = self._client or self._connect()
-            yield self._client
-        # The libraries report a lost connection or a garbled reply with many kinds of exception.
-        except Exception as error:
-            # On the old connection, a late reply could be taken for the answer to the next request.
-            self.close()
-            raise ConnectionError(str(error).rstrip(".") or type(error).__name__) from error
+    def _open(self) -> Any:
+        self._client = self._connect()
+        return self._client
+
+    def _failure(self, error: Exception) -> ConnectionError:
+        """The libraries report a lost connection or a garbled reply with many kinds of exception."""
+        # On the old connection, a late reply could be taken for the answer to the next request.
+        self.close()
+        return ConnectionError(str(error).rstrip(".") or type(error).__name__)
 
     @abstractmethod
     def _connect(self) -> Any:

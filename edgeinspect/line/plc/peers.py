@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from edgeinspect.line.plc.handshake import Handshake
 from edgeinspect.line.plc.signals import Controls
@@ -18,8 +18,7 @@ _REQUESTS = {
 """The bits that only the driver may set, each with the control that says what it asks for."""
 
 
-@dataclass(frozen=True, slots=True)
-class Peer:
+class Peer(NamedTuple):
     protocol: str
     host: str
     connection: int | None = None
@@ -49,6 +48,9 @@ class Drive:
     """The peer was away for long enough to have restarted."""
     old_trigger: bool = False
     """A Trigger in this write may have been set before the station could receive it."""
+
+
+_DRIVE = Drive()
 
 
 class _Claim(IntEnum):
@@ -123,10 +125,14 @@ class Peers:
 
     def admit(self, peer: Peer, changes: Mapping[str, Any]) -> WatchOnly | Drive:
         """Decides what a write may do. For a write that drives, the handshake is left with that peer's controls."""
-        own = {peer, peer.address}
+        if peer == self.driver and self._claim is _Claim.TRIGGER and not self._disconnected:
+            # Almost every write is the PLC's next step, and there is nothing to decide.
+            self.note_request(peer)
+            self._refused_since.clear()
+            return self._drive(peer, changes, self._triggers_may_be_old and not self._wrote_trigger_low(peer))
         takes_over = peer != self.driver and not self._has_reconnected(peer)
         written = self._written_by(peer if takes_over else self.driver)
-        resets = bool(changes.get("fault_reset") or own & self._resetting)
+        resets = bool(changes.get("fault_reset") or {peer, peer.address} & self._resetting)
         asked = _asked_for(changes, self._handshake.controls if resets else None)
         claim = _claim_of(asked, takes_result=self._handshake.has_results and not written.get("result_ack"))
         returns = peer.address == self._last_trigger_from and peer not in self._watchers
@@ -135,13 +141,12 @@ class Peers:
         if only_resets or (takes_over and not self._may_take_over(peer, claim, strength)):
             refused = bool(claim and asked & _REQUESTS.keys()) if resets else bool(asked)
             return self._watch(peer, changes, claim if refused else None)
-        old_trigger = self._triggers_may_be_old and not own & self._trigger_low
+        old_trigger = self._triggers_may_be_old and not self._wrote_trigger_low(peer)
         if takes_over and self._written_by(self.driver).get("trigger"):
             self._triggers_may_be_old = True
             old_trigger = peer not in self._trigger_low
         self.note_request(peer)
-        away = takes_over or (peer != self.driver and self._silent_beats >= BEATS_PER_SECOND)
-        was_silent, self._was_silent = self._was_silent or away, False
+        self._was_silent |= takes_over or (peer != self.driver and self._silent_beats >= BEATS_PER_SECOND)
         self._claim = strength if takes_over else max(self._claim, strength)
         is_new = claim and any(changes[name] != written.get(name) for name in asked)
         if is_new:
@@ -149,11 +154,7 @@ class Peers:
         if is_new or takes_over:
             self._refused_since.clear()
         self._make_driver(peer, written)
-        written.update(changes)
-        if changes.get("trigger"):
-            self._last_trigger_from = peer.address
-        self._note_trigger(peer, changes)
-        return Drive(was_silent, old_trigger)
+        return self._drive(peer, changes, old_trigger)
 
     @property
     def _silent_beats(self) -> int:
@@ -163,6 +164,19 @@ class Peers:
     def _busy(self) -> bool:
         """True while the driver may still be waiting for the answer to its last request."""
         return self._claim > _Claim.NONE and self._beat - self._busy_at <= self._timeout_beats
+
+    def _drive(self, peer: Peer, changes: Mapping[str, Any], old_trigger: bool) -> Drive:
+        was_silent, self._was_silent = self._was_silent, False
+        self._written[peer].update(changes)
+        if self._resetting:
+            self._resetting -= {peer, peer.address}
+        if changes.get("trigger"):
+            self._last_trigger_from = peer.address
+        self._note_trigger(peer, changes)
+        return Drive(was_silent, old_trigger) if was_silent or old_trigger else _DRIVE
+
+    def _wrote_trigger_low(self, peer: Peer) -> bool:
+        return peer in self._trigger_low or peer.address in self._trigger_low
 
     def _written_by(self, peer: Peer | None) -> dict[str, Any]:
         return self._written.get(peer, {}) if peer else {}
@@ -179,7 +193,6 @@ class Peers:
         self._answer(peer)
         self.driver, self._disconnected, self._last_request_at = peer, False, self._beat
         self._watchers.discard(peer)
-        self._resetting -= {peer, peer.address}
 
     def _has_reconnected(self, peer: Peer) -> bool:
         same_address = self.driver is not None and peer.address == self.driver.address

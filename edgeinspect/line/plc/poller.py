@@ -67,11 +67,11 @@ class Poller:
 
     def write_signals(self, signals: Signals | None = None) -> None:
         """Writes the link's signals, or the given ones, if they have changed."""
-        if self._sequence is None or not self.linked:
+        if self._sequence is None or self._message is None or self._foreign_changes:
             return
         shown = (self._sequence, signals or self._link.read()[1])
         if shown != self._shown:
-            words = SIGNAL_ARRAY.pack(Message(self._sequence, 0, shown[1].by_name()))
+            words = SIGNAL_ARRAY.pack_signals(*shown)
             self._memory.write(SIGNAL_ARRAY, words, before=self._signal_words)
             self._shown, self._signal_words = shown, words
 
@@ -92,8 +92,8 @@ class Poller:
         if message.plc_heartbeat != self._plc_heartbeat:
             self._plc_heartbeat = message.plc_heartbeat
             self._link.note_request(self._peer)
-        controls, since = Controls(**message.values), self._controls_taken_at
-        if message.sequence != self._sequence or controls != self._link.read()[0]:
+        since = self._controls_taken_at
+        if message.sequence != self._sequence or Controls(**message.values) != self._link.controls:
             # A trigger can have been set at any time since the last read. Before the first, that time is unknown.
             waited_s = 0 if since is None else self._clock() - since
             if not self._link.write(message.values, self._peer, waited_s=waited_s, old_trigger=since is None):

@@ -1,23 +1,25 @@
 """Where each signal lies among the 16-bit registers. PLC programs depend on it: add at the end, and move nothing."""
 
 import struct
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from itertools import compress
+from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
 
-from edgeinspect.line.plc.signals import MAX_NUMBERS, MAX_TEXTS, SIGNAL_NAMES, TEXT_BYTES, UINT16, Controls, Kind, kind
+from edgeinspect.line.plc.signals import MAX_NUMBERS, MAX_TEXTS, SIGNAL_NAMES, TEXT_BYTES, Controls, Kind, Status, kind
 
 NO_VALUE = -(1 << 31)
 """This stands for a number that is missing, or too large for 32 bits."""
-_TEXT_WORDS = TEXT_BYTES // 2
-_SIZES: dict[Kind, int] = {
-    "uint16": 1,
-    "uint32": 2,
-    "decimal": 2,
-    "decimals": 2 * MAX_NUMBERS,
-    "text": _TEXT_WORDS,
-    "texts": (1 + _TEXT_WORDS) * MAX_TEXTS,
+_DECIMALS = struct.Struct(f">{MAX_NUMBERS}i")
+_TEXT = struct.Struct(f">H{TEXT_BYTES}s")
+_FORMATS: dict[Kind, str] = {
+    "uint16": "H",
+    "uint32": "I",
+    "decimal": "i",
+    "decimals": f"{_DECIMALS.size}s",
+    "text": f"{TEXT_BYTES}s",
+    "texts": f"{_TEXT.size * MAX_TEXTS}s",
 }
 
 
@@ -27,96 +29,112 @@ class Order(NamedTuple):
     low_word_first: bool = False
     low_byte_first: bool = False
 
-    @property
-    def text_format(self) -> str:
-        return f"{'<' if self.low_byte_first else '>'}{_TEXT_WORDS}H"
-
 
 HIGH_FIRST = Order()
 
 
-@dataclass(frozen=True)
 class RegisterBlock:
     """One register of bits, counted from the lowest, and then the other signals in order."""
 
-    address: int
-    signals: tuple[str, ...]
-
-    @cached_property
-    def bits(self) -> tuple[str, ...]:
-        return tuple(name for name in self.signals if kind(name) == "bit")
-
-    @cached_property
-    def places(self) -> dict[str, slice]:
+    def __init__(self, address: int, signals: Sequence[str]) -> None:
+        self.address = address
+        self.bits = tuple(name for name in signals if kind(name) == "bit")
+        self.places: dict[str, slice] = {}
         """The registers of each signal that is not a bit, counted from the start of the block."""
-        places, start = {}, 1
-        for name in self.signals:
+        self.count = 1
+        for name in signals:
             if kind(name) != "bit":
-                places[name] = slice(start, start := start + _SIZES[kind(name)])
-        return places
-
-    @cached_property
-    def count(self) -> int:
-        return max(place.stop for place in self.places.values())
-
-    @cached_property
-    def _fields(self) -> list[tuple[str, Kind, slice]]:
-        return [(name, kind(name), place) for name, place in self.places.items()]
+                start, self.count = self.count, self.count + struct.calcsize(">" + _FORMATS[kind(name)]) // 2
+                self.places[name] = slice(start, self.count)
+        self._layout = struct.Struct(">H" + "".join(_FORMATS[kind(name)] for name in self.places))
+        self._registers = struct.Struct(f">{self.count}H")
+        self._names = (*self.bits, *self.places)
+        self._bit_weights = [1 << bit for bit in range(len(self.bits))]
+        self.in_order = itemgetter(*self._names)
+        """Returns the values of a mapping by name, in the order that `to_bytes` takes."""
+        self._bit_word = lru_cache(lambda bits: sum(compress(self._bit_weights, bits)))
+        self._bit_values = lru_cache(lambda word: [bool(word & weight) for weight in self._bit_weights])
+        kinds = list(enumerate(map(kind, self.places)))
+        self._encoders = [(index, _ENCODERS[each]) for index, each in kinds if each in _ENCODERS]
+        self._decoders = [(index, _DECODERS[each]) for index, each in kinds if each in _DECODERS]
+        self._byte_order = lru_cache(self._find_byte_order)
 
     def signals_in(self, start: int, count: int) -> list[str]:
         """The signals that these registers hold, whole or in part. `start` is counted from the start of the block."""
         others = [name for name, place in self.places.items() if place.start < start + count and start < place.stop]
         return [*self.bits, *others] if start == 0 else others
 
+    def to_bytes(self, values: tuple[Any, ...]) -> bytes:
+        """Takes the bits and then the other signals. Returns the registers, with high words and high bytes first."""
+        others = list(values[len(self.bits) :])
+        for index, encode in self._encoders:
+            others[index] = encode(others[index])
+        return self._layout.pack(self._bit_word(values[: len(self.bits)]), *others)
+
+    def from_bytes(self, data: bytes) -> dict[str, Any]:
+        bits, *others = self._layout.unpack(data)
+        for index, decode in self._decoders:
+            others[index] = decode(others[index])
+        return dict(zip(self._names, self._bit_values(bits) + others, strict=True))
+
     def encode(self, values: Mapping[str, Any], order: Order = HIGH_FIRST) -> list[int]:
-        registers = [sum(values[name] << bit for bit, name in enumerate(self.bits))]
-        for name, signal_kind, _ in self._fields:
-            registers += _encode(signal_kind, values[name], order)
-        return registers
+        return list(self._registers.unpack(self._reordered(self.to_bytes(self.in_order(values)), order)))
 
     def decode(self, registers: Sequence[int], order: Order = HIGH_FIRST) -> dict[str, Any]:
-        bits = {name: bool(registers[0] >> bit & 1) for bit, name in enumerate(self.bits)}
-        return bits | {name: _decode(signal_kind, registers[place], order) for name, signal_kind, place in self._fields}
+        return self.from_bytes(self._reordered(self._registers.pack(*registers), order))
 
+    def _reordered(self, data: bytes, order: Order) -> bytes:
+        return data if order == HIGH_FIRST else bytes(self._byte_order(order)(data))
 
-CONTROLS = RegisterBlock(0, Controls._fields)
-SIGNALS = RegisterBlock(100, SIGNAL_NAMES)
+    def _find_byte_order(self, order: Order) -> Callable[[bytes], Sequence[int]]:
+        """Returns a function that swaps the words and bytes that `order` names. It also swaps them back."""
+        sources = list(range(2 * self.count))
+        for name, place in self.places.items():
+            start = 2 * place.start
+            for offset in range(2 * place.stop - start):
+                if kind(name) in ("uint32", "decimal", "decimals"):
+                    sources[start + offset] = start + (offset ^ 2 * order.low_word_first)
+                elif kind(name) == "text" or (kind(name) == "texts" and offset % _TEXT.size >= 2):
+                    sources[start + offset] = start + (offset ^ order.low_byte_first)
+        return itemgetter(*sources)
 
 
 # Most signals keep their value from one request to the next.
-@lru_cache(maxsize=128)
-def _encode(signal_kind: Kind, value: Any, order: Order) -> Sequence[int]:
-    match signal_kind:
-        case "uint32":
-            words = divmod(value, UINT16)
-            return words[::-1] if order.low_word_first else words
-        case "decimal":
-            fits = value is not None and abs(value * 1000) < -NO_VALUE - 1
-            return _encode("uint32", (round(value * 1000) if fits else NO_VALUE) % (1 << 32), order)
-        case "decimals":
-            return [word for each in value for word in _encode("decimal", each, order)]
-        case "text":
-            return struct.unpack(order.text_format, value[:TEXT_BYTES].ljust(TEXT_BYTES, b"\0"))
-        case "texts":
-            # The full length goes first, so that the PLC can tell when a text was cut.
-            texts = [each.encode(errors="replace") for each in value]
-            return [word for text in texts for word in (min(len(text), 0x7FFF), *_encode("text", text, order))]
-    return (value,)
+@lru_cache(maxsize=64)
+def _encode_decimal(value: float | None) -> int:
+    return round(value * 1000) if value is not None and abs(value * 1000) < -NO_VALUE - 1 else NO_VALUE
 
 
-def _decode(signal_kind: Kind, words: Sequence[int], order: Order) -> Any:
-    match signal_kind:
-        case "uint32":
-            high, low = words[::-1] if order.low_word_first else words
-            return high * UINT16 + low
-        case "decimal":
-            thousandths = (_decode("uint32", words, order) - NO_VALUE) % (1 << 32) + NO_VALUE
-            return None if thousandths == NO_VALUE else thousandths / 1000
-        case "decimals":
-            return tuple(_decode("decimal", words[at : at + 2], order) for at in range(0, len(words), 2))
-        case "text":
-            return struct.pack(order.text_format, *words).rstrip(b"\0")
-        case "texts":
-            starts = range(1, len(words), 1 + _TEXT_WORDS)
-            return tuple(_decode("text", words[at : at + _TEXT_WORDS], order).decode(errors="replace") for at in starts)
-    return words[0]
+@lru_cache(maxsize=8)
+def _encode_decimals(values: Sequence[float | None]) -> bytes:
+    return _DECIMALS.pack(*map(_encode_decimal, values))
+
+
+@lru_cache(maxsize=8)
+def _encode_texts(texts: Sequence[str]) -> bytes:
+    """The full length goes first, so that the PLC can tell when a text was cut."""
+    encoded = [text.encode(errors="replace") for text in texts]
+    return b"".join(_TEXT.pack(min(len(text), 0x7FFF), text) for text in encoded)
+
+
+def _decode_decimal(thousandths: int) -> float | None:
+    return None if thousandths == NO_VALUE else thousandths / 1000
+
+
+_decode_text = methodcaller("rstrip", b"\0")
+_ENCODERS: dict[Kind, Callable[[Any], Any]] = {
+    "decimal": _encode_decimal,
+    "decimals": _encode_decimals,
+    "texts": _encode_texts,
+}
+_DECODERS: dict[Kind, Callable[[Any], Any]] = {
+    "decimal": _decode_decimal,
+    "decimals": lambda data: tuple(map(_decode_decimal, _DECIMALS.unpack(data))),
+    "text": _decode_text,
+    "texts": lambda data: tuple(_decode_text(text).decode(errors="replace") for _, text in _TEXT.iter_unpack(data)),
+}
+
+CONTROLS = RegisterBlock(0, Controls._fields)
+SIGNALS = RegisterBlock(100, SIGNAL_NAMES)
+STATUS = RegisterBlock(SIGNALS.address, Status._fields)
+"""The first of the signals, without the result."""

@@ -101,7 +101,7 @@ class Signals(NamedTuple):
         return cls(Status(*map(values.__getitem__, Status._fields)), Result(*map(values.__getitem__, Result._fields)))
 
     def by_name(self) -> dict[str, Any]:
-        return self.status._asdict() | self.result._asdict()
+        return dict(zip(SIGNAL_NAMES, self.status + self.result, strict=True))
 
 
 SIGNAL_NAMES = Status._fields + Result._fields

@@ -14,9 +14,10 @@ from edgeinspect.core.detections import Detections
 from edgeinspect.core.findings import ValueInfo
 from edgeinspect.core.verdicts import View, WorstDefect
 from edgeinspect.line.plc.link import PlcLink
+from edgeinspect.line.plc.memory import SIGNAL_ARRAY, Message
 from edgeinspect.line.plc.register_map import CONTROLS, SIGNALS, Order
 from edgeinspect.line.plc.results import plc_result
-from edgeinspect.line.plc.signals import Controls, Result, Signals
+from edgeinspect.line.plc.signals import Controls, Result, Signals, Status
 from edgeinspect.line.plc.transports import TRANSPORTS, build_transport
 from tests.line.plc.plc_servers import plc_server
 from tests.line.plc.test_modbus_server import ask
@@ -99,3 +100,5 @@ def test_registers_come_back_as_they_went_in(order, words, thousandths):
     assert CONTROLS.encode(CONTROLS.decode([0, *words], order), order) == [0, *words]
     signals = Signals(result=Result(defect_x=thousandths / 1000, texts=("abc", "é")))
     assert Signals.of(SIGNALS.decode(SIGNALS.encode(signals.by_name(), order), order)) == signals
+    signals = signals._replace(status=Status(True, simulated=True, heartbeat=words[0], checksum=words[1] << 16))
+    assert SIGNAL_ARRAY.pack_signals(9, signals) == SIGNAL_ARRAY.pack(Message(9, 0, signals.by_name()))
