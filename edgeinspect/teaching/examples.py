@@ -10,12 +10,11 @@ from edgeinspect.core.sampling import evenly
 from edgeinspect.teaching.drawn_defects import DRAWN_PICTURES, with_defects
 from edgeinspect.teaching.features import LARGE, SMALL, Extractor, InputPlan
 from edgeinspect.teaching.inputs import changed_copies
+from edgeinspect.teaching.limits import MOST_GOOD_CELLS
 from edgeinspect.teaching.memory import fit_memory
 from edgeinspect.teaching.planning import harmless_flips
 from edgeinspect.teaching.scorer import Examples
 
-MOST_GOOD_CELLS = 200 * 576
-"""More are not learnt from, which bounds time and memory."""
 _PASSES = {SMALL: 150, LARGE: 40}
 """Changed copies make the good pictures up to this many."""
 _ENOUGH_BAD = 3

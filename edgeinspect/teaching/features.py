@@ -1,14 +1,13 @@
 """The pretrained features of each cell of a picture. Teaching and the finished model share this part of the graph."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from edgeinspect.inference.backends import usable_cores
+from edgeinspect.evaluation.threads import in_threads
 from edgeinspect.teaching.backbones import weights
 from edgeinspect.teaching.dinov2 import add_dinov2
 from edgeinspect.teaching.focus import Focus
@@ -24,8 +23,6 @@ _SMALL_WIDTH = 40 + 80 + DEEPEST_WIDTH
 # Earlier blocks miss faint, wide defects, and later ones miss fine ones.
 _LARGE_BLOCKS = (7, 8)
 _CHOSEN = "chosen"
-_MOST_WORKERS = 4
-"""Each holds a picture's activations, and a small board has little memory."""
 
 
 @dataclass(frozen=True)
@@ -95,15 +92,5 @@ class Extractor:
             for store, features in zip(stores, self._session.run(None, given), strict=True):
                 store[number] = features[0]
 
-        in_parallel(extract, len(pictures), done)
+        in_threads(extract, len(pictures), done)
         return stores
-
-
-def in_parallel(work: Callable[[int], None], count: int, done: Callable[[], object] = lambda: None) -> None:
-    """Calls `work` with each number under `count`. If `done` raises, as it does to cancel, the rest is dropped."""
-    workers = ThreadPoolExecutor(min(usable_cores(), _MOST_WORKERS))
-    try:
-        for _ in workers.map(work, range(count)):
-            done()
-    finally:
-        workers.shutdown(cancel_futures=True)

@@ -13,9 +13,10 @@ from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_encoding import encoded_as
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.evaluation.datasets import LabelledImage, defect_pixels
+from edgeinspect.evaluation.threads import in_threads
 from edgeinspect.inference.letterbox import letterbox
 from edgeinspect.system.images import read_picture
-from edgeinspect.teaching.features import STRIDE, InputPlan, in_parallel
+from edgeinspect.teaching.features import STRIDE, InputPlan
 from edgeinspect.teaching.straightening import Straightener
 from edgeinspect.tools.locate.model_pictures import ModelPictures
 
@@ -68,7 +69,7 @@ class Reader:
                 log.warning("%s is left out: %s", images[number].path, error)
                 failed.add(number)
 
-        in_parallel(read, len(images))
+        in_threads(read, len(images))
         return [image for number, image in enumerate(images) if number not in failed]
 
     def _frame(self, image: LabelledImage) -> Picture:
@@ -94,7 +95,7 @@ def read_views(images: Sequence[LabelledImage], reader: Reader, plan: InputPlan)
         planes = read_input(images[number], reader, plan)
         views[number] = straighten(planes, planes) if straighten else planes
 
-    in_parallel(read, len(images))
+    in_threads(read, len(images))
     return views
 
 

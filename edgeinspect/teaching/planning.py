@@ -13,13 +13,14 @@ from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.teaching.arrangement import fit_arrangement
 from edgeinspect.teaching.features import SMALL, STRIDE, Extractor, InputPlan
 from edgeinspect.teaching.inputs import FLIPS, Reader, flipped, read_views
+from edgeinspect.teaching.limits import USUAL_CELLS
 from edgeinspect.teaching.loose_parts import LoosePart, Probes
 from edgeinspect.teaching.memory import fit_memory
 from edgeinspect.teaching.scorer import FOLDS, picture_scores
 from edgeinspect.teaching.threshold import auroc
 
 MOST_CELLS = 4096
-_CELLS, _FAST_CELLS = 576, 324
+_FAST_CELLS = 324
 _MOST_SHRINKING, _MORE_CELLS = 3, 16 / 9
 """A picture that would shrink more than this gets more cells."""
 _LEAST_SIDE_CELLS = 10
@@ -47,8 +48,8 @@ def plan_input(good: Sequence[LabelledImage], bad: Sequence[LabelledImage], read
     loose = probes.loose_part()
     width, height = loose.size if loose else np.median(sizes, axis=0).tolist()
     full = width * height / STRIDE**2
-    cells: float = _FAST_CELLS if fast else _CELLS
-    cells *= _MORE_CELLS if full > _CELLS * _MOST_SHRINKING**2 else 1
+    cells: float = _FAST_CELLS if fast else USUAL_CELLS
+    cells *= _MORE_CELLS if full > USUAL_CELLS * _MOST_SHRINKING**2 else 1
     narrow = _LEAST_SIDE_CELLS**2 * max(width / height, height / width)
     cells = max(cells, min(max(narrow, full * _scale_for_defects(bad, reader) ** 2), full, MOST_CELLS))
     plan = _plan(channels, width / height, cells, loose)

@@ -17,18 +17,16 @@ from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.learn_appearance import store_appearance
 from edgeinspect.inference.samples import record_samples
 from edgeinspect.system.atomic_files import replacing
-from edgeinspect.teaching.examples import MOST_GOOD_CELLS, lesson_from
+from edgeinspect.teaching.examples import lesson_from
 from edgeinspect.teaching.features import InputPlan
 from edgeinspect.teaching.inputs import FLIPS, Reader, defect_cells, read_input, read_views
+from edgeinspect.teaching.limits import LEAST_GOOD, MOST_BAD, MOST_GOOD, MOST_GOOD_CELLS
 from edgeinspect.teaching.model import SPREADS_A_LOGIT, save_model, taught_model
 from edgeinspect.teaching.planning import plan_input
 from edgeinspect.teaching.report import Report
 from edgeinspect.teaching.scorer import FOLDS, fit_scorer
 from edgeinspect.teaching.threshold import choose_threshold, expectation
 
-LEAST_GOOD = 5
-MOST_GOOD, MOST_BAD = 200, 60
-"""More are not learnt from, which bounds time and memory. A large input takes fewer still."""
 _LEAST_OF_MANY = 40
 _LEAST_SPREAD = 1.0
 _BLOT_PROBES = 4

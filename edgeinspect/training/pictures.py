@@ -1,9 +1,7 @@
 """Training pictures, decoded and letterboxed once, and kept on the device as 8-bit pixels."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -13,7 +11,7 @@ from edgeinspect.core.frames import Picture
 from edgeinspect.core.manifest import PAD_GREY, ModelInput
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.evaluation.runs import read_image
-from edgeinspect.inference.backends import usable_cores
+from edgeinspect.evaluation.threads import in_threads
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.letterbox import letterbox_into
 
@@ -21,13 +19,6 @@ MEMORY_SHARE = 0.3
 PICTURES_AT_ONCE = 128
 # JPEG leaves a grey picture's channels a little apart.
 LEAST_COLOUR = 12
-
-T = TypeVar("T")
-
-
-def in_threads(work: Callable[[int], T], count: int) -> list[T]:
-    with ThreadPoolExecutor(usable_cores()) as threads:
-        return list(threads.map(work, range(count)))
 
 
 def letterboxed(picture: Picture, placement: Placement, channels: int) -> np.ndarray:

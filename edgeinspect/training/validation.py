@@ -12,6 +12,7 @@ from edgeinspect.core.manifest import Manifest, ModelInput
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.evaluation.metrics import CURVE_MIN_SCORE, Scores, score
 from edgeinspect.evaluation.runs import read_image
+from edgeinspect.evaluation.threads import in_threads
 from edgeinspect.inference.decode import Thresholds
 from edgeinspect.inference.geometry import Placement, placements
 from edgeinspect.inference.maps import find_regions
@@ -19,7 +20,7 @@ from edgeinspect.inference.nms import detections_from
 from edgeinspect.inference.seams import merge_tiles
 from edgeinspect.training.checkpoints import Checkpoint
 from edgeinspect.training.networks.network import Network
-from edgeinspect.training.pictures import in_threads, letterboxed
+from edgeinspect.training.pictures import letterboxed
 
 # Below this, regions swell into the background.
 FAINTEST_REGION = 0.15

@@ -17,17 +17,18 @@ from edgeinspect.core.pixel_formats import PIXEL_FORMATS
 from edgeinspect.system.atomic_files import replacing
 from edgeinspect.system.frame_images import as_png
 from edgeinspect.system.images import read_picture
+from edgeinspect.teaching.limits import MOST_BAD, MOST_GOOD
 
 Purpose = Literal["teach", "validate"]
 Outline = Sequence[tuple[float, float]]
 
 MOST_PICTURES: dict[tuple[Purpose, bool], int] = {
-    ("teach", False): 200,
-    ("teach", True): 60,
+    ("teach", False): MOST_GOOD,
+    ("teach", True): MOST_BAD,
     ("validate", False): 600,
     ("validate", True): 600,
 }
-"""The limits are by purpose, and by whether the parts are bad. Teaching would not learn from more."""
+"""The limits are by purpose, and by whether the parts are bad."""
 MOST_MEGAPIXELS = 50
 _DIGEST_DIGITS = 16
 

@@ -23,10 +23,10 @@ from edgeinspect.core.frames import Picture
 from edgeinspect.core.verdicts import RecipeInfo
 from edgeinspect.records.reading import Records
 from edgeinspect.system.images import read_picture
+from edgeinspect.teaching.limits import LEAST_GOOD
 
 CAMERA_KEYS = ("device", "emulator_images", "trigger", "exposure_us", "gain_db", "rate_hz")
 LIMIT_KEYS = ("max_escape_rate", "max_false_reject_rate")
-LEAST_GOOD = 5
 
 
 class SetupSession:

@@ -21,10 +21,10 @@ def cautions_about(results: Results) -> Iterator[str]:
             f"detection, so the escape rate and its bound leave them out. The first is {uninspected[0].known.name}: "
             f"{uninspected[0].shots[0].decision.reason.rstrip('.')}."
         )
-    if copies := len(results.parts) - len({part.known.file_sha256s for part in results.parts}):
+    if copies := sum(check.copies for check in results.checks):
         yield (
             f"Parts whose pictures are exact copies of another part's: {copies}. "
-            "They count as parts, so the bounds are tighter than the evidence. Remove them, or group them as repeats."
+            "They make the bounds look tighter, but do not count towards a pass. Remove them, or group them as repeats."
         )
     for study in results.measures:
         if (share := study.share_of_tolerance or 0) > MOST_SHARE_OF_TOLERANCE:

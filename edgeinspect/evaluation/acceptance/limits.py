@@ -24,12 +24,14 @@ class Check:
     limit: float | None
     unseen: bool = True
     """This is False if the parts helped to make the model. They can then fail it, but prove nothing."""
+    copies: int = 0
+    """So many parts' pictures are exact copies of another's. They add nothing to a proof."""
 
     @property
     def outcome(self) -> Outcome | None:
         if self.limit is None:
             return None
-        if self.unseen and self.rate.upper_95 <= self.limit:
+        if self.unseen and self.parts_needed <= self.rate.parts:
             return "pass"
         return "fail" if (self.rate.seen or 0) > self.limit else "not proven"
 
@@ -40,7 +42,7 @@ class Check:
     @property
     def parts_needed(self) -> int:
         """Returns how many parts in all would prove the limit, if no further one is wrong."""
-        return parts_needed(self.limit or EXAMPLE_LIMIT, self.rate.wrong)
+        return parts_needed(self.limit or EXAMPLE_LIMIT, self.rate.wrong) + self.copies
 
     @property
     def explanation(self) -> str:

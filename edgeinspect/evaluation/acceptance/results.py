@@ -53,8 +53,8 @@ class Results:
     def checks(self) -> list[Check]:
         limits, unseen = self.recipe.config.acceptance, not (self.learnt_from or self.chose_thresholds)
         return [
-            Check("escapes", "bad", _rate(self.bad), limits.max_escape_rate, unseen),
-            Check("false rejects", "good", _rate(self.good), limits.max_false_reject_rate, unseen),
+            Check("escapes", "bad", _rate(self.bad), limits.max_escape_rate, unseen, _copies(self.bad)),
+            Check("false rejects", "good", _rate(self.good), limits.max_false_reject_rate, unseen, _copies(self.good)),
         ]
 
     @property
@@ -145,6 +145,10 @@ class Results:
 
 def _rate(parts: Sequence[JudgedPart]) -> Rate:
     return Rate(sum(part.wrong for part in parts), len(parts))
+
+
+def _copies(parts: Sequence[JudgedPart]) -> int:
+    return len(parts) - len({part.known.file_sha256s for part in parts})
 
 
 def _size_name(step: int) -> str:

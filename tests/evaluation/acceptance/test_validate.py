@@ -127,6 +127,16 @@ def test_labels_give_classes_and_sizes(model):
         command("validate", "--data", data, "--model", model, "--repeats", "folder")
 
 
+def test_copies_of_one_picture_do_not_prove_a_limit(validate):
+    save(GOOD, a="g")
+    for number in range(4):
+        shutil.copy(save(BAD_PARTS, a="b") / "a.png", BAD_PARTS / f"{number}.png")
+    status, report = validate("--max-escape-rate", "50%")
+    assert (status, report["outcome"], report["limits"]["escape_rate"]["parts_needed"]) == (1, "not proven", 9)
+    save(BAD_PARTS, **dict.fromkeys("0123", "b"))
+    assert validate("--max-escape-rate", "50%")[1]["outcome"] == "pass"
+
+
 def test_copies_are_pointed_out_and_a_folder_named_twice_counts_once(validate):
     save(GOOD, a="g")
     shutil.copy(save(BAD_PARTS, a="b") / "a.png", BAD_PARTS / "a copy.png")
