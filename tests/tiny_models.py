@@ -4,6 +4,7 @@ The first class is a dark blob, the second a red one, the third a blue one and t
 once, with its true box, if it is between about 3 and 30 pixels across in the network's input.
 """
 
+import json
 from functools import cache
 from pathlib import Path
 
@@ -96,7 +97,7 @@ def _any_appearance():
 
 def constant_model(path, outputs, metadata, *, shape=(1, 3, 64, 64), dtype=np.float32):
     """Writes a model that gives these arrays, by name, whatever it sees. For tests of other people's layouts."""
-    graph = _Graph()
+    graph = TinyGraph()
     nothing = graph("Mul", graph("ReduceMean", graph("Cast", "images", to=TensorProto.FLOAT), keepdims=0), 0.0)
     for name, array in outputs.items():
         to = helper.np_dtype_to_tensor_dtype(array.dtype)
@@ -111,7 +112,7 @@ def brightness_model(path):
     """Writes a model laid out as YOLOv8's, with a float input: one fixed box of class "b", scored by its brightness."""
     weights = np.zeros((6, 3, 8, 8))
     weights[5] = 1 / weights[5].size
-    graph = _Graph()
+    graph = TinyGraph()
     cells = graph("Conv", "images", weights, [20.0, 30, 10, 8, 0, 0], kernel_shape=[8, 8], strides=[8, 8])
     graph("Reshape", cells, np.array([1, 6, 64]), output="output0")
     model = graph.model(np.float32, (1, 3, 64, 64), {"output0": (np.float32, (1, 6, 64))})
@@ -125,7 +126,7 @@ def selecting_model(path, selector):
 
     The best cell that scores is reported as one fixed box.
     """
-    graph = _Graph()
+    graph = TinyGraph()
     pixels = graph("Add", "images", graph("Mul", graph("Sqrt", graph("Sub", 0.999, "images")), 1e-9))
     cells = graph("Conv", pixels, np.full((1, 3, 8, 8), 1 / 192), kernel_shape=[8, 8], strides=[8, 8])
     scores = graph("Reshape", cells, np.array([64]))
@@ -145,7 +146,14 @@ def selecting_model(path, selector):
     return Path(path)
 
 
-class _Graph:
+def ultralytics_engine(path, header, plan=b"ftrt..."):
+    """Writes a plan behind a JSON header and its length."""
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(4, "little") + text + plan)
+    return path
+
+
+class TinyGraph:
     def __init__(self):
         self.nodes, self.weights = [], []
 
@@ -175,7 +183,7 @@ def _blob_graph(manifest, fault):
         len(manifest.classes),
         (manifest.input.width, manifest.input.height, manifest.input.channels),
     )
-    graph = _Graph()
+    graph = TinyGraph()
     pixels = graph("Cast", "images", to=TensorProto.FLOAT)
     weights = np.array((_CLASS_WEIGHTS + [(0, 0, 0)] * count)[:count], np.float32)
     weights = weights.sum(axis=1, keepdims=True) if channels == 1 else weights

@@ -5,7 +5,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from edgeinspect.evaluation.datasets import YoloWriter
-from tests.tiny_models import DARK, RED, _Graph, blob_model, part
+from tests.tiny_models import DARK, RED, TinyGraph, blob_model, part
 
 CLASSES = ("dent", "rust")
 SHAPE = (1, 3, 32, 32)
@@ -13,7 +13,7 @@ SHAPE = (1, 3, 32, 32)
 
 def mixed_network(dtype=np.uint8):
     """Random weights stored as FP16, through every kind of operator that the detectors use."""
-    random, graph = np.random.default_rng(0), _Graph()
+    random, graph = np.random.default_rng(0), TinyGraph()
 
     def conv(tensor, inputs, outputs, side=3, stride=1, group=1):
         shape = (outputs, inputs // group, side, side)

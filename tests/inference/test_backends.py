@@ -1,7 +1,6 @@
 """The contract that every back end keeps."""
 
 import importlib.util
-import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +21,7 @@ from edgeinspect.inference.cuda import ADAPTERS
 from edgeinspect.inference.engine_file import PLAN_FILE, write_engine
 from edgeinspect.inference.model_file import open_model
 from tests.gpus import need_cuda, need_tensorrt, plan_of
-from tests.tiny_models import BLUE, RED, blob_model, brightness_model, part, planks
+from tests.tiny_models import BLUE, RED, blob_model, brightness_model, part, planks, ultralytics_engine
 
 CLASSES = ("dent", "rust", "paint")
 PART = part((10, 12, 40, 30), (80, 76, 100, 110, RED), (20, 90, 40, 110, BLUE))
@@ -208,9 +207,8 @@ def test_without_openvino_the_default_is_onnx_runtime(models, monkeypatch):
 @pytest.mark.gpu
 def test_an_ultralytics_engine_takes_its_classes_from_its_header(models, tmp_path):
     plan = plan_of(models["foreign"]).read_bytes()
-    header = json.dumps({"names": {"0": "nick", "1": "burr"}, "task": "detect", "imgsz": [64, 64]}).encode()
-    (tmp_path / "best.engine").write_bytes(len(header).to_bytes(4, "little") + header + plan)
-    assert Detector(tmp_path / "best.engine").detect(part()).labels == ["burr"]
+    header = {"names": {"0": "nick", "1": "burr"}, "task": "detect", "imgsz": [64, 64]}
+    assert Detector(ultralytics_engine(tmp_path / "best.engine", header, plan)).detect(part()).labels == ["burr"]
 
 
 @pytest.mark.gpu

@@ -16,7 +16,7 @@ from edgeinspect.core.manifest import MANIFEST_KEY
 from edgeinspect.inference.description import describe, input_shape
 from edgeinspect.inference.model_file import MAX_MODEL_MB, open_model
 from tests.damage import JSON_VALUES, with_a_value_replaced
-from tests.tiny_models import blob_model, brightness_model, part
+from tests.tiny_models import blob_model, brightness_model, part, ultralytics_engine
 
 HEADER = {"names": {"0": "a", "1": "b"}, "imgsz": [64, 64], "task": "detect", "args": {"nms": False}, "channels": 3}
 
@@ -70,8 +70,7 @@ def test_an_engines_record_with_any_value_replaced(engine, data, value):
 @settings(max_examples=300)
 @given(st.data(), JSON_VALUES)
 def test_a_plans_header_with_any_value_replaced(model, data, value):
-    header = json.dumps(with_a_value_replaced(HEADER, data, value)).encode()
-    (path := model.with_name("theirs.engine")).write_bytes(len(header).to_bytes(4, "little") + header + b"ftrt")
+    path = ultralytics_engine(model.with_name("theirs.engine"), with_a_value_replaced(HEADER, data, value))
     with suppress(ModelError):
         plan = open_model(path)
         declared = open_model(model).input.model_copy(update={"shape": (-1,) * 4})

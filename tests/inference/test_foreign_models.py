@@ -9,7 +9,7 @@ from onnx import helper
 from edgeinspect import Detector
 from edgeinspect.core.errors import InferenceError, ModelError
 from edgeinspect.inference.backends import backend_module, is_installed
-from tests.tiny_models import _Graph, blob_model, brightness_model, constant_model, part
+from tests.tiny_models import TinyGraph, blob_model, brightness_model, constant_model, part
 
 NAMES = {"names": "{0: 'a', 1: 'b', 2: 'c'}"}
 needs_openvino = pytest.mark.skipif(not is_installed("openvino"), reason="OpenVINO is not installed")
@@ -17,7 +17,7 @@ needs_openvino = pytest.mark.skipif(not is_installed("openvino"), reason="OpenVI
 
 def quantised_model(path, *, boxes=None, scores=None, table=None, sigmoid=True):
     """One box that scores 0.9, with each part of the output rounded to the given step."""
-    graph = _Graph()
+    graph = TinyGraph()
 
     def rounded(name, step):
         if step is None:

@@ -1,7 +1,5 @@
 """The models that users have, and the files that are not models."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +9,7 @@ from edgeinspect.core.errors import InferenceError, ModelError
 from edgeinspect.core.manifest import MANIFEST_KEY, Level, Manifest, ModelInput
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.nms import detections_from
-from tests.tiny_models import blob_model, constant_model, part
+from tests.tiny_models import blob_model, constant_model, part, ultralytics_engine
 
 THREE = {"names": "{0: 'dent', 1: 'Rost (grün)', 2: 'scratch'}"}
 ONE = {"names": "{0: 'dent'}"}
@@ -144,9 +142,7 @@ def test_weights_in_a_file_of_their_own_count_in_the_checksum(tmp_path):
 
 
 def test_an_ultralytics_header_is_split_from_its_plan(tmp_path):
-    header = json.dumps({"names": {"0": "dent"}, "args": {"half": True}}).encode()
-    (tmp_path / "best.engine").write_bytes(len(header).to_bytes(4, "little") + header + b"ftrt...")
-    model = open_model(tmp_path / "best.engine")
+    model = open_model(ultralytics_engine(tmp_path / "best.engine", {"names": {"0": "dent"}, "args": {"half": True}}))
     assert (model.built_for, model.precision, *model.files.values()) == ("tensorrt", "fp16", b"ftrt...")
 
 

@@ -1,7 +1,5 @@
 """A broken network must never look like a clean part."""
 
-import json
-
 import numpy as np
 import onnx
 import pytest
@@ -14,7 +12,7 @@ from edgeinspect.inference.backends import ONNX_BACKENDS, is_installed
 from edgeinspect.inference.description import describe
 from edgeinspect.inference.engine_file import ONNX_FILE
 from edgeinspect.inference.model_file import open_model
-from tests.tiny_models import brightness_model, selecting_model
+from tests.tiny_models import brightness_model, selecting_model, ultralytics_engine
 
 
 @pytest.mark.parametrize("built", [False, True], ids=["model", "engine"])
@@ -42,9 +40,8 @@ def test_the_watch_is_valid_onnx_and_is_added_once(tmp_path):
 
 def test_a_plan_from_elsewhere_that_includes_nms_is_refused(tmp_path):
     def described(**metadata):
-        header = json.dumps({"names": {"0": "dent"}, **metadata}).encode()
-        (tmp_path / "best.engine").write_bytes(len(header).to_bytes(4, "little") + header + b"ftrt...")
-        return describe(open_model(tmp_path / "best.engine"), (1, 3, 64, 64), {"output0": (1, 300, 6)})
+        path = ultralytics_engine(tmp_path / "best.engine", {"names": {"0": "dent"}, **metadata})
+        return describe(open_model(path), (1, 3, 64, 64), {"output0": (1, 300, 6)})
 
     assert described(end2end=True).classes == ("dent",)
     with pytest.raises(ModelError, match=r"includes NMS.*edgeinspect build"):
