@@ -55,7 +55,9 @@ def command(
     changes: Annotated[bool, typer.Option("--changes", help="List who changed, reviewed or reset what.")] = False,
     count: Annotated[bool, typer.Option("--count", help="Count the parts by verdict instead.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
-    dataset: Annotated[Path | None, typer.Option(help="Write the reviewed parts here as a YOLO data set.")] = None,
+    dataset: Annotated[
+        Path | None, typer.Option(help="Write the reviewed and unfamiliar parts here, as a data set.")
+    ] = None,
     mark: Annotated[ReviewMark | None, typer.Option(help="Review the verdict of every part that matches.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -77,7 +79,7 @@ def command(
         until=parse_time(until, end=True),
         recipe=recipe,
         coil=coil,
-        review="any" if reviewed or dataset else None,
+        review="any" if reviewed else None,
         station=station,
         origin=None if origin is None or origin is Origin.ALL else origin.value,
     )
@@ -136,12 +138,18 @@ def _export(records: "Records", query: "Query", limit: int | None, as_csv: bool)
 
 
 def _export_dataset(records: "Records", query: "Query", limit: int | None, folder: Path, as_json: bool) -> None:
-    from edgeinspect.evaluation.reviewed_parts import NEEDS_BOXES, TO_LABEL, export_reviewed
+    from edgeinspect.evaluation import reviewed_parts as exported
 
-    outcomes = export_reviewed(records, records.find(query, newest_first=True, limit=limit), folder)
+    outcomes = exported.export_reviewed(records, exported.parts_to_export(records, query, limit), folder)
     _print_counts(dict(outcomes), as_json)
-    if outcomes[NEEDS_BOXES]:
-        print(f"Wrongly accepted parts wait in {folder / TO_LABEL} for you to draw their boxes.", file=sys.stderr)
+    if outcomes[exported.NEEDS_BOXES]:
+        place = folder / exported.TO_LABEL
+        print(f"Wrongly accepted parts wait in {place} for you to draw their boxes.", file=sys.stderr)
+    if outcomes[exported.NOT_KNOWN]:
+        place = folder / exported.UNFAMILIAR_FOLDER
+        print(
+            f"Pictures that the model did not know wait in {place}. README.md says how to label them.", file=sys.stderr
+        )
 
 
 def _print_counts(counts: dict[str, int], as_json: bool) -> None:

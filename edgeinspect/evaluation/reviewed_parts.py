@@ -1,27 +1,33 @@
-"""Turns the parts that an operator has reviewed into a YOLO data set."""
+"""Turns reviewed parts into a YOLO data set, and sets out for labelling the pictures that a model did not know."""
 
 import csv
 import shutil
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from edgeinspect.core.errors import DataError
-from edgeinspect.core.verdicts import Verdict
+from edgeinspect.core.verdicts import Verdict, View
 from edgeinspect.evaluation.datasets import YoloWriter
 from edgeinspect.evaluation.datasets.folder_names import TO_LABEL
+from edgeinspect.inference.appearance import UNFAMILIAR
+from edgeinspect.records.query import REJECTS, Query
 from edgeinspect.records.reading import Records
 from edgeinspect.records.rows import StoredPart
 from edgeinspect.system.frame_images import as_png
 from edgeinspect.system.images import make_report_folder
 
 PROVENANCE = "provenance.csv"
+UNFAMILIAR_FOLDER = "unfamiliar"
 
 MODEL_LABELLED = "model-labelled"
 GOOD = "good by review"
 NEEDS_BOXES = "needs boxes"
+NOT_KNOWN = "unfamiliar"
 NO_DEFECT = "left out, with no defect to label"
 
 _ABOUT = f"""# Reviewed parts
@@ -31,12 +37,25 @@ Look them over in a labelling tool. `{PROVENANCE}` names the model and the revie
 
 A part that was wrongly rejected has an empty label file. A part that was wrongly accepted has a defect that no box
 marks, so it waits in `{TO_LABEL}/`. Draw its boxes and save the label file beside the picture: it is then trained on.
+
+The pictures in `{UNFAMILIAR_FOLDER}/` were not like the model's parts, and nothing trains on them. Move a bad part to
+`{TO_LABEL}/` and draw its boxes. Move a good part to `images/train/`, with an empty label file in `labels/train/`.
 """
+
+
+def parts_to_export(records: Records, query: Query, limit: int | None = None) -> list[StoredPart]:
+    """Returns the newest parts that match, and are reviewed or have a picture that the model did not know."""
+    reviewed = records.find(replace(query, review="any"), newest_first=True, limit=limit)
+    parts = {part.row.part: part for part in reviewed}
+    if not query.review:
+        pictured = records.find(replace(query, pictured=True, verdicts=query.verdicts or REJECTS), newest_first=True)
+        parts |= {part.row.part: part for part in islice(filter(_is_exported, pictured), limit)}
+    return sorted(parts.values(), key=lambda part: (part.row.time_ms, part.row.part), reverse=True)[:limit]
 
 
 def export_reviewed(records: Records, parts: Iterable[StoredPart], folder: Path) -> Counter[str]:
     """Exports the parts and counts the outcomes. One exported earlier keeps its labels, unless its review changed."""
-    reviewed = [part for part in parts if part.review]
+    reviewed = list(filter(_is_exported, parts))
     if not reviewed:
         raise DataError("No reviewed part matches. Mark verdicts right or wrong on the operator's page first.")
     earlier = _earlier_reviews(folder)
@@ -53,8 +72,9 @@ def export_reviewed(records: Records, parts: Iterable[StoredPart], folder: Path)
         for part in reviewed:
             result = part.result
             name = f"{result.time:%Y%m%d-%H%M%S}-part{result.part}"
-            if earlier.get(name) == part.review or not part.pictured:
-                outcomes["exported earlier" if earlier.get(name) == part.review else "without pictures"] += 1
+            unchanged = name in earlier and part.review in (None, earlier[name])
+            if unchanged or not part.pictured:
+                outcomes["exported earlier" if unchanged else "without pictures"] += 1
                 continue
             if name in earlier:
                 _withdraw(name, folder)
@@ -69,6 +89,14 @@ def _write_part(
     records: Records, part: StoredPart, name: str, writer: YoloWriter, classes: list[str], folder: Path
 ) -> str:
     result = records.with_pictures(part)
+    for index, view in enumerate(result.views):
+        if view.picture and _is_unfamiliar(view):
+            # It may show anything, such as an empty belt, so it is taught as neither good nor bad.
+            unfamiliar = make_report_folder(folder / UNFAMILIAR_FOLDER, ours=True)
+            (unfamiliar / f"{name}_{index}.png").write_bytes(as_png(view.picture))
+            _make_to_label(folder)
+    if not part.review or all(map(_is_unfamiliar, result.views)):
+        return NOT_KNOWN
     # A part that failed a measure, a count or a code has no box, and an empty label file would call it good.
     confirmed = part.review == "right" and result.verdict is not Verdict.ACCEPT
     if confirmed and not any(len(view.detections) for view in result.views if view.picture and not view.fault):
@@ -81,10 +109,7 @@ def _write_part(
             continue
         stem = f"{name}_{index}"
         if missed:
-            make_report_folder(folder / TO_LABEL, ours=True)
-            if not (folder / TO_LABEL / "classes.txt").exists():
-                shutil.copy(folder / "classes.txt", folder / TO_LABEL)
-            (folder / TO_LABEL / f"{stem}.png").write_bytes(as_png(view.picture))
+            (_make_to_label(folder) / f"{stem}.png").write_bytes(as_png(view.picture))
             continue
         found = view.detections if part.review == "right" else view.detections[:0]
         # On a strip, a box can begin in the frame before.
@@ -92,6 +117,22 @@ def _write_part(
         writer.add(stem, view.picture, xyxy, np.array([*map(classes.index, found.labels)]), split="train")
         boxes += len(found)
     return NEEDS_BOXES if missed else MODEL_LABELLED if boxes else GOOD
+
+
+def _is_exported(part: StoredPart) -> bool:
+    """An uninspected part cannot be reviewed, but a new kind of part is just what the model must learn."""
+    return bool(part.review) or (part.pictured and any(map(_is_unfamiliar, part.result.views)))
+
+
+def _is_unfamiliar(view: View) -> bool:
+    return UNFAMILIAR in (view.fault or "")
+
+
+def _make_to_label(folder: Path) -> Path:
+    to_label = make_report_folder(folder / TO_LABEL, ours=True)
+    if not (to_label / "classes.txt").exists():
+        shutil.copy(folder / "classes.txt", to_label)
+    return to_label
 
 
 def _withdraw(name: str, folder: Path) -> None:

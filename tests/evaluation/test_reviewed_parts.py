@@ -7,6 +7,7 @@ import pytest
 from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.evaluation.reviewed_parts import export_reviewed
+from edgeinspect.inference.appearance import UNFAMILIAR
 from edgeinspect.records.reading import Records, set_review
 from edgeinspect.system.images import read_picture
 from tests.records.made_parts import noise, recording, view
@@ -89,3 +90,19 @@ def test_a_part_that_was_rightly_rejected_without_a_box_is_not_taught_as_good(tm
     set_review(tmp_path / "records", 1, "right")
     assert export(tmp_path / "records", tmp_path / "set") == {"left out, with no defect to label": 1}
     assert not list(tmp_path.glob("set/**/*.png"))
+
+
+def test_unfamiliar_pictures_wait_for_a_label_and_are_not_trained_on(folder, tmp_path, cli):
+    with recording(folder) as station:
+        for seed, fault in enumerate((f"{UNFAMILIAR}: it is much darker", "it is blurred"), 10):
+            station.give("uninspected", view(picture=noise(seed), fault=fault))
+    assert "unfamiliar" not in cli("records", "--folder", folder, "--dataset", "few", "--reviewed", "--json").stdout
+    done = cli("records", "--folder", folder, "--dataset", "set", "--json")
+    assert json.loads(done.stdout)["unfamiliar"] == 1
+    (picture,) = tmp_path.glob("set/unfamiliar/*.png")
+    np.testing.assert_array_equal(read_picture(picture).to_bgr(), noise(10).to_bgr())
+    assert picture not in [image.path for image in load_dataset(tmp_path / "set").with_unboxed().images]
+    moved = picture.rename(tmp_path / "set/images/train" / picture.name)
+    (tmp_path / f"set/labels/train/{picture.stem}.txt").touch()
+    assert export(folder, tmp_path / "set") == {"exported earlier": 5} and not picture.exists()
+    assert [len(image.xyxy) for image in load_dataset(tmp_path / "set").images if image.path == moved] == [0]
