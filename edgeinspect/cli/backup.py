@@ -26,5 +26,7 @@ def command(
     backup = write_backup(path, output)
     for missing in backup.missing:
         console.print(f"Left out, since it does not exist: {missing}", style="yellow")
+    for number in backup.without_pictures:
+        console.print(f"Left out, since the backup is full: the set-up pictures of recipe {number}", style="yellow")
     console.print(f"{output}: {backup.files} files, {backup.size_bytes / 1e6:.1f} MB.")
     console.print("It holds the station's passwords and keys, so keep it safe.")

@@ -87,7 +87,10 @@ class ConfigApi:
             raise
         return FileResponse(
             folder / "backup.zip",
-            headers={"X-Missing-Files": json.dumps(backup.missing[:_MISSING_FILES_NAMED])},
+            headers={
+                "X-Missing-Files": json.dumps(backup.missing[:_MISSING_FILES_NAMED]),
+                "X-Without-Pictures": json.dumps(backup.without_pictures[:_MISSING_FILES_NAMED]),
+            },
             filename=f"backup-{datetime.now():%Y%m%d-%H%M%S}.zip",
             background=BackgroundTask(shutil.rmtree, folder),
         )

@@ -11,12 +11,14 @@ from edgeinspect.app.backup.restoring import restore_backup
 from edgeinspect.app.recipe_drafts import RecipeDraft
 from edgeinspect.app.recipe_drafts import tested as self_tested
 from edgeinspect.app.recipe_versions import go_back
+from edgeinspect.app.setup.workspace import Workspace
 from edgeinspect.app.users import Users, read_users
 from edgeinspect.config.loading import load_config
 from edgeinspect.config.page import PageConfig
 from edgeinspect.core.changes import Actor
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.web.setup_page import SetupPage
+from tests.records.made_parts import noise
 from tests.stations import save_parts
 from tests.tiny_models import blob_model
 
@@ -165,3 +167,23 @@ def test_a_bare_spare_takes_a_backup_at_its_set_up_page(packed, tmp_path):
             assert (reply.json().get("needs_restart", reply.text), serving.result(60)) == (None, 1)
         finally:
             page._end(0)
+
+
+def test_the_set_ups_pictures_go_along_while_they_fit_and_join_no_others(tmp_path, monkeypatch):
+    blob_model(tmp_path / "blob.onnx")
+    (path := tmp_path / "line3.yaml").write_text("model: blob.onnx\n")
+    pictures = Workspace(path, 1).pictures
+    pictures.add(noise(0), "validate", bad=False)
+    pictures.set_outlines(pictures.add(noise(1), "teach", bad=True).id, [[(0, 0), (1, 0), (1, 1)]])
+    backup = tmp_path / "backup.zip"
+    assert write_backup(path, backup).without_pictures == []
+    spare, used = (Workspace(tmp_path / name / "edgeinspect.yaml", 1) for name in ("spare", "used"))
+    own = used.pictures.add(noise(2), "teach", bad=False)
+    for _ in range(2):
+        assert restore_backup(backup, spare.config_path, ME, self_test=False).notes == []
+        assert files(spare.folder) == files(Workspace(path, 1).folder)
+    (note,) = restore_backup(backup, used.config_path, ME, self_test=False).notes
+    assert "other set-up pictures" in note and used.pictures.of() == [own]
+    assert len(list(tmp_path.glob("used/restored-*/setup/recipe-1/*/*/*.png"))) == 2
+    monkeypatch.setattr(contents, "MAX_FILES", 5)
+    assert write_backup(path, backup).without_pictures == [1]

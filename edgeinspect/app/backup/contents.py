@@ -9,8 +9,11 @@ from edgeinspect.core.lazy_model import LazyModel
 
 MAX_BYTES = 4 * 10**9
 MAX_FILES = 20_000
+MAX_CONTENTS_BYTES = 20 * 10**6
 LIMITS = f"A backup holds at most {MAX_BYTES // 10**9} GB in {MAX_FILES} files."
 
+SETUP_PICTURE = r"^((teach|validate)/(good|bad)/[0-9a-f]+\.png|masks/[0-9a-f]+\.png|outlines/[0-9a-f]+\.json)$"
+"""This matches the files of a recipe's picture set, from its folder."""
 CONTENTS, CONFIG, USERS = "backup.json", "edgeinspect.yaml", "users.json"
 
 
@@ -60,16 +63,24 @@ class Contents(_Strict):
     references: list[Reference]
     recipes: dict[Annotated[str, Field(pattern=r"^[0-9a-f]{8}\.yaml$")], ArchivedRecipe]
     recipe_files: list[Annotated[_InnerPath, Field(pattern=r"^files/[0-9a-f]{16}/[^/]+$")]]
+    setup_pictures: dict[Annotated[int, Field(ge=0, lt=2**16)], list[Annotated[str, Field(pattern=SETUP_PICTURE)]]] = {}
+    """The pictures that were collected on the set-up page, by the recipe's number."""
 
     def members(self) -> Iterator[str]:
         yield from (CONTENTS, CONFIG, *[USERS] * self.has_users)
         for index, item in enumerate(self.items):
             yield from (item_member(index, name) for name in item.files)
         yield from map(recipe_member, (*self.recipes, *self.recipe_files))
+        for number, names in self.setup_pictures.items():
+            yield from (setup_member(number, name) for name in names)
 
 
 def item_member(index: int, name: str) -> str:
     return f"files/{index}/{name}"
+
+
+def setup_member(number: int, name: str) -> str:
+    return f"setup/{number}/{name}"
 
 
 def recipe_member(name: str) -> str:

@@ -1,6 +1,7 @@
-"""Writes a backup: the config, each file that it names, the recipe archive and the users."""
+"""Writes a backup: the config, each file that it names, the recipe archive, the users and the set-up's pictures."""
 
 import os
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import Any
 
 from edgeinspect.app.backup import contents as layout
 from edgeinspect.app.backup.contents import ArchivedRecipe, Contents, Item, Reference
+from edgeinspect.app.setup.workspace import Workspace
 from edgeinspect.config.archive import FOLDER_NAME
 from edgeinspect.config.editing import ConfigDocument
 from edgeinspect.config.loading import Config, config_from_text, load_config
@@ -37,6 +39,8 @@ class Backup:
     size_bytes: int
     missing: list[str]
     """The config names these files, and they do not exist."""
+    without_pictures: list[int]
+    """The set-up's pictures of these recipes did not fit."""
 
 
 def write_backup(config_path: Path, output: Path) -> Backup:
@@ -48,7 +52,7 @@ def write_backup(config_path: Path, output: Path) -> Backup:
         sources = packer.sources
         if output.exists() and any(map(output.samefile, sources.values())):
             raise ConfigError(f"{output} is one of the station's own files. Choose another name for the backup.")
-        if len(sources) >= layout.MAX_FILES or sum(path.stat().st_size for path in sources.values()) > layout.MAX_BYTES:
+        if not _fits(sources):
             raise ConfigError(f"This station has too much to back up. {layout.LIMITS} Lower records.recipes_gb.")
         with replacing(output) as scratch:
             scratch.touch(0o600)
@@ -57,13 +61,19 @@ def write_backup(config_path: Path, output: Path) -> Backup:
                 archive.writestr(layout.CONTENTS, contents.model_dump_json(indent=1))
                 for member, path in sources.items():
                     archive.write(path, member)
-    return Backup(len(sources), output.stat().st_size, packer.missing)
+    return Backup(len(sources), output.stat().st_size, packer.missing, packer.without_pictures)
+
+
+def _fits(sources: dict[str, Path]) -> bool:
+    size_bytes = sum(path.stat().st_size for path in sources.values())
+    return len(sources) < layout.MAX_FILES and size_bytes <= layout.MAX_BYTES - layout.MAX_CONTENTS_BYTES
 
 
 class _Packer:
     def __init__(self, folder: Path) -> None:
         self.sources: dict[str, Path] = {}
         self.missing: list[str] = []
+        self.without_pictures: list[int] = []
         self._folder = _normal(folder)
         self._items: dict[Path, tuple[int, Item]] = {}
 
@@ -86,7 +96,23 @@ class _Packer:
             references=references,
             recipes=recipes,
             recipe_files=recipe_files,
+            setup_pictures=self._setup_pictures(path, [recipe.number for recipe in config.recipes]),
         )
+
+    def _setup_pictures(self, config_path: Path, numbers: list[int]) -> dict[int, list[str]]:
+        """A station runs without them, so they take only the room that is left, a whole recipe's at a time."""
+        packed = {}
+        for number in numbers:
+            folder = Workspace(config_path, number).folder
+            found = (str(path.relative_to(folder)) for path in sorted(folder.rglob("*")))
+            names = [name for name in found if re.fullmatch(layout.SETUP_PICTURE, name)]
+            sources = {layout.setup_member(number, name): folder / name for name in names}
+            if names and _fits(self.sources | sources):
+                self.sources |= sources
+                packed[number] = names
+            elif names:
+                self.without_pictures.append(number)
+        return packed
 
     def _archive(self, folder: Path) -> tuple[dict[str, ArchivedRecipe], list[str]]:
         recipes = {}

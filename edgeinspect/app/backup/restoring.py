@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from edgeinspect.app.backup import contents as layout
 from edgeinspect.app.backup.contents import Contents, Item, Reference
 from edgeinspect.app.recipe_drafts import as_typed, tested
+from edgeinspect.app.setup.workspace import Workspace
 from edgeinspect.app.users import read_users
 from edgeinspect.config.archive import FOLDER_NAME
 from edgeinspect.config.editing import ConfigDocument
@@ -30,7 +31,6 @@ from edgeinspect.system.restore_note import new_note, note_path
 from edgeinspect.system.station_files import explaining_write_errors, give_to_owner_of, locked, write_file
 from edgeinspect.system.yaml_files import load_yaml, parse_yaml
 
-_MAX_CONTENTS_BYTES = 20 * 10**6
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 # Only data goes back to its old place. Anything else goes into the restore's own folder, where no program looks.
 _DATA_SUFFIXES = {"", ".onnx", ".data", ".plan", ".engine", ".json", ".yaml", ".yml", ".pfs", ".txt", ".pem", ".der"}
@@ -78,7 +78,7 @@ def _unpack(backup: Path, scratch: Path) -> Contents:
             if layout.CONTENTS not in archive.namelist():
                 raise ValueError(f"it has no {layout.CONTENTS}")
             with archive.open(layout.CONTENTS) as listing:
-                contents = Contents.model_validate_json(listing.read(_MAX_CONTENTS_BYTES))
+                contents = Contents.model_validate_json(listing.read(layout.MAX_CONTENTS_BYTES))
             if sorted(contents.members()) != sorted(archive.namelist()):
                 raise ValueError("its files are not those that it lists")
             for member in contents.members():
@@ -110,6 +110,8 @@ class _Restore:
         self._places = [self._place(index, item) for index, item in enumerate(contents.items)]
 
     def run(self, self_test: bool) -> Config:
+        for number, names in self._contents.setup_pictures.items():
+            self._add_setup_pictures(number, names)
         for index, (item, place) in enumerate(zip(self._contents.items, self._places, strict=True)):
             base = place if item.is_folder else place.parent
             self._make_folder(base)
@@ -199,6 +201,17 @@ class _Restore:
         for name, recipe in self._contents.recipes.items():
             if self._add(archive / name, self._with_new_places(layout.recipe_member(name), recipe.references).encode()):
                 os.utime(archive / name, (recipe.used_at, recipe.used_at))
+
+    def _add_setup_pictures(self, number: int, names: list[str]) -> None:
+        """They do not join other pictures that the spare has collected, which may show another product."""
+        workspace = Workspace(self._config_path, number)
+        folder = workspace.folder
+        present = {str(picture.path.relative_to(folder)) for picture in workspace.pictures.of()}
+        if present - {*names} or not all(self._is_inside(folder / name) for name in names):
+            folder = self._own_folder / "setup" / folder.name
+            self.notes.append(f"Recipe {number} has other set-up pictures here, so the backup's are in {folder}.")
+        for name in names:
+            self._add(folder / name, (self._unpacked / layout.setup_member(number, name)).read_bytes())
 
     def _self_test(self, config: Config) -> None:
         for recipe in config.recipes:

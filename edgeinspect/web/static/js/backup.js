@@ -57,7 +57,12 @@ async function save() {
   html("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60000);
   const missing = JSON.parse(response.headers.get("X-Missing-Files"));
-  return [t("Saved as {name}.", { name }), ...missing.map((file) => t("Left out, since it does not exist: {file}", { file }))];
+  const withoutPictures = JSON.parse(response.headers.get("X-Without-Pictures"));
+  return [
+    t("Saved as {name}.", { name }),
+    ...missing.map((file) => t("Left out, since it does not exist: {file}", { file })),
+    ...withoutPictures.map((number) => t("Left out, since the backup is full: the set-up pictures of recipe {number}", { number })),
+  ];
 }
 
 async function restore() {
