@@ -77,7 +77,9 @@ class MeasureTool(Tool):
             zones = [follow((*polygon, polygon[0]), view.pose) for polygon in self._polygons]
             outline: tuple[Point, ...] = sum(zones, ())
             return Findings(values={name: None}, marks={name: outline}, fault=f"{name}: {error}", keep_going=True)
-        mark = as_mark(scale.points_px(as_xy(line)).view(complex)[:, 0])
+        mark = as_mark(
+            line / scale.mm_per_pixel if scale.is_plain else scale.points_px(as_xy(line)).view(complex)[:, 0]
+        )
         return Findings(values={name: round(float(value), 4) if math.isfinite(value) else None}, marks={name: mark})
 
     def _scale(self, view: View) -> Scale:

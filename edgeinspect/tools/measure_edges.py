@@ -1,6 +1,7 @@
 """Finds edges to a fraction of a pixel, along rows of samples that cross them."""
 
-from functools import lru_cache
+import struct
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 import cv2
@@ -11,9 +12,14 @@ from edgeinspect.core.pixel_formats import LUMA, unpack
 from edgeinspect.core.verdicts import View
 from edgeinspect.decision.geometry import Scale
 from edgeinspect.inference.simd import address
-from edgeinspect.tools.measure_kernels import LANES, SMOOTHING, kernels, slopes_kernel
+from edgeinspect.tools.measure_kernels import FLANK, LANES, REACH, SMOOTHING, kernels, slopes_kernel
 from edgeinspect.tools.zones import Zone, as_xy
 
+MOST_ROWS = 128
+MARGIN = REACH + FLANK - 1
+"""So many samples at each end of a row only serve to place edges that lie further in."""
+
+_NUMBERS = 16
 _STRONG_PERCENT = 40
 """An edge counts beside a row's strongest one if it has this much of its slope."""
 
@@ -24,33 +30,54 @@ class NotFoundError(ImageError):
     """The zone does not show what is to be measured."""
 
 
-class Rows(NamedTuple):
-    """These are straight rows of `length` samples."""
+class Rows:
+    """These are straight rows of samples. Each is the mean of so many `lines`, a `gap` apart."""
 
-    starts_and_steps: np.ndarray
-    """They are complex64, of shape (2, rows)."""
-    ends: np.ndarray
-    """After so many steps, as float32, a row stays where it is."""
-    length: int
+    def __init__(
+        self,
+        starts: np.ndarray,
+        steps: np.ndarray,
+        length: int,
+        *,
+        ends: np.ndarray | None = None,
+        lines: int = 1,
+        gap: complex = 0,
+    ) -> None:
+        """After as many steps as its `ends`, a row stays where it is."""
+        self.count, self.length, self.lines, self.gap = len(steps), length, lines, gap
+        if self.count > MOST_ROWS or self.length < 2 * MARGIN + 3:
+            raise ValueError(f"{self.count} rows of {self.length} samples cannot be read.")
+        self.stored_length = self.length + -self.length % LANES
+        self._table = np.array([starts, steps], np.complex64)
+        self._ends = np.full(self.count, length - 1 if ends is None else ends, np.float32)
+        self.table_at, self.ends_at = address(self._table), address(self._ends)
 
 
 class Profiles(NamedTuple):
-    """Holds what rows show. The arrays are (rows, samples), and may go on a little past the rows' length."""
+    """Holds what rows show: some numbers, and at three addresses the rows as they lie, their greys and their slopes."""
 
     rows: Rows
-    """They are in the sampler's own coordinates."""
-    greys: np.ndarray
-    slopes: np.ndarray
-    """They are wrong within `REACH` of a row's ends."""
+    memory: np.ndarray
+    moved_at: int
+    greys_at: int
+    slopes_at: int
 
 
 class Edges(NamedTuple):
-    """Holds each row's edge."""
+    """Holds each row's edge: room for some numbers, and then at two addresses the points and their strengths."""
 
-    points: np.ndarray
-    """They are in the plane."""
-    slopes: np.ndarray
-    """Its three rows hold the slope before each edge's steepest, that one, and the one after."""
+    rows: int
+    origin: complex
+    """The points count from this one of the plane."""
+    slopes: tuple[float, ...]
+    """These are the sums of the slope before each edge's steepest, of that one, and of the one after."""
+    numbers: np.ndarray
+    numbers_at: int
+    points_at: int
+    strengths_at: int
+
+    def point(self, row: int) -> complex:
+        return self.origin + complex(*struct.unpack_from("2f", self.numbers, 4 * _NUMBERS + 8 * row))
 
 
 class Sampler:
@@ -65,37 +92,66 @@ class Sampler:
         self._pixels = pixels = unpack(self.window.raw.pixels, kind)
         if min(pixels.shape[:2]) < 3:
             raise NotFoundError("the picture is too small to measure")
+        self._kernel, self._address = slopes_kernel(pixels.itemsize == 2), pixels.ctypes.data
         self._taps = _grey_taps(kind.colours, kind.is_bayer, pixels.strides)
         self._last = pixels.shape[1] - 1 - kind.is_bayer, pixels.shape[0] - 1 - kind.is_bayer
         # A grey level lies at its pixel's centre, or where a Bayer tile's four pixels meet.
         self._origin = self.window.origin + (1 + 1j) * (1 if kind.is_bayer else 0.5)
 
     def in_config(self, rows: Rows) -> Profiles:
-        """Reads rows that are given like zones, and so follow the part."""
-        return self._read(rows, self.window.turn, self.window.shift)
+        """Reads rows that are given like zones, and so follow the part. Their slopes lose their signs."""
+        return self._read(rows, self.window.turn, self.window.shift, 0, signed=False)
 
-    def in_frame(self, rows: Rows) -> Profiles:
-        return self._read(rows, 1, 0)
+    def across_rim(self, spokes: Rows, centre: complex, radius: float) -> tuple[Profiles, float]:
+        """Reads rows that start at the origin and point all round it, each with its middle on this circle of the plane.
 
-    def edges(self, profiles: Profiles, which: Which, margin: int) -> Edges:
-        """Finds a peak of each row's slopes, `margin` or more from its ends. A first or last one is not very weak."""
-        (count, stored), length = profiles.slopes.shape, profiles.rows.length
-        found = np.empty(5 * count, np.float32)
+        Neighbouring rows steady each other, and the edge must go the same way between dark and light in all of them.
+        Also returns its contrast, of 255.
+        """
+        half = spokes.length // 2
+        if self._scale.is_plain:
+            profiles = self._read(spokes, 1, centre, radius - half, signed=True)
+        else:
+            rim_mm = (centre + radius * around(spokes.count)) * self._scale.mm_per_pixel
+            rim = self._scale.points_px(as_xy(rim_mm)).view(complex)[:, 0]
+            outwards = rim - rim.sum() / spokes.count
+            profiles = self._read(Rows(rim, outwards / np.abs(outwards), spokes.length), 1, 0, -half, signed=True)
+        kernels().steady(
+            greys=profiles.greys_at,
+            slopes=profiles.slopes_at,
+            count=spokes.count,
+            length=spokes.stored_length,
+            middle=half,
+            out=profiles.moved_at - 4 * _NUMBERS,
+        )
+        darkest, lightest = struct.unpack_from("2f", profiles.memory)
+        return profiles, (lightest - darkest) * 255 / self.window.white
+
+    def edges(self, profiles: Profiles, which: Which) -> Edges:
+        """Finds a peak of each row's slopes. A first or last one is not very weak."""
+        rows, origin = profiles.rows, self._origin
+        memory = np.empty(_NUMBERS + 3 * rows.count, np.float32)
+        at = address(memory)
+        points_at, strengths_at = at + 4 * _NUMBERS, at + 4 * _NUMBERS + 8 * rows.count
         kernels().peaks(
-            slopes=address(profiles.slopes),
-            rows=address(profiles.rows.starts_and_steps),
-            count=count,
-            length=stored,
-            first=length - 1 - margin if which == "last" else margin,
-            columns=length - 2 * margin,
+            slopes=profiles.slopes_at,
+            rows=profiles.moved_at,
+            count=rows.count,
+            length=rows.stored_length,
+            first=rows.length - 1 - MARGIN if which == "last" else MARGIN,
+            columns=rows.length - 2 * MARGIN,
             way=-1 if which == "last" else 1,
             percent=100 if which == "strongest" else _STRONG_PERCENT,
-            out=address(found),
+            points=points_at,
+            strengths=strengths_at,
+            sums=at,
         )
-        points = found[: 2 * count].view(np.complex64) + self._origin
         if not self._scale.is_plain:
-            points = self._scale.points_mm(as_xy(points)).view(complex)[:, 0] / self._scale.mm_per_pixel
-        return Edges(points, found[2 * count :].reshape(3, count))
+            points = memory[_NUMBERS : -rows.count].view(np.complex64)
+            in_mm = self._scale.points_mm(as_xy(points.astype(complex) + origin)).view(complex)[:, 0]
+            origin = complex(in_mm[0]) / self._scale.mm_per_pixel
+            points[:] = in_mm / self._scale.mm_per_pixel - origin
+        return Edges(rows.count, origin, struct.unpack_from("3f", memory), memory, at, points_at, strengths_at)
 
     def middle_of_edges(self) -> complex:
         """Returns the mean place of the zone's strong edges, given like a zone."""
@@ -105,35 +161,40 @@ class Sampler:
         ys, xs = np.nonzero(slopes >= _STRONG_PERCENT / 100 * slopes.max())
         return (complex(xs.mean() + 0.5, ys.mean() + 0.5) + window.origin - window.shift) / window.turn
 
-    def to_frame(self, points: np.ndarray) -> np.ndarray:
-        """Takes points of the plane."""
-        if self._scale.is_plain:
-            return points
-        return self._scale.points_px(as_xy(points * self._scale.mm_per_pixel)).view(complex)[:, 0]
-
-    def _read(self, rows: Rows, turn: complex, shift: complex) -> Profiles:
-        moved = rows.starts_and_steps * np.complex64(turn)
-        moved[0] += shift - self._origin
-        pixels, (offsets, weights), count = self._pixels, self._taps, len(rows.ends)
-        both = np.zeros((2, count, rows.length + -rows.length % LANES), np.float32)
-        greys = address(both)
-        slopes_kernel(pixels.itemsize == 2)(
-            pixels=pixels.ctypes.data,
-            row_bytes=pixels.strides[0],
-            column_bytes=pixels.strides[1],
+    def _read(self, rows: Rows, turn: complex, shift: complex, push: float, *, signed: bool) -> Profiles:
+        strides, (offsets, weights), samples = self._pixels.strides, self._taps, rows.count * rows.stored_length
+        memory = np.zeros(_NUMBERS + 4 * rows.count + 2 * samples, np.float32)
+        shift, gap = shift - self._origin, rows.gap * turn
+        struct.pack_into("7f", memory, 0, turn.real, turn.imag, shift.real, shift.imag, gap.real, gap.imag, push)
+        at = address(memory)
+        moved_at, greys_at = at + 4 * _NUMBERS, at + 4 * _NUMBERS + 16 * rows.count
+        self._kernel(
+            pixels=self._address,
+            row_bytes=strides[0],
+            column_bytes=strides[1],
             last_x=self._last[0],
             last_y=self._last[1],
             offsets=address(offsets),
             weights=address(weights),
             taps=len(weights),
-            rows=address(moved),
-            ends=address(rows.ends),
-            count=count,
-            length=both.shape[2],
-            greys=greys,
-            out=greys + both.strides[0],
+            rows=rows.table_at,
+            ends=rows.ends_at,
+            count=rows.count,
+            lines=rows.lines,
+            length=rows.stored_length,
+            signed=signed,
+            placing=at,
+            moved=moved_at,
+            greys=greys_at,
+            out=greys_at + 4 * samples,
         )
-        return Profiles(Rows(moved, rows.ends, rows.length), both[0], both[1])
+        return Profiles(rows, memory, moved_at, greys_at, greys_at + 4 * samples)
+
+
+@cache
+def around(count: int) -> np.ndarray:
+    """Returns so many points of the unit circle, evenly spread."""
+    return np.exp(2j * np.pi * np.arange(count) / count)
 
 
 @lru_cache(maxsize=16)
