@@ -16,11 +16,15 @@ from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Findings, ValueInfo
 from edgeinspect.core.verdicts import Decision, Verdict, View
 from edgeinspect.tools.tool import Tool, ToolSetup
-from edgeinspect.tools.unread_code import shows_another_code
+from edgeinspect.tools.unread_code import shows_another_code, squared_slopes
 from edgeinspect.tools.zones import Window, Zone, as_mark, as_xy
 
 _LONGEST_IN_A_REASON = 80
-_SQUARE, _EDGE_LEVELS, _SHARE_OF_ANOTHER_CODE = np.ones((3, 3), np.uint8), 80, 0.2
+_SQUARE, _EDGE_LEVELS, _SHARE_OF_ANOTHER_CODE = np.ones((3, 3), np.uint8), 60, 0.2
+_BEND, _NOISE_AFTER_DEMOSAIC = np.array([1, -2, 1], np.float32), 0.42
+_SURELY_PRINT = 90
+_PRINT_DEVIATIONS, _LEAST_PRINT = 1.6, 24
+"""Even the smallest code has so many places, on every other row and column, that stand so far out of the noise."""
 _LARGEST_TO_ZOOM = 400
 """A zone with a side of more pixels is not tried at twice its size, which would take too long."""
 
@@ -130,17 +134,28 @@ def _stretched(window: Window) -> np.ndarray:
     return cv2.convertScaleAbs(grey, alpha=gain, beta=-low * gain)
 
 
+def _is_blank(grey: np.ndarray, is_mosaic: bool) -> bool:
+    """Tells whether it shows only noise and shading, in which the decoder would search for longest."""
+    # A demosaic shares each pixel's noise with its neighbours.
+    raw, kept = (grey[::2, ::2], _NOISE_AFTER_DEMOSAIC) if is_mosaic else (grey, 1)
+    # Immerkaer's estimate of the noise (1996). The filter is blind to shading, and to upright and level edges.
+    noise = cv2.norm(cv2.sepFilter2D(raw, cv2.CV_16S, _BEND, _BEND), cv2.NORM_L1) / raw.size * math.sqrt(math.pi / 72)
+    steps = cv2.morphologyEx(cv2.blur(grey, (4, 4))[::2, ::2], cv2.MORPH_GRADIENT, _SQUARE)
+    return np.count_nonzero(steps > min(_PRINT_DEVIATIONS * noise / kept, _SURELY_PRINT)) < _LEAST_PRINT
+
+
 def _attempts(window: Window) -> Iterator[tuple[np.ndarray, complex, complex]]:
     """Yields pictures of the zone, the likeliest first. Point p of each lies at `origin + step * p` in the frame."""
     grey = _stretched(window)
+    if _is_blank(grey, window.raw.pixel_format.is_bayer):
+        return
     upright = _turned(grey, window, window.turn)
     yield upright
     yield cv2.GaussianBlur(upright[0], (0, 0), 1.2), *upright[1:]  # For noise, and for codes made of dots.
     if max(upright[0].shape) <= _LARGEST_TO_ZOOM:
         yield _turned(grey, window, window.turn / 2)
-    # Bars are only read along rows and columns. Squaring the slopes makes both sides of a bar point the same way.
-    slopes = cv2.Scharr(grey, cv2.CV_32F, 1, 0) + 1j * cv2.Scharr(grey, cv2.CV_32F, 0, 1)
-    yield _turned(grey, window, cmath.rect(1, cmath.phase((slopes * slopes).sum()) / 2))
+    # Bars are only read along rows and columns.
+    yield _turned(grey, window, cmath.rect(1, cmath.phase(squared_slopes(grey).sum()) / 2))
 
 
 def _turned(grey: np.ndarray, window: Window, step: complex) -> tuple[np.ndarray, complex, complex]:

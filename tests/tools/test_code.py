@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
+from benchmarks import made_labels
 from edgeinspect.core.errors import ConfigError
 from edgeinspect.core.findings import Pose
 from edgeinspect.core.verdicts import Verdict, View
@@ -94,6 +95,28 @@ def test_a_neighbour_s_code_cannot_stand_in_for_a_damaged_one(name):
     view, decision = judged(reading(match_plc=True), picture, expected_text="A1")
     assert (view.values, decision.verdict) == ({"serial": None}, Verdict.UNINSPECTED)
     assert decision.reason == "serial: the zone holds 'A1', and another code that cannot be read"
+
+
+@pytest.mark.parametrize("name", ["DataMatrix", "QRCode", "Code128"])
+def test_a_scratched_torn_or_smeared_neighbour_is_noticed_and_a_mark_or_frame_is_not_one(name):
+    recipe, random = reading(made_labels.ZONE), np.random.default_rng(1)
+    for damage in range(len(made_labels.DAMAGES)):
+        assert judged(recipe, made_labels.beside_a_damaged_code(name, damage, random))[0].values == {"serial": None}
+    for kind in (3, 4, 5):
+        assert judged(recipe, made_labels.beside_other_print(name, kind, random))[0].values == {"serial": "SN-017"}
+
+
+@pytest.mark.parametrize("name", ["Mono8", "BayerRG8"])
+def test_a_blank_zone_is_not_searched_but_a_faint_small_code_is_read(name, monkeypatch):
+    faint = (150 + (printed("17", module=3, noise=20) - 201.0) / 30).round().astype(np.uint8)
+    tool = reading().tools[0]
+
+    def value_in(grey):
+        return tool.inspect([View("made", None, size=SIZE, picture=as_sent(np.dstack([grey] * 3), name))])[0].values
+
+    assert value_in(faint) == {"serial": "17"}
+    monkeypatch.delattr("zxingcpp.read_barcodes")
+    assert value_in(label(size=SIZE, noise=3)) == {"serial": None}
 
 
 @pytest.mark.parametrize("name", ["DataMatrix", "QRCode", "Code128"])
