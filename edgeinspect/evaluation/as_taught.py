@@ -1,6 +1,5 @@
 """Shows labelled pictures to a model as its recipe would: aligned, cropped and masked."""
 
-import json
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,9 +14,11 @@ import numpy as np
 from edgeinspect.config.loading import load_config
 from edgeinspect.config.recipe import ModelConfig
 from edgeinspect.core.errors import ConfigError, DataError, ImageError, SettingError
+from edgeinspect.core.findings import Pose
 from edgeinspect.evaluation.datasets import LabelledImage
 from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.detector import Detector
+from edgeinspect.inference.geometry import Size
 from edgeinspect.tools.locate.alignment import Alignment, alignment_for
 from edgeinspect.tools.locate.tool import LocateTool
 
@@ -33,8 +34,7 @@ def as_taught(detector: Detector, config_path: Path | None) -> Iterator[AsTaught
     if not aligned_to:
         yield list
         return
-    tool, alignment = _find_recipe(Path(detector.path), aligned_to, config_path)
-    origin = json.loads(aligned_to.partition(" ")[2])[:2]
+    tool, alignment = _find_recipe(detector, aligned_to, config_path)
     with TemporaryDirectory(prefix="edgeinspect-aligned-") as scratch:
         folders = (Path(scratch, str(number)) for number in count())
 
@@ -51,9 +51,7 @@ def as_taught(detector: Detector, config_path: Path | None) -> Iterator[AsTaught
                 folder.mkdir()
                 path = folder / f"{image.path.stem}.png"
                 path.write_bytes(cv2.imencode(".png", picture.to_bgr())[1].tobytes())
-                matrix = cv2.invertAffineTransform(pose.matrix)
-                matrix[:, 2] -= origin
-                kept.append(replace(_moved(image, matrix, picture.size), path=path))
+                kept.append(replace(_moved(image, alignment, pose, picture.size), path=path))
             if images and not kept:
                 raise DataError("The part was located in none of these pictures. Give whole frames from the station.")
             return kept
@@ -61,29 +59,21 @@ def as_taught(detector: Detector, config_path: Path | None) -> Iterator[AsTaught
         yield aligned
 
 
-def _find_recipe(path: Path, aligned_to: str, config_path: Path | None) -> tuple[LocateTool, Alignment]:
-    config = load_config(config_path)
+def _find_recipe(detector: Detector, aligned_to: str, config_path: Path | None) -> tuple[LocateTool, Alignment]:
+    config, path = load_config(config_path), Path(detector.path)
     for recipe in config.recipes:
         for model in (*recipe.model_list, ModelConfig.model_construct(path=path)):
             with suppress(SettingError):
-                alignment = alignment_for(model, aligned_to, recipe)
+                alignment = alignment_for(model, aligned_to, recipe, None if detector.tile else detector.input_size)
                 return LocateTool(recipe), alignment
     raise ConfigError(
         f"{path} was taught on aligned parts. Add --config, with a recipe that has its master picture and crop."
     )
 
 
-def _moved(image: LabelledImage, matrix: np.ndarray, size: tuple[int, int]) -> LabelledImage:
+def _moved(image: LabelledImage, alignment: Alignment, pose: Pose, size: Size) -> LabelledImage:
     """Returns the labels in the aligned picture's pixels, without the defects that lie outside its crop."""
-    kept: list[int] = []
-    boxes, outlines = [], {}
-    for index, box in enumerate(image.xyxy):
-        points = image.outlines.get(index, box[[[0, 1], [2, 1], [2, 3], [0, 3]]])
-        points = np.clip(points @ matrix[:, :2].T + matrix[:, 2], 0, size).astype(np.float32)
-        if np.ptp(points, axis=0).all():
-            if index in image.outlines:
-                outlines[len(kept)] = points
-            boxes.append([*points.min(axis=0), *points.max(axis=0)])
-            kept.append(index)
-    xyxy = np.array(boxes, np.float32).reshape(-1, 4)
-    return replace(image, size=size, xyxy=xyxy, class_ids=image.class_ids[kept], outlines=outlines, masks=())
+    xyxy, moved = alignment.from_frame(image.xyxy, map(image.outlines.get, range(len(image.xyxy))), pose)
+    kept = np.flatnonzero((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1))
+    outlines = {number: outline for number, index in enumerate(kept) if (outline := moved[index]) is not None}
+    return replace(image, size=size, xyxy=xyxy[kept], class_ids=image.class_ids[kept], outlines=outlines, masks=())

@@ -96,7 +96,7 @@ class CodeTool(Tool):
 
     def _read(self, window: Window) -> tuple[dict[str, list[list[complex]]], bool]:
         """Returns each text in the zone with its codes' corners in the frame, and whether a code went unread."""
-        zone = np.array([(corner.real, corner.imag) for corner in window.corners], np.float32)
+        zone = as_xy(np.array(window.corners), np.float32)
         # This is not kept, since zxing-cpp prints a page of warnings about any object of its own that is alive at exit.
         formats = zxingcpp.barcode_formats_from_str(self._formats)
         found: dict[str, list[list[complex]]] = {}
@@ -123,7 +123,7 @@ def _has_more_print(pixels: np.ndarray, corners: np.ndarray) -> bool:
     """Returns True if there are enough edges outside the code at these corners to make another one."""
     edges = (cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, _SQUARE) > _EDGE_LEVELS).astype(np.uint8)
     in_all, middle = cv2.countNonZero(edges), corners.mean()
-    cv2.fillConvexPoly(edges, as_xy(middle + 1.15 * (corners - middle)).astype(np.int32), (0,))
+    cv2.fillConvexPoly(edges, as_xy(middle + 1.15 * (corners - middle), np.int32), (0,))
     return cv2.countNonZero(edges) > _SHARE_OF_ANOTHER_CODE * in_all
 
 

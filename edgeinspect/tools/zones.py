@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import DTypeLike
 
 from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Point, Pose
@@ -71,9 +72,9 @@ class Zone:
         return Window(cut(picture, left, top, right, bottom), complex(left, top), turn, shift, corners)
 
 
-def as_xy(points: np.ndarray) -> np.ndarray:
-    """Returns the same memory with a last axis of (x, y)."""
-    return points[..., None].view(points.real.dtype)
+def as_xy(points: np.ndarray, dtype: DTypeLike = float) -> np.ndarray:
+    """Returns complex points with a last axis of (x, y). OpenCV takes them as float32 or int32."""
+    return points[..., None].view(points.real.dtype).astype(dtype, order="C", copy=False)
 
 
 def as_mark(points: Any) -> tuple[Point, ...]:

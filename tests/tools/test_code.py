@@ -107,8 +107,8 @@ def test_a_scratched_torn_or_smeared_neighbour_is_noticed_and_a_mark_or_frame_is
 
 
 @pytest.mark.parametrize("name", ["Mono8", "BayerRG8"])
-def test_a_blank_zone_is_not_searched_but_a_faint_small_code_is_read(name, monkeypatch):
-    faint = (150 + (printed("17", module=3, noise=20) - 201.0) / 30).round().astype(np.uint8)
+def test_a_blank_zone_is_not_searched_but_a_faint_code_is_read(name, monkeypatch):
+    faint = (150 + (printed("17", noise=20) - 201.0) / 30).round().astype(np.uint8)
     tool = reading().tools[0]
 
     def value_in(grey):

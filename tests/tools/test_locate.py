@@ -162,7 +162,7 @@ def test_an_aligned_picture_is_the_master_s_crop_with_its_masks(config, name):
 def test_a_part_that_is_shrunk_before_it_is_turned_gives_the_same_input(config, name, pose):
     pictures, frame, size = ModelPictures(config(region=REGION)), shot(pose, CRACK, name=name), (64, 48)
     shrunk, whole = pictures.picture(frame, size), pictures.picture(frame)
-    assert shrunk.size == (96, 68)
+    assert shrunk.size == (64, 45)
     assert np.abs(letterbox(shrunk, size)[0].astype(int) - letterbox(whole, size)[0]).mean() < 2
 
 
@@ -236,4 +236,4 @@ def test_eval_and_build_align_the_pictures_and_labels_of_an_aligned_model(aligne
     assert json.loads(done.stdout)["map50"] > 0.99
     with Detector(model, backend="onnxruntime") as detector, as_taught(detector, path) as aligned:
         chosen = choose_pictures(load_dataset(parts), detector, aligned)
-    assert chosen.typical_picture.size == (200, 140)
+    assert chosen.typical_picture.size == (128, 90)

@@ -1,10 +1,12 @@
 """Turns a frame's part back to where it lies in the master, for a model that was taught that way.
 
-The warp runs on the CPU, with every back end. For a part that is far larger than the model's input, the letterbox's
-kernel first shrinks the raw frame, so that its pixels are read only once.
+The warp runs on the CPU, with every back end. It gives the very pixels of the input, which are then only copied.
+A part that is larger than the input is first shrunk by the letterbox's kernel, in the one pass over the raw frame:
+averaging along turned rows would take several times as long.
 """
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import cv2
@@ -26,9 +28,9 @@ from edgeinspect.tools.zones import cut
 
 _MARGIN = 4
 """Pixels around the piece that is read. A multiple of this also keeps the Bayer pattern, and whole packed bytes."""
-_FINER_THAN_INPUT = 1.5
-"""A shrunk picture keeps this many pixels for each of the input's, so that the warp blurs little."""
-_MOST_ZOOM = 0.7
+_FINER_THAN_INPUT = 4 / 3
+"""A shrunk piece has this many pixels for each of the input's. Fewer blur the warp, and more let it skip thin lines."""
+_MOST_ZOOM = 0.9
 """Shrinking by less would not repay its time."""
 
 
@@ -40,15 +42,15 @@ class Alignment:
     ) -> None:
         """`size` is the master's. Without a master nothing is turned, and it is the frames'.
 
-        With `input_size`, the aligned picture may be shrunk, to no less than that input needs.
+        With `input_size`, the aligned picture has the size that it fills in such an input.
         """
         self._master, self._has_crop = master, bool(region and region.crop)
         self._window = left, top, right, bottom = placements(size, size, region)[0].window
-        crop = np.array([right - left, bottom - top])
-        zoom = _FINER_THAN_INPUT * (input_size / crop).min() if input_size else 1
-        self._shrinks = zoom < _MOST_ZOOM
-        width, height = np.ceil(crop * (zoom if self._shrinks else 1)).astype(int).tolist()
-        self._size, self._zoom = (width, height), (width, height) / crop
+        crop = right - left, bottom - top
+        content = placements(crop, input_size or crop)[0].content
+        self._size = content[2] - content[0], content[3] - content[1]
+        self._zoom = np.divide(self._size, crop)
+        self._shrinks = _FINER_THAN_INPUT * self._zoom.max() < _MOST_ZOOM
         self._corners = (left, top), (right, top), (right, bottom), (left, bottom)
         moved = (np.subtract(mask, (left, top)) * self._zoom for mask in (region.masks if region else ()))
         masks = tuple(tuple((x, y) for x, y in mask.tolist()) for mask in moved)
@@ -90,15 +92,16 @@ class Alignment:
         """An outline turns with the part. A plain box becomes the upright box around the turned one."""
         if not len(found):
             return found
-        shapes = [
-            box[[[0, 1], [2, 1], [2, 3], [0, 3]]] if outline is None else outline
-            for box, outline in zip(found.xyxy, found.each_outline, strict=True)
-        ]
-        moved = [np.clip(self._in_frame(each, pose), 0, size).astype(np.float32) for each in shapes]
-        return replace(
-            found,
-            xyxy=np.array([[*each.min(axis=0), *each.max(axis=0)] for each in moved], np.float32),
-            outlines=tuple(old if old is None else new for old, new in zip(found.outlines, moved, strict=False)),
+        xyxy, moved = _moved(found.xyxy, found.each_outline, lambda points: self._in_frame(points, pose), size)
+        return replace(found, xyxy=xyxy, outlines=tuple(moved[: len(found.outlines)]))
+
+    def from_frame(
+        self, xyxy: np.ndarray, outlines: Iterable[np.ndarray | None], pose: Pose
+    ) -> tuple[np.ndarray, list[np.ndarray | None]]:
+        """Moves boxes and their outlines the other way, into the aligned picture. Those outside it get no area."""
+        back = Pose(pose.master_x, pose.master_y, -pose.angle_deg, pose.x, pose.y)
+        return _moved(
+            xyxy, outlines, lambda points: (back.to_frame(points) - self._window[:2]) * self._zoom, self._size
         )
 
     def _in_frame(self, points: np.ndarray, pose: Pose) -> np.ndarray:
@@ -110,7 +113,7 @@ class Alignment:
         spare = np.maximum(np.subtract(frame.size, side), 0)
         low = np.clip(middle - side / 2, 0, spare).astype(int) // _MARGIN * _MARGIN
         piece = cut(frame, *low, *(low + side + spare % _MARGIN).clip(max=frame.size))
-        width, height = np.ceil(piece.size * self._zoom / BLOCK).astype(int).tolist()
+        width, height = np.ceil(piece.size * self._zoom * _FINER_THAN_INPUT / BLOCK).astype(int).tolist()
         size, is_grey = (width * BLOCK, height * BLOCK), frame.pixel_format.colours == "Y"
         planes = np.empty((1 if is_grey else 3, *size[::-1]), np.uint8)
         letterbox_into(planes, piece, Placement((0, 0, *piece.size), (0, 0, *size), size))
@@ -151,6 +154,18 @@ def alignment_for(
     if alignment.name != aligned_to:
         raise SettingError(("region",), f"{taught}, in the crop {window}. Set that crop, or teach again")
     return alignment
+
+
+def _moved(
+    xyxy: np.ndarray, outlines: Iterable[np.ndarray | None], move: Callable[[np.ndarray], np.ndarray], size: Size
+) -> tuple[np.ndarray, list[np.ndarray | None]]:
+    boxes, moved = [], []
+    for box, outline in zip(xyxy, outlines, strict=True):
+        points = box[[[0, 1], [2, 1], [2, 3], [0, 3]]] if outline is None else outline
+        points = np.clip(move(points), 0, size).astype(np.float32)
+        boxes.append([*points.min(axis=0), *points.max(axis=0)])
+        moved.append(None if outline is None else points)
+    return np.array(boxes, np.float32).reshape(-1, 4), moved
 
 
 def _plain_piece(frame: Picture, left: int, top: int, right: int, bottom: int) -> Picture:

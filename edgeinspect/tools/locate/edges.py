@@ -133,8 +133,3 @@ def centred_on_slopes(probe: Probe, master: Level, edges: Edges, centre: complex
         (offsets,), (strengths,) = probe(master, edges, np.array([centre]), np.ones(1))
         edges = Edges(edges.points + offsets * edges.normals, edges.normals, strengths)
     return edges[(strengths > 0) & (np.abs(offsets) < 0.5 * master.step)][:count]
-
-
-def as_xy(points: np.ndarray) -> np.ndarray:
-    """Complex points as the float32 (n, 2) array that OpenCV takes."""
-    return np.column_stack([points.real, points.imag]).astype(np.float32)

@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 
 from edgeinspect.core.errors import ImageError
-from edgeinspect.tools.locate.edges import Edges, as_xy, edges_in
+from edgeinspect.tools.locate.edges import Edges, edges_in
 from edgeinspect.tools.locate.pattern import Area
 from edgeinspect.tools.locate.pictures import Level
+from edgeinspect.tools.zones import as_xy
 
 _FAINT_SHARE, _LEAST_STRENGTH = 0.08, 3.0
 """The part's edges may be far fainter than the fixture's."""
@@ -31,7 +32,7 @@ class EmptyNestCheck:
         edges = area.edges(master, _FAINT_SHARE) if has_zone else edges_in(master, everywhere, _FAINT_SHARE)
         edges = edges[np.argsort(-edges.strengths)[:_MOST_EDGES]]
         edges = edges[edges.strengths >= min(_LEAST_STRENGTH, edges.strengths[0] / 2)].moved(-area.centre)
-        corners = as_xy(hull)
+        corners = as_xy(hull, np.float32)
         self._area = cv2.contourArea(corners) / master.step**2
         depths = [cv2.pointPolygonTest(corners, point, measureDist=True) for point in as_xy(edges.points).tolist()]
         self._depths, self._edges = np.array(depths) / master.step, edges

@@ -15,13 +15,13 @@ from edgeinspect.config.locate import DEFAULT_MIN_SCORE
 from edgeinspect.core.errors import ImageError
 from edgeinspect.core.findings import Point, Pose
 from edgeinspect.core.frames import Picture
-from edgeinspect.tools.locate.edges import as_xy
 from edgeinspect.tools.locate.empty_nest import EmptyNestCheck
 from edgeinspect.tools.locate.exact_fit import ExactFit
 from edgeinspect.tools.locate.pattern import Area, Match, Pattern
 from edgeinspect.tools.locate.pictures import Level, shrunk
 from edgeinspect.tools.locate.search import Search
 from edgeinspect.tools.locate.symmetry import CLEAR_LEAD, Symmetry
+from edgeinspect.tools.zones import as_xy
 
 # The part's radius in pixels at each of the smaller sizes.
 _SEARCH_RADIUS, _SHAPE_RADIUS, _DETAIL_RADIUS = 12.5, 25, 50
@@ -53,7 +53,7 @@ class Locator:
             raise ImageError(f"the part is under {2 * _LEAST_RADIUS} pixels across")
         if abs((strong.normals**2).mean()) > 0.95:
             raise ImageError("all its edges there run the same way, so they cannot tell where the part lies along them")
-        self._hull = cv2.convexHull(as_xy(strong.points))[:, 0] @ np.array([1, 1j]) - centre
+        self._hull = cv2.convexHull(as_xy(strong.points, np.float32))[:, 0] @ np.array([1, 1j]) - centre
         self._factors = [max(1, round(radius / level.step / each)) for each in (_SHAPE_RADIUS, _SEARCH_RADIUS)]
         middle, smallest = self._smaller(level)
         self._details = Pattern(level, area.edges(level, _DETAIL_SHARE), centre)
@@ -72,7 +72,7 @@ class Locator:
     @property
     def outline(self) -> np.ndarray:
         """The (n, 2) corners of the hull around the part's edges, in the master's pixels."""
-        return cv2.approxPolyDP(as_xy(self._hull + self.centre), self._details.step, True)[:, 0]
+        return cv2.approxPolyDP(as_xy(self._hull + self.centre, np.float32), self._details.step, True)[:, 0]
 
     def locate(self, picture: Picture) -> Pose:
         """Raises ImageError if the part is not found, is found twice, or could lie in another way."""
@@ -157,5 +157,5 @@ def _first_look(master: Picture, zone: np.ndarray) -> tuple[Level, Area]:
 
 
 def _circle_around(points: np.ndarray) -> tuple[complex, float]:
-    centre, radius = cv2.minEnclosingCircle(as_xy(points))
+    centre, radius = cv2.minEnclosingCircle(as_xy(points, np.float32))
     return complex(*centre), radius

@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from edgeinspect.core.errors import ImageError
-from edgeinspect.tools.locate.edges import Edges, Probe, as_xy, centred_on_slopes, edges_in, fit
+from edgeinspect.tools.locate.edges import Edges, Probe, centred_on_slopes, edges_in, fit
 from edgeinspect.tools.locate.pictures import Level
+from edgeinspect.tools.zones import as_xy
 
 _LEAST_EDGES = 12
 _LEAST_STRENGTH = 2.0
