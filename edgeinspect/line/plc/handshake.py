@@ -130,7 +130,7 @@ class Handshake:
 
     def restore(self, written: Mapping[str, Any]) -> None:
         """Puts back the controls that a peer has written, in place of another's. They have acted, so nothing starts."""
-        values = _NO_BITS | dict(written) | {"encoder_count": self.controls.encoder_count}
+        values: dict[str, Any] = {**_NO_BITS, **written, "encoder_count": self.controls.encoder_count}
         self.controls = self.controls._replace(**values)
         self._trigger_ack = self.controls.trigger
         self._request_overtaken = self.controls.recipe_number != self._requested_recipe
