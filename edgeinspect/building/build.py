@@ -84,7 +84,8 @@ def build_engine(
         candidates = _without_eight_bits(candidates, file, data)
     folder.mkdir(parents=True, exist_ok=True)
     builder = EngineBuilder(file, chosen.calibration_inputs if chosen else (), folder / TIMING_CACHE_FILE)
-    picture = chosen.typical_picture if chosen else pattern_picture(reference.input_size)
+    crop = reference.region.crop if reference.region else None
+    picture = chosen.typical_picture if chosen else pattern_picture(crop[2:] if crop else reference.input_size)
     engine = None
     # Working beside the output shows at once whether it can be written, and /tmp may be a small RAM disk.
     with TemporaryDirectory(prefix=".build-", dir=folder) as scratch:

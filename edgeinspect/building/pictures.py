@@ -46,8 +46,10 @@ def choose_pictures(dataset: Dataset, detector: Detector, as_taught: AsTaught = 
     input_pixels = detector.input_size[0] * detector.input_size[1]
     limit = int(np.clip(CALIBRATION_PIXELS / input_pixels, MIN_PICTURES, MAX_FOR_CALIBRATION))
     calibrating = as_taught(_bad_and_good_in_turn(calibrating)[:limit])
-    passes = np.cumsum([len(_placements(image, detector)) for image in judging])
-    judging = judging[: np.clip((passes * input_pixels <= JUDGING_PIXELS).sum(), MIN_PICTURES, MAX_FOR_JUDGING)]
+    pixels = np.cumsum([len(_placements(image, detector)) * input_pixels for image in judging])
+    if detector.region:  # These pictures are kept whole.
+        pixels += np.cumsum([np.prod(image.size) for image in judging])
+    judging = judging[: np.clip((pixels <= JUDGING_PIXELS).sum(), MIN_PICTURES, MAX_FOR_JUDGING)]
     judging = as_taught(judging)
     shrunk = [_shrunk(picture, image, detector) for picture, image in zip(read_pictures(judging), judging, strict=True)]
     return BuildPictures(
@@ -83,7 +85,7 @@ def _bad_and_good_in_turn(images: Sequence[LabelledImage]) -> list[LabelledImage
 
 
 def _placements(image: LabelledImage, detector: Detector) -> Sequence[Placement]:
-    return placements(image.size, detector.input_size, None, detector.tile)
+    return placements(image.size, detector.input_size, detector.region, detector.tile)
 
 
 def _inputs(images: Sequence[LabelledImage], detector: Detector) -> Iterator[np.ndarray]:
@@ -105,7 +107,7 @@ def _contains_any(tile: Placement, points: Iterable[np.ndarray]) -> bool:
 
 def _shrunk(picture: Picture, image: LabelledImage, detector: Detector) -> tuple[Picture, LabelledImage]:
     """Shrinks a large picture to what the network sees, so that hundreds fit in memory and are decoded once."""
-    if detector.tile or (np.array(image.size) <= detector.input_size).all():
+    if detector.tile or detector.region or (np.array(image.size) <= detector.input_size).all():
         return picture, image
     planes, placement = letterbox(picture, detector.input_size, detector.input_channels)
     left, top, right, bottom = placement.content

@@ -28,6 +28,9 @@ class ModelInput(_Record):
     """Trained on tiles at the frame's own resolution, so frames are tiled rather than shrunk."""
     aligned_to: str = ""
     """Taught on parts that `locate` had turned to lie as in a master picture: that picture's hash, and the crop."""
+    crop: tuple[int, int, int, int] | None = None
+    masks: tuple[tuple[tuple[float, float], ...], ...] = ()
+    """The region of the frames that it was taught on, which applies where none is given."""
 
 
 class Level(_Record):

@@ -21,6 +21,7 @@ SHOWN_SIDE = (640, 1600)
 class Explainer(Protocol):
     input_size: Size
     tiled: bool
+    region: RegionConfig | None
     relative: bool
     """This is True if the heat has no unit, so that each picture's is scaled to its own peak."""
 
@@ -39,7 +40,9 @@ class Explanation:
 
 
 def explain(picture: Picture, explainer: Explainer, region: RegionConfig | None = None) -> Explanation:
-    view = placements(picture.size, explainer.input_size, region, TileConfig() if explainer.tiled else None)
+    view = placements(
+        picture.size, explainer.input_size, region or explainer.region, TileConfig() if explainer.tiled else None
+    )
     heat = np.zeros(picture.size[::-1], np.float32)
     tiles = []
     for placement in view:

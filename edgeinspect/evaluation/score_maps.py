@@ -32,6 +32,7 @@ class ScoreMaps:
             raise ModelError(f"{model} gives only its final boxes, and no score for each place. Export it without NMS.")
         self.input_size = self._runner.input_shape[3], self._runner.input_shape[2]
         self.tiled = bool(description.manifest and description.manifest.input.tiled)
+        self.region = description.region
         self._classes = class_numbers(description.classes, only_class)
         self._task = task_for(description)
         own = description.min_scores.values()

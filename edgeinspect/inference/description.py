@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.errors import ModelError
 from edgeinspect.core.manifest import DEFAULT_IOU, DEFAULT_MIN_SCORE, MANIFEST_KEY, Manifest
 from edgeinspect.inference.decode import HeadSpec, Layout, heads_of
@@ -32,6 +33,11 @@ class Description:
     def min_scores(self) -> dict[str, float]:
         own = self.manifest.min_scores if self.manifest else {}
         return {name: own.get(name, DEFAULT_MIN_SCORE) for name in self.classes}
+
+    @property
+    def region(self) -> RegionConfig | None:
+        taught = self.manifest.input if self.manifest else None
+        return RegionConfig(crop=taught.crop, masks=taught.masks) if taught and (taught.crop or taught.masks) else None
 
     @property
     def gives_map(self) -> bool:

@@ -75,6 +75,8 @@ class Detector:
         self.backend, self.precision = runner.backend, file.precision
         self.classes, self.manifest = description.classes, description.manifest
         self.gives_map = description.gives_map
+        self.region = description.region
+        """The crop and masks that it was taught with. They apply where no other region is given."""
         self.input_size = (runner.input_shape[3], runner.input_shape[2])
         """(width, height)"""
         self.input_channels = runner.input_shape[1]
@@ -115,7 +117,7 @@ class Detector:
         with self._running() as runner:
             started = time.perf_counter()
             views = [
-                placements(picture.size, self.input_size, region, self.tile)
+                placements(picture.size, self.input_size, region or self.region, self.tile)
                 for picture, region in zip(pictures, regions or [None] * len(pictures), strict=True)
             ]
             jobs = [

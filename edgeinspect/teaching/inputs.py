@@ -40,7 +40,7 @@ class Reader:
 
     def __init__(self, recipe: RecipeConfig | None = None) -> None:
         self._shown = recipe and ModelPictures(recipe)
-        self.aligned_to = self._shown.aligned_to if self._shown else ""
+        self.as_taught = self._shown.as_taught if self._shown else {}
         self._raw = PIXEL_FORMATS.get(recipe.files.pixel_format or "") if recipe else None
         sent = {PIXEL_FORMATS.get(camera.pixel_format or "") for camera in recipe.cameras} if recipe else set()
         self._sent = sent.pop() if len(sent) == 1 else None

@@ -92,7 +92,7 @@ def teach(
             ),
             fast=fast,
         )
-        shown = manifest.input.model_copy(update={"aligned_to": reader.aligned_to})
+        shown = manifest.input.model_copy(update=reader.as_taught)
         known = {"input": shown, "unusable": report.problem or "", "trained_pictures": marks_of(good + bad)}
         save_model(model, manifest.model_copy(update=known), scratch)
         store_appearance(scratch, (reader.as_on_line(each, plan) for each in good if each.path not in report.left_out))

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from edgeinspect.config.regions import RegionConfig
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.frames import Picture
 from edgeinspect.evaluation.heat_maps import class_numbers
@@ -42,6 +43,7 @@ class GradCam:
         self._network, self._manifest = folded(checkpoint.network), checkpoint.manifest()
         self.input_size = checkpoint.input.width, checkpoint.input.height
         self.tiled = checkpoint.input.tiled
+        self.region: RegionConfig | None = None
         self._classes = class_numbers(self._network.classes, only_class)
         self._min_score = min_score
         self._geometry = self._network.head.geometry(*self.input_size)

@@ -64,7 +64,7 @@ def aligned_model(tmp_path, config):
         model = onnx.load(path)
         entry = next(entry for entry in model.metadata_props if entry.key == MANIFEST_KEY)
         manifest = json.loads(entry.value)
-        manifest["input"]["aligned_to"] = ModelPictures(config(region=REGION)).aligned_to
+        manifest["input"] |= ModelPictures(config(region=REGION)).as_taught
         entry.value = json.dumps(manifest)
         onnx.save(model, path)
         return path
@@ -185,7 +185,8 @@ def test_a_mask_is_mapped_as_its_picture_is(config):
 
 def test_without_locate_teaching_is_shown_the_plain_crop(config):
     pictures, frame = ModelPictures(config(None, region={"crop": REGION["crop"]})), shot(MOVED)
-    assert np.array_equal(pictures.picture(frame).pixels, frame.pixels[90:230, 100:300]) and not pictures.aligned_to
+    assert np.array_equal(pictures.picture(frame).pixels, frame.pixels[90:230, 100:300])
+    assert pictures.as_taught == {"crop": (100, 90, 300, 230), "masks": ()}
 
 
 @pytest.mark.parametrize("head", [{}, {"head": "map"}])

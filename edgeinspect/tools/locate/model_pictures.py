@@ -1,6 +1,7 @@
 """Shows teaching exactly what a recipe's model will be shown on the line."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +25,13 @@ class ModelPictures:
         self._tool = LocateTool(recipe) if recipe.locate else None
         self._master = master = self._tool.master if self._tool else None
         self._made = lru_cache(maxsize=8)(lambda size, input_size: Alignment(region, size, master, input_size))
-        self.aligned_to = self._made(master.picture.size, None).name if master else ""
-        """This goes into the manifest's `input.aligned_to`."""
+
+    @property
+    def as_taught(self) -> dict[str, Any]:
+        """Returns what a model's manifest says of this in its `input`."""
+        if self._master:
+            return {"aligned_to": self._made(self._master.picture.size, None).name}
+        return self._region.model_dump() if self._region else {}
 
     def as_on_line(self, frame: Picture, input_size: Size) -> tuple[Picture, RegionConfig | None]:
         """Returns the picture and the region that the line gives to the letterbox of a model with this input."""
