@@ -48,6 +48,8 @@ class PlcLink(Listener):
         self._handshake = Handshake(config)
         self._config = config
         self._reported_lost = False
+        self._awaits_zero: str | None = None
+        """The peer that may still wait for the result of its part 0."""
         self._recipe: RecipeInfo | None = None
         self._watchers: list[Callable[[], None]] = []
         # The station calls in while it holds its own locks, so `_state` is never held while calling the station.
@@ -122,7 +124,9 @@ class PlcLink(Listener):
         with self._state:
             self._handshake.station_changed(status)
             self._peers.beat(status.heartbeat)
-            lost = self._peers.lost
+            if lost := self._peers.lost:
+                # Only its timing says which part an unnumbered result is for, and the PLC has missed that.
+                self._handshake.invalidate(0)
         self._tell_watchers()
         if status.recipe is not self._recipe:
             self._recipe = status.recipe

@@ -201,9 +201,11 @@ class Plc(Master):
         self.next_number += 1
         self.scan()
 
+    def _looks(self, status, shown):
+        return self.line.always_reads or bool(self.awaited) or not status.ready
+
     def _follow(self, status, shown):
-        looks = self.line.always_reads or bool(self.awaited) or not status.ready
-        controls = self.controls._replace(result_ack=status.result_valid and looks)
+        controls = self.controls._replace(result_ack=status.result_valid and self._looks(status, shown))
         part = self.awaited.pop(shown.result_part_number, None) if status.result_valid else None
         if part and shown.verdict == VERDICT_CODES[Verdict.ACCEPT]:
             assert not is_bad(*part), "a bad part was let through"
@@ -377,6 +379,10 @@ class WatchingPlc(Plc):
         if kind == "good" and self.ready_at == self.line.now_s and not self.changes_over:
             self.awaited[0] = (kind, self.product)
             self.line.the_camera_sees_a_good_part_by_itself()
+
+    def _looks(self, status, shown):
+        """It clears away the results that it was too late for, or each part would get the one before's."""
+        return super()._looks(status, shown) or shown.verdict == VERDICT_CODES[Verdict.UNINSPECTED]
 
 
 class FreeRunningLine(Line):

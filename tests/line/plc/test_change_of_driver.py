@@ -120,3 +120,22 @@ def test_a_master_that_pulses_ack_blindly_does_not_displace_an_idle_plc(station,
         wait(station, plc)
     station.give("scrap")
     assert not panel.write(result_ack=True) and plc.read().result_valid
+
+
+@pytest.mark.parametrize(("away", "verdicts"), [(True, [4, 1, 4, 1]), (False, [1, 1, 1, 1])])
+def test_a_plc_that_was_lost_takes_no_old_unnumbered_accept_for_a_new_part(station, plc, away, verdicts):
+    def take():
+        verdict = plc.link.read()[1].result.verdict
+        assert plc.write(result_ack=True) and plc.write(result_ack=False)
+        return verdict
+
+    station.give("scrap")
+    take()
+    station.give("accept")
+    station.give("accept", plc_part=7)
+    wait(station, *[] if away else [plc])
+    station.give("accept")
+    station.beat()
+    plc.write(result_ack=False)
+    station.give("accept")
+    assert [take() for _ in verdicts] == verdicts
