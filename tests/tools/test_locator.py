@@ -43,6 +43,22 @@ def test_a_part_is_found_to_a_tenth_of_a_pixel_and_degree(shape, spoilt):
         assert max(errors(locator(shape).locate(shot(shape, pose, **spoilt)), pose, MASTER)) < 0.1
 
 
+@pytest.mark.parametrize("shape", ["plate", "bracket", "gear", "keyed disc"])
+@pytest.mark.parametrize("scale", [0.95, 1.03, 1.05])
+def test_a_slightly_larger_or_smaller_part_is_placed_as_exactly(shape, scale):
+    for pose in poses(4):
+        pose = Pose(320 + pose.x / 20, 240 + pose.y / 20, pose.angle_deg)
+        assert max(errors(locator(shape).locate(shot(shape, pose, scale=scale)), pose, MASTER)) < 0.1
+
+
+@pytest.mark.parametrize("shape", ["bracket", "blank"])
+@pytest.mark.parametrize("scale", [0.92, 1.08, 1.1])
+def test_the_next_size_of_a_part_is_not_found(shape, scale):
+    for pose in poses(10):
+        with pytest.raises(ImageError, match="not found"):
+            locator(shape).locate(shot(shape, Pose(160 + pose.x / 2, 120 + pose.y / 2, pose.angle_deg), scale=scale))
+
+
 @pytest.mark.parametrize("shape", ["keyed plate", "keyed disc"])
 def test_a_small_key_tells_the_angle_of_a_nearly_symmetric_part(shape):
     for pose in poses(8):

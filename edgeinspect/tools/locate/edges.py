@@ -1,6 +1,7 @@
-"""Looks for a master's edges in a picture, and fits the shift and turn that lay them on what it finds.
+"""Looks for a master's edges in a picture, and fits the shift, turn and size that lay them on what it finds.
 
-Points and directions are complex numbers, so a pose maps a point p to `shift + turn * p`.
+Points and directions are complex numbers, so a pose maps a point p to `shift + turn * p`. The length of `turn` is the
+part's size over the master's.
 """
 
 from dataclasses import dataclass
@@ -11,7 +12,10 @@ import numpy as np
 
 from edgeinspect.tools.locate.pictures import Level
 
-_DAMPING = 0.02 * np.eye(3)
+_SIZE_PRIOR = 0.3
+"""The master's own size counts as this much of an edge, which holds it where the edges cannot tell."""
+_DAMPING = np.diag([0.02, 0.02, _SIZE_PRIOR, 0.02])
+_WIDEST_GROWTH = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,16 +100,20 @@ def fit(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Corrects each pose by least squares, once for each tolerance. Edges that miss by more count for little."""
     radius = np.abs(edges.points).max()
-    normals = edges.normals
-    effects = np.array([normals.real, normals.imag, (edges.points.conj() * normals).imag / radius])
+    normals, moments = edges.normals, edges.points.conj() * edges.normals / radius
+    effects = np.array([normals.real, normals.imag, moments.real, moments.imag])
+    growths = np.log(np.abs(turns))
     trust = np.minimum(seen.strengths / edges.strengths, 1) ** 2
     misses = seen.offsets
     for tolerance in tolerances:
         weighted = effects * (trust / (1 + (misses / tolerance) ** 2) ** 2)[:, None]
+        pulls = weighted @ seen.offsets[..., None]
+        pulls[:, 2, 0] -= _SIZE_PRIOR * radius * growths
         # The damping leaves alone what the edges cannot tell, such as the angle of a disc.
-        steps = np.linalg.solve(weighted @ effects.T + _DAMPING, weighted @ seen.offsets[..., None])[..., 0]
+        steps = np.linalg.solve(weighted @ effects.T + _DAMPING, pulls)[..., 0]
         misses = seen.offsets - steps @ effects
-    return shifts + turns * (steps[:, 0] + 1j * steps[:, 1]), turns * np.exp(1j * steps[:, 2] / radius)
+    more = np.minimum(np.maximum(growths + steps[:, 2] / radius, -_WIDEST_GROWTH), _WIDEST_GROWTH) - growths
+    return shifts + turns * (steps[:, 0] + 1j * steps[:, 1]), turns * np.exp(more + 1j * steps[:, 3] / radius)
 
 
 def edges_in(level: Level, inside: np.ndarray, least_share: float) -> Edges:

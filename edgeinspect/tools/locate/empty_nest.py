@@ -18,7 +18,9 @@ _FAINT_SHARE, _LEAST_STRENGTH = 0.08, 3.0
 _MOST_EDGES, _LEAST_EDGES = 4000, 10
 _VANISHED = 0.35
 """An edge has vanished if it keeps less than this share of its contrast."""
-_OUTLINE_DEPTH, _WHOLE_OUTLINE, _WHOLE_PIECE = 2.5, 0.85, 0.7
+_OUTLINE_DEPTH, _WHOLE_OUTLINE = 2.5, 0.85
+_WHOLE_PIECE, _WHOLE_MOVED_PIECE = 0.7, 0.75
+"""Of the edges within a missing piece, this share is gone. A part that moves also loses highlights."""
 _SHARE_OF_A_ZONE, _SHARE_OF_A_PALLET, _LEAST_AREA = 0.15, 0.014, 20
 _NEXT_TO_NONE, _FEW = 0.005, 0.04
 _ACROSS = np.arange(-2, 3)
@@ -75,7 +77,7 @@ class EmptyNestCheck:
             span = cv2.erode(cv2.fillConvexPoly(np.zeros_like(plane), hull, (1,)), np.ones((3, 3)))
             within = span[rows, columns] > 0
             normals = self._edges.normals[within & vanished]
-            if len(normals) < max(_WHOLE_PIECE * within.sum(), _LEAST_EDGES):
+            if len(normals) < max((_WHOLE_PIECE if unmoved else _WHOLE_MOVED_PIECE) * within.sum(), _LEAST_EDGES):
                 continue
             # A highlight also comes and goes. But it is a streak, and other edges of that part change with it.
             faces_all_ways = abs(normals.mean()) < 0.5 and abs((normals**2).mean()) < 0.8

@@ -28,6 +28,8 @@ _SEARCH_RADIUS, _SHAPE_RADIUS, _DETAIL_RADIUS = 12.5, 25, 50
 # Edges are learnt if they have this share of the strong ones' strength. Faint ones are often shading or dirt.
 _SHAPE_SHARE, _DETAIL_SHARE = 0.45, 0.25
 _LEAST_RADIUS = 10
+_MOST_GROWTH = 0.06
+"""Beyond this share of the master's size, it may well be the next size of the product."""
 _SAME_SIZE = "It must have the master's size and proportions to within 5%, and be lit alike"
 
 
@@ -100,7 +102,10 @@ class Locator:
         shift, turn = self._exact_fit(picture, *self.symmetry.least_turned(detailed.shift, detailed.turn))
         if self.symmetry.period == 0:
             shift, turn = self.symmetry.least_turned(shift, turn)
-        angle = math.degrees(cmath.phase(turn))
+        angle, growth = math.degrees(cmath.phase(turn)), abs(turn) - 1
+        if abs(growth) > _MOST_GROWTH:
+            way = "larger" if growth > 0 else "smaller"
+            raise ImageError(f"part not found: what matches is at least {int(100 * abs(growth))}% {way}. {_SAME_SIZE}")
         if self.symmetry.is_beyond_limit(turn):
             raise ImageError(f"the part is turned by {angle:.1f} degrees, which is beyond max_angle_deg")
         return Pose(shift.real, shift.imag, angle, self.centre.real, self.centre.imag, round(best.score, 3))
@@ -113,7 +118,8 @@ class Locator:
     def _matches(self, middle: Level, smallest: Level) -> list[Match]:
         shape, least = self._shape, self._min_score
         matches = shape.matches(middle, *self._search(smallest, 0.7 * least), least)
-        if matches and matches[0].score < least + 0.1:
+        # A part of the wrong size can pass for one that is nearly right, with one corner in place.
+        if matches and (matches[0].score < least + 0.1 or abs(abs(matches[0].turn) - 1) > _MOST_GROWTH / 2):
             return shape.distinct(
                 matches + [new for old in matches[:2] for new in shape.matches_around(middle, old, least)]
             )

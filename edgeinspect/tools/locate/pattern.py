@@ -1,5 +1,6 @@
 """A part's edges at one size, learnt from the master picture, and how well a frame matches them."""
 
+import cmath
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -105,8 +106,8 @@ class Pattern:
         return self._found(edges, offsets / slack, strengths)[0]
 
     def are_near(self, one: tuple, other: tuple) -> bool:
-        """Tells whether two poses, each a shift and a turn, are the same but for the tolerance."""
-        return abs(one[0] - other[0]) + abs(one[1] - other[1]) * self.radius < 2 * _TOLERANCE * self.step
+        """Tells whether two poses, each a shift and a turn, are the same but for the tolerance and the size."""
+        return abs(one[0] - other[0]) + abs(cmath.phase(one[1] / other[1])) * self.radius < 2 * _TOLERANCE * self.step
 
     def worst_half(self, match: Match) -> float:
         """The score of that half of the part where least was found."""

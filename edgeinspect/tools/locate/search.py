@@ -91,16 +91,16 @@ class AngleSweep:
         outward = edges.normals * np.exp(-1j * np.angle(spokes))
         self._maps = _direction_numbers(outward.imag * np.abs(spokes) * 2 * np.pi / self.STEPS + 1j * outward.real)
 
-    def __call__(self, level: Level, axis: complex, max_angle: float) -> np.ndarray:
-        """Returns the two best turns about the point `axis` of the frame."""
-        indices = self._polar + np.complex64(level.index_of(np.array(axis)))
+    def __call__(self, level: Level, axis: complex, size: float, max_angle: float) -> np.ndarray:
+        """Returns the two best turns about the point `axis` of the frame, for a part of `size` times the master's."""
+        indices = self._polar * np.float32(size) + np.complex64(level.index_of(np.array(axis)))
         polar = level.sample(indices.real.copy(), indices.imag.copy())
         maps = _responses(_direction_codes(polar, self._least_strength))
         rows = maps[self._maps, self._rings]
         turned = sliding_window_view(np.hstack([rows, rows]), self.STEPS, axis=1)[np.arange(len(rows)), self._columns]
         turns = np.exp(2j * np.pi * np.arange(self.STEPS) / self.STEPS)
         scores = cv2.blur((self._weights @ turned)[None], (3, 1)) * (np.abs(np.angle(turns)) <= max_angle)
-        return turns[_best_two(scores)[0] & (scores[0] > 0)]
+        return size * turns[_best_two(scores)[0] & (scores[0] > 0)]
 
 
 def _peaks(scores: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:

@@ -80,7 +80,7 @@ class Symmetry:
 
     def least_turned(self, shift: complex, turn: complex) -> tuple[complex, complex]:
         """Of the poses at which a symmetric part looks the same, picks the one nearest to the master's."""
-        least = cmath.exp(1j * math.remainder(cmath.phase(turn), self.period)) if self.period else 1
+        least = cmath.rect(abs(turn), math.remainder(cmath.phase(turn), self.period) if self.period else 0)
         return shift + (turn - least) * (self.axis or 0), least
 
     def is_beyond_limit(self, turn: complex) -> bool:
@@ -90,7 +90,7 @@ class Symmetry:
         if not self._sweep:
             return []
         axis = self.axis or 0
-        turns = self._sweep(level, match.shift + match.turn * axis, self._max_angle).tolist()
+        turns = self._sweep(level, match.shift + match.turn * axis, abs(match.turn), self._max_angle).tolist()
         return [self._pattern.refined(level, match.shift + (match.turn - turn) * axis, turn) for turn in turns]
 
     def _learn_turns(self, axis: complex) -> None:
