@@ -24,18 +24,18 @@ def command(
     """Set up a station in the browser, with or without a config, and then run it."""
     from edgeinspect.app.recipe_drafts import RecipeDraft
     from edgeinspect.cli.serving import serve
-    from edgeinspect.config.loading import USUAL_PLACES, load_config
+    from edgeinspect.config.loading import USUAL_PLACES, find_config, load_config
     from edgeinspect.config.page import PageConfig
     from edgeinspect.config.parsing import parse_section
     from edgeinspect.system.state_file import StateFile, state_path
     from edgeinspect.web.setup_page import SetupPage
 
-    path = (config or next((place for place in USUAL_PLACES if place.exists()), USUAL_PLACES[0])).absolute()
+    path = (find_config(config) or USUAL_PLACES[0]).absolute()
     existing = load_config(path) if path.exists() else None
     options = {key: value for key, value in (("host", host), ("port", port)) if value is not None}
     configured = existing.page.model_dump(exclude_unset=True) if existing and existing.page else {}
     # Holding the state file keeps a station from running meanwhile, and refuses if one does.
-    with closing(StateFile(state_path(path))):
+    with closing(StateFile(state_path(path))) as state:
         try:
             settings = parse_section(PageConfig, configured | options, path.parent)
             page = SetupPage(settings, path)
@@ -45,12 +45,15 @@ def command(
             RecipeDraft(path).edit({"page": {**options, "port": page.port}})
         console.print(f"Open this in a browser: {page.url}", style="bold", markup=False)
         console.print("Nothing is inspected until you go live there. Ctrl-C stops, and keeps your work.")
-        number = page.serve()
-    if number is None:
-        return
+        if not page.serve():
+            return
+        # A station ignores a `--recipe` that it has had before, but going live is always a new choice.
+        if page.chosen and state.values.get("option"):
+            state.update(option=None)
     console.print(f"Wrote {path}. From now on, `edgeinspect run` starts this station.", markup=False)
 
     def load() -> "Config":
-        return replace(load_config(path), page=settings.model_copy(update={"port": page.port}), start_recipe=number)
+        loaded = replace(load_config(path), page=settings.model_copy(update={"port": page.port}))
+        return replace(loaded, start_recipe=page.chosen or loaded.start_recipe)
 
-    raise typer.Exit(serve(load, max_parts=None, as_json=False, recipe_option=number))
+    raise typer.Exit(serve(load, max_parts=None, as_json=False, recipe_option=page.chosen))
