@@ -24,6 +24,7 @@ from edgeinspect.system.station_files import locked, write_file
 Reload = Callable[[], object]
 """Makes the running station read its config again. It returns when that is done, and raises if the station refuses."""
 
+_DRAFT = ".{}.draft-{}"
 _NEW_CONFIG = f"""\
 # An edgeinspect station. Change it on the page or here: both keep this one file. Paths are relative to it.
 version: {FORMAT_VERSION}
@@ -38,7 +39,7 @@ class RecipeDraft:
     def __init__(self, config_path: Path, number: int = 1) -> None:
         """Neither the file nor the recipe need exist yet."""
         self.config_path, self.number = config_path, number
-        self._path = config_path.with_name(f".{config_path.name}.draft-{number}")
+        self._path = config_path.with_name(_DRAFT.format(config_path.name, number))
 
     @property
     def changes(self) -> dict[str, Any]:
@@ -79,6 +80,10 @@ class RecipeDraft:
             info = apply_changes(self.config_path, self.number, self.changes, by, reload, validated)
             self.discard()
         return info
+
+
+def draft_files(config_path: Path) -> list[Path]:
+    return [path for path in config_path.parent.iterdir() if path.name.startswith(_DRAFT.format(config_path.name, ""))]
 
 
 def apply_changes(

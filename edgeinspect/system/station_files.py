@@ -24,7 +24,7 @@ def locked(path: Path) -> Iterator[None]:
 
 
 def write_file(path: Path, content: bytes, *, private: bool = False) -> None:
-    """Replaces a file whole. It keeps its owner and permissions, since it may hold passwords, and a link stays one.
+    """Replaces a file whole. A link stays one, and owner and permissions stay, but a `private` file is never public.
 
     A new file belongs to its folder's owner, so that the station can read what `sudo edgeinspect` wrote.
     """
@@ -32,7 +32,7 @@ def write_file(path: Path, content: bytes, *, private: bool = False) -> None:
     with explaining_write_errors(path), replacing(target) as scratch:
         scratch.touch(0o600 if private else 0o666)
         if target.exists():
-            scratch.chmod(target.stat().st_mode)
+            scratch.chmod(target.stat().st_mode & ~(0o007 if private else 0))
         give_to_owner_of(target if target.exists() else target.parent, scratch)
         scratch.write_bytes(content)
 

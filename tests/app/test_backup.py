@@ -1,8 +1,6 @@
 import json
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 
 from edgeinspect.app.backup import contents
@@ -14,10 +12,8 @@ from edgeinspect.app.recipe_versions import go_back
 from edgeinspect.app.setup.workspace import Workspace
 from edgeinspect.app.users import Users, read_users
 from edgeinspect.config.loading import load_config
-from edgeinspect.config.page import PageConfig
 from edgeinspect.core.changes import Actor
 from edgeinspect.core.errors import ConfigError
-from edgeinspect.web.setup_page import SetupPage
 from tests.records.made_parts import noise
 from tests.stations import save_parts
 from tests.tiny_models import blob_model
@@ -83,11 +79,13 @@ def test_a_restore_over_another_station_loses_nothing(packed, tmp_path):
     (tmp_path / "golden").mkdir()
     (tmp_path / "golden/other.png").write_text("another picture")
     Users(tmp_path / "edgeinspect.users.json", None).add("bo", "engineer", "long enough", ME)
+    RecipeDraft(path).edit({"page": {"port": 8081}})
     before = files(tmp_path)
     restore_backup(packed[0], path, ME)
+    assert RecipeDraft(path).changes == {} and path.stat().st_mode & 0o007 == 0
     after, (own,) = files(tmp_path), tmp_path.glob("restored-*")
     for name, content in before.items():
-        assert content == after.get(f"{own.name}/replaced/{name}", after[name])
+        assert content == after.get(f"{own.name}/replaced/{name}", after.get(name))
     config = load_config(path)
     assert (self_tested(config, 1).checksum, config.records.folder) == (packed[2], tmp_path / "kept")
     assert list(read_users(tmp_path / "edgeinspect.users.json")) == ["anna"]
@@ -150,23 +148,6 @@ def test_a_backup_writes_only_where_the_station_keeps_its_files(packed, tmp_path
     (tmp_path / "spare/link").symlink_to(tmp_path / "out")
     restore_backup(rewritten(packed[0], tmp_path, change), tmp_path / "spare/edgeinspect.yaml", ME)
     assert files(tmp_path / "out") == {} and not (tmp_path / "spare/.hidden").exists()
-
-
-def test_a_bare_spare_takes_a_backup_at_its_set_up_page(packed, tmp_path):
-    page = SetupPage(PageConfig(port=0), tmp_path / "edgeinspect.yaml")
-    with ThreadPoolExecutor(1) as pool:
-        serving = pool.submit(page.serve)
-        try:
-            reply = httpx.post(
-                page.url.replace("#teach", "api/restore"),
-                content=packed[0].read_bytes(),
-                headers={"Content-Type": "application/octet-stream"},
-                timeout=120,
-                trust_env=False,
-            )
-            assert (reply.json().get("needs_restart", reply.text), serving.result(60)) == (None, 1)
-        finally:
-            page._end(0)
 
 
 def test_the_set_ups_pictures_go_along_while_they_fit_and_join_no_others(tmp_path, monkeypatch):

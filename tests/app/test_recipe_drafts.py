@@ -119,3 +119,11 @@ def test_a_cameras_password_stays_in_the_file_and_nowhere_else(draft, tmp_path):
     with Records(tmp_path / "records") as records:
         assert "hunter22" in draft.config_path.read_text() and "hunter22" not in str(records.events())
     assert draft.config_path.stat().st_mode & 0o077 == 0
+
+
+def test_a_config_that_gains_a_password_is_closed_to_other_users(draft):
+    draft.make_live(ANNA)
+    draft.config_path.chmod(0o664)
+    draft.edit({"camera": {"device": "rtsp://anna:hunter22@127.0.0.1/1"}})
+    draft.make_live(ANNA)
+    assert draft.config_path.stat().st_mode & 0o777 == 0o660

@@ -1,4 +1,4 @@
-"""Restores a backup. It overwrites only the config and the users, last of all, and keeps a copy of both."""
+"""Restores a backup. It replaces only the config, its drafts and the users, last of all, and keeps copies."""
 
 import filecmp
 import os
@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from edgeinspect.app.backup import contents as layout
 from edgeinspect.app.backup.contents import Contents, Item, Reference
-from edgeinspect.app.recipe_drafts import as_typed, tested
+from edgeinspect.app.recipe_drafts import as_typed, draft_files, tested
 from edgeinspect.app.setup.workspace import Workspace
 from edgeinspect.app.users import read_users
 from edgeinspect.config.archive import FOLDER_NAME
@@ -131,6 +131,9 @@ class _Restore:
         if users:
             self._replace(users_path(self._config_path), users)
         self._replace(self._config_path, text.encode())
+        for draft in draft_files(self._config_path):  # Going live would write their keys over the restored ones.
+            self._keep(draft, draft.read_bytes())
+            draft.unlink()
         write_file(note_path(self._config_path), new_note(self._contents.live_recipe))
         if len(config.recipes) > 1:
             self.notes.append("Ready stays low until a recipe is chosen, since the line may make another product now.")
@@ -245,7 +248,10 @@ class _Restore:
 
     def _replace(self, path: Path, content: bytes) -> None:
         if not self._add(path, content) and (old := path.read_bytes()) != content:
-            self._add(self._own_folder / "replaced" / path.name, old)
-            self.kept_in = str(self._own_folder / "replaced")
-            write_file(path, content)
-            self._undo.callback(write_file, path, old)
+            self._keep(path, old)
+            write_file(path, content, private=True)
+
+    def _keep(self, path: Path, old: bytes) -> None:
+        self._add(self._own_folder / "replaced" / path.name, old)
+        self.kept_in = str(self._own_folder / "replaced")
+        self._undo.callback(write_file, path, old, private=True)
