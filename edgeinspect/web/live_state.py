@@ -22,7 +22,7 @@ REJECT_STAYS_S = 0.5
 class LiveState:
     def __init__(self, settings: PageSettings, first: Update) -> None:
         self.started_at, self._shifts = settings.started_at, settings.shifts
-        self._heartbeat_at, self._latest_at = first.sent_at, -inf
+        self._heartbeat_at, self._latest_at, self._last_reject_at = first.sent_at, -inf, -inf
         self.status = first.status
         self.losses = first.losses
         self.energy = first.energy
@@ -65,17 +65,23 @@ class LiveState:
             self._restore(update.history)
         if update.latest:
             self._latest, self._latest_at = update.latest, now
+        if update.last_reject:
+            self._last_reject, self._last_reject_at = update.last_reject, now
         if update.with_pictures:
             self._add_pictures(update.with_pictures, now)
 
     def shown(self, rejects_only: bool) -> PartResult | None:
         """Returns the newest part with pictures while the line moves, and the very last part once it stands."""
-        if rejects_only or time.monotonic() < self._reject_shown_until:
-            return self._last_reject
-        moving = time.monotonic() - self._latest_at < PICTURE_LAG_S
-        if moving and self._pictured:
-            return self._pictured[-1]
-        return self._latest and (self.pictured(self._latest.part) or self._latest)
+        if rejects_only:
+            last, last_at, pictured = self._last_reject, self._last_reject_at, self._pictured_rejects
+        elif time.monotonic() < self._reject_shown_until:
+            return self._pictured_rejects[-1]
+        else:
+            last, last_at, pictured = self._latest, self._latest_at, self._pictured
+        moving = time.monotonic() - last_at < PICTURE_LAG_S
+        if moving and pictured:
+            return pictured[-1]
+        return last and (self.pictured(last.part) or last)
 
     def recent_latency_ms(self) -> dict[str, float] | None:
         latency = LatencyStats()
@@ -118,7 +124,7 @@ class LiveState:
         self._pictured.append(result)
         if result.verdict is not Verdict.ACCEPT:
             self._pictured_rejects.append(result)
-            self._last_reject, self._reject_shown_until = result, now + REJECT_STAYS_S
+            self._reject_shown_until = now + REJECT_STAYS_S
 
     def _restore(self, history: History) -> None:
         self.rejects = deque(history.rejects, maxlen=REJECTS_LISTED)

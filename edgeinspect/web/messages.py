@@ -84,6 +84,8 @@ class Update:
     """The parts since the last update."""
     latest: PartResult | None
     """The last of those, without pictures."""
+    last_reject: PartResult | None
+    """The last reject among those, without pictures."""
     with_pictures: PartResult | None
     """A recent part, if it is time for a picture."""
     energy: EnergyReport | None

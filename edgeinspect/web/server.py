@@ -137,6 +137,7 @@ class OperatorPage(Listener):
             status=status,
             parts=self._parts,
             latest=self._last_part if self._parts else None,
+            last_reject=self._last_reject if any(part.verdict != Verdict.ACCEPT for part in self._parts) else None,
             with_pictures=with_pictures,
             energy=self._energy.latest_report(sum(status.counts.values())) if self._energy else None,
             losses=asdict(self._journal.losses) if self._journal else None,

@@ -14,9 +14,10 @@ from tests.records.made_parts import started
 
 
 def page_client(url, verify=False):
-    """Keeps under the page's rate limit, which a test that polls would reach on a slow machine."""
+    """Keeps under the page's rate limit, and reuses no connection that the page may be closing as idle."""
     pause = {"request": [lambda _: time.sleep(1.5 / REQUESTS_PER_S)]}
-    return httpx.Client(base_url=url, timeout=120, trust_env=False, verify=verify, event_hooks=pause)
+    limits = httpx.Limits(max_keepalive_connections=0)
+    return httpx.Client(base_url=url, timeout=120, trust_env=False, verify=verify, event_hooks=pause, limits=limits)
 
 
 @contextmanager

@@ -122,7 +122,9 @@ def update(latest=None, **status):
     parts = [PartSummary.of(latest)] if latest else []
     with_pictures = latest if latest and any(view.picture for view in latest.views) else None
     last = latest and latest.without_pictures()
-    return Update(live_state.time.monotonic(), replace(STATUS, **status), parts, last, with_pictures, None, None)
+    reject = last if last and last.verdict != "accept" else None
+    now = live_state.time.monotonic()
+    return Update(now, replace(STATUS, **status), parts, last, reject, with_pictures, None, None)
 
 
 def new_state():
@@ -148,7 +150,7 @@ def test_a_verdict_is_shown_with_its_own_picture_and_a_standing_line_shows_its_l
         clock[0] += seconds
         parts.append(shown.shown(rejects_only=False).part)
     assert parts == [1, 2, 3] and shown.pictured(3) is None
-    assert shown.shown(rejects_only=True).part == 1
+    assert shown.shown(rejects_only=True).part == 3
 
 
 def test_a_coil_keeps_growing_defects_and_unseen_stretches(clock):

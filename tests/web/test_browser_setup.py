@@ -5,6 +5,7 @@ import pytest
 
 from edgeinspect.config.loading import load_config
 from tests.teaching.parts import write_plates
+from tests.waiting import wait_until
 from tests.web.browsing import MARKUP, expect, go, opened
 from tests.web.setting_up import button, confirm, drag, fill, press, started, step, tally, upload
 
@@ -33,6 +34,7 @@ def validate(page):
     expect(page.locator(".stamp")).to_be_visible(timeout=LONG_MS)
 
 
+@pytest.mark.timeout(1500)  # Beside a station, the jobs get only the time that other tests leave.
 @pytest.mark.usefixtures("backbones")
 def test_from_an_empty_folder_to_a_live_recipe_and_a_better_one(browser, tmp_path):
     pytest.importorskip("pypylon")
@@ -106,7 +108,7 @@ def test_from_an_empty_folder_to_a_live_recipe_and_a_better_one(browser, tmp_pat
         drag(page, page.locator("#picture-dialog .drawing"), (0.4, 0.4), (0.7, 0.4), (0.7, 0.7), (0.4, 0.7))
         expect(page.locator("#picture-dialog .defect")).to_have_count(1)
         button(page.locator("#picture-dialog"), "Close").click()
-        assert read("parts/5")["review"] == "wrong"
+        assert wait_until(lambda: read("parts/5")["review"]) == "wrong"
         before = read("status")
         teach_and_validate(page)
         expect(page.locator(".results .thumb", has_text="now right")).to_have_text("Scrap → Acceptnow right")

@@ -31,7 +31,7 @@ def test_values_are_drawn_listed_charted_and_found_and_a_codes_text_stays_text(b
             expect(page.locator("#value-trends .limit")).to_have_count(2)
             expect(page.locator("#value-trends .dot.outside")).to_have_count(1)
 
-            wait_until(lambda: station.http.get(f"/api/parts/{number}").is_success)
+            wait_until(lambda: station.http.get(f"/api/parts/{number}").json().get("pictured"))
             go(page, "Rejects")
             for text in ("0042", "onerror="):
                 page.get_by_label("Code, part number or reason").fill(text)

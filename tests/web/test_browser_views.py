@@ -16,6 +16,7 @@ from edgeinspect.core.verdicts import StripPlace
 from edgeinspect.records.coil_maps import CoilMap
 from edgeinspect.records.picture_files import raw_path
 from edgeinspect.records.reading import Records, set_review
+from edgeinspect.web import picture_pacer
 from tests.records.made_parts import RECIPE, noise, view
 from tests.stations import wait_until
 from tests.web.browsing import beating, expect, go, opened
@@ -103,12 +104,48 @@ def test_going_back_names_its_recipe_and_a_change_that_was_held_up_is_not_made(s
     frozen = page_process(station)
     frozen.suspend()
     try:
-        page.get_by_role("button", name="Change recipe").click()
+        with page.expect_request(re.compile("api/recipe")):
+            page.get_by_role("button", name="Change recipe").click()
         page.wait_for_timeout(2200)
     finally:
         frozen.resume()
     expect(page.locator("#toast")).to_contain_text("nothing was changed")
     assert station.status().recipe.number == 1
+
+
+def test_a_slow_answer_does_not_make_the_next_change_seem_old_and_a_restart_is_followed(page):
+    stamps = page.evaluate(
+        """async () => {
+            const { askStation, noteUptime } = await import("/js/api.js");
+            const [clock, stamps, realFetch] = [{ now: 0 }, [], window.fetch];
+            performance.now = () => clock.now;
+            window.fetch = async (url) => {
+                stamps.push(Number(url.split("uptime_ms=")[1]));
+                return new Response("{}");
+            };
+            for (const [asked, answered, uptime] of [[1000, 1010, 51005], [2000, 4900, 52005], [6000, 6010, 5]]) {
+                clock.now = answered;
+                noteUptime(uptime, asked);
+                askStation("faults/reset");
+            }
+            delete performance.now;
+            window.fetch = realFetch;
+            return stamps;
+        }"""
+    )
+    assert stamps == pytest.approx([51010, 54905, 10], abs=10)
+
+
+def test_the_reject_that_is_held_is_the_last_also_while_its_picture_waits(browser, monkeypatch):
+    monkeypatch.setattr(picture_pacer, "PICTURE_EVERY_S", 3600)
+    with serving() as station, beating(station), opened(browser, station.url, *PANEL) as page:
+        station.give("scrap", view(0.9))
+        expect(page.locator("#verdict")).to_contain_text("Part 1")
+        station.give("scrap", view(0.9))
+        expect(page.locator("#last-rejects-list .badge")).to_have_text(["2", "1"])
+        page.get_by_role("button", name="Hold last reject").click()
+        expect(page.locator("#verdict")).to_contain_text("Held: part")
+        assert "Held: part 2" in page.locator("#verdict").inner_text()
 
 
 def test_a_held_reject_stays_and_a_quick_last_part_has_its_picture(station, page):
@@ -335,6 +372,8 @@ def test_restarts_of_the_page_and_of_the_station_leave_a_true_picture(browser, t
             expect(other.locator("#coil-map .unseen")).to_have_count(1)
             other.get_by_label("Coil to show").select_option(index=2)
             expect(other.locator("#coil-summary")).to_have_text("A: 7.0 m, 1 defect")
+        ending = page_process(station)
+    wait_until(lambda: not _listens_on(ending, port))
 
     with serving(port=port) as station, beating(station):
         station.give("scrap", view(0.9, picture=noise(width=60)))

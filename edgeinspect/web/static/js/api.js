@@ -29,8 +29,9 @@ export const post = (path, body = {}, query = {}, timeoutMs = 15000) =>
 // The station's uptime minus this browser's clock.
 let clockOffsetMs = null;
 
-export function noteUptime(uptimeMs) {
-  clockOffsetMs = uptimeMs - performance.now();
+// The uptime was read between `askedAt` and now. An offset that fits stays, or a slow answer would make changes seem old.
+export function noteUptime(uptimeMs, askedAt) {
+  clockOffsetMs = Math.min(Math.max(clockOffsetMs ?? -Infinity, uptimeMs - performance.now()), uptimeMs - askedAt);
 }
 
 // Asks the station for a change, and says when, so that it is not made long afterwards.

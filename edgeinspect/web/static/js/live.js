@@ -32,11 +32,10 @@ export function forgetVerdict() {
 }
 
 export async function update({ status, part: latest, recent, rejects }, state, signal) {
-  if (waitsForReject() && latest) {
-    // This answer was asked for before the button was pressed.
-    if (latest.verdict === "accept") return;
-    heldPart = latest;
-  }
+  // The part on show may be older than the last reject, whose picture may also come late.
+  const isLastReject = latest && latest.part === rejects[0]?.part;
+  const picturesHeld = latest?.pictured && latest.part === heldPart?.part && latest.time === heldPart.time;
+  if ((waitsForReject() && isLastReject) || picturesHeld) heldPart = latest;
   const part = heldPart ?? latest;
   await showPictures(part, status);
   if (signal.aborted) return;

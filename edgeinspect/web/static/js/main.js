@@ -29,12 +29,13 @@ function follow() {
   following = new AbortController();
   const [view, { signal }] = [VIEWS[shownName], following];
   const update = async () => {
+    const askedAt = performance.now();
     const answer = await get("live", { rejects_only: live.waitsForReject() }, ANSWER_WITHIN_MS);
     if (signal.aborted) return;
     if (!answer.status) return setUpFirst();
     // The station that was just set up has started.
     if (document.body.classList.contains("no-station")) location.replace("#live");
-    noteUptime(answer.status.uptime_ms);
+    noteUptime(answer.status.uptime_ms, askedAt);
     const state = showStatus(answer.status);
     view.onStatus?.(answer.status);
     if (state.name !== "ready") showNoVerdict(state);
