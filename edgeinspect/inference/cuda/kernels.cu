@@ -148,6 +148,16 @@ extern "C" __global__ void letterbox(const Job* given, void* input, i64 element,
     }
 }
 
+__device__ float value_at(const void* output, i64 element, i64 at) {
+    return element == FLOAT16 ? from_half(((const u16*)output)[at]) : ((const float*)output)[at];
+}
+
+// For outputs that are not decoded, such as early YOLOv5's logits. Its sigmoid hides their infinities from `decode`.
+extern "C" __global__ void check_finite(Job* job, const void* output, i64 element, i64 count) {
+    i64 at = (i64)blockIdx.x * blockDim.x + threadIdx.x;
+    if (at < count && !isfinite(value_at(output, element, at))) atomicOr(&job->faults, NOT_FINITE);
+}
+
 __device__ float sigmoid(float logit) { return 1 / (1 + expf(-logit)); }
 
 // Floats from zero up are in the same order as their bits. Looking first spares most threads the atomic.
@@ -168,10 +178,7 @@ extern "C" __global__ void decode(Job* job, Candidate* found, const void* output
     int plane = rows * columns, anchor = cell / plane, place = cell % plane;
     i64 first = cell_by_cell ? (i64)cell * fields : (i64)anchor * fields * plane + place;
     i64 step = cell_by_cell ? 1 : plane;
-    auto field = [=](int number) {
-        i64 at = first + number * step;
-        return element == FLOAT16 ? from_half(((const u16*)output)[at]) : ((const float*)output)[at];
-    };
+    auto field = [=](int number) { return value_at(output, element, first + number * step); };
 
     for (int number = 0; number < fields; number++) {
         if (!isfinite(field(number))) {

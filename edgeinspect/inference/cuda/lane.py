@@ -54,7 +54,7 @@ def gpu_tensor(cuda: Cuda, dtype: str, shape: tuple[int, ...]) -> GpuTensor:
 
 @cache
 def _kernels(cuda: Cuda) -> list[Kernel]:
-    return cuda.load_kernels(compile_kernels(cuda.compute_capability), ["letterbox", "decode"])
+    return cuda.load_kernels(compile_kernels(cuda.compute_capability), ["letterbox", "decode", "check_finite"])
 
 
 class Lane:
@@ -160,7 +160,7 @@ class Lane:
 
     def _enqueue_letterbox(self) -> None:
         cuda, stream, job = self._cuda, self._stream, self._job_on_gpu.address
-        letterbox, _ = _kernels(cuda)
+        letterbox, *_ = _kernels(cuda)
         cuda.upload(job, self._job, stream)
         memory, dtype, (_, channels, height, width) = self.network.input
         arguments = (job, memory.address, _ELEMENTS[dtype], channels, width, height)
@@ -168,7 +168,7 @@ class Lane:
 
     def _enqueue_network(self) -> None:
         cuda, stream, job = self._cuda, self._stream, self._job_on_gpu.address
-        _, decode = _kernels(cuda)
+        _, decode, check_finite = _kernels(cuda)
         self.network.enqueue(cuda.stream_handle(stream))
         first_cell = 0
         for head, anchors in zip(self._heads, self._anchors, strict=True):
@@ -181,6 +181,11 @@ class Lane:
             what = (head.layout, len(self._classes), cells, first_cell, rows, columns, head.stride, anchors.address)
             cuda.launch(decode, (-(-cells // _THREADS), 1), _THREADS, (*where, *what), stream)
             first_cell += cells
+        for name in self.network.outputs.keys() - {head.output for head in self._heads}:
+            memory, dtype, shape = self.network.outputs[name]
+            count = math.prod(shape[1:])
+            arguments = (job, memory.address, _ELEMENTS[dtype], count)
+            cuda.launch(check_finite, (-(-count // _THREADS), 1), _THREADS, arguments, stream)
         cuda.download(self._counts, job, stream)
 
     def _pinned(self, tensor: GpuTensor) -> np.ndarray:

@@ -196,6 +196,21 @@ def test_one_value_that_is_not_finite_is_a_fault(cuda, layout, value):
         candidates(runner, jobs_for(as_sent(noise(400, 200), "Mono8"), tile=TileConfig()), ANY_SCORE)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+def test_an_infinity_in_an_output_that_is_not_decoded_is_a_fault_as_on_the_cpu(cuda, dtype):
+    outputs, metadata = random_outputs("yolov5", dtype)
+    outputs["logits"] = np.zeros((1, 3, 5, 21, 8), dtype)
+    jobs = jobs_for(as_sent(noise(50, 50), "Mono8"))
+    with runner_for(cuda, outputs, metadata) as runner:
+        assert len(candidates(runner, jobs, ANY_SCORE)[0])
+    outputs["logits"].flat[-1] = -np.inf
+    with runner_for(cuda, outputs, metadata) as runner:
+        with pytest.raises(InferenceError, match="not finite"):
+            decode({name: array[0] for name, array in outputs.items()}, runner.description.heads, ANY_SCORE)
+        with pytest.raises(InferenceError, match="not finite"):
+            candidates(runner, jobs, ANY_SCORE)
+
+
 @pytest.mark.parametrize("layout", ["distances", "anchors", "yolov8", "yolov5"])
 def test_every_class_that_passes_is_a_candidate_on_the_cpu_and_the_gpu(cuda, layout):
     outputs, metadata = random_outputs(layout)
