@@ -22,7 +22,8 @@ struct Job {
 };
 
 struct alignas(16) Candidate {
-    float left, top, right, bottom, score, class_id, cell, unused;
+    float left, top, right, bottom, score, class_id;
+    i64 order;  // Its place in the CPU's list, were no candidate left out.
 };
 
 enum Packing { UNPACKED, LOW_BIT_FIRST, GIGE };
@@ -206,8 +207,9 @@ extern "C" __global__ void decode(Job* job, Candidate* found, const void* output
             }
             corners[axis] = low, corners[2 + axis] = high;
         }
+        i64 order = first_cell * classes + (layout == DISTANCES ? class_id * cells + cell : cell * classes + class_id);
         found[atomicAdd(&job->candidates, 1)] = {
-            corners[0], corners[1], corners[2], corners[3], score, (float)class_id, (float)(first_cell + cell), 0};
+            corners[0], corners[1], corners[2], corners[3], score, (float)class_id, order};
     };
 
     if (layout == FINAL) {

@@ -130,8 +130,8 @@ class Lane:
         if self._maps:
             return None
         rows = self._rows[:count]
-        # Threads finish in any order; that of cells and classes makes equal scores break the same way every time.
-        rows = rows[np.lexsort((rows[:, 5], rows[:, 6]))]
+        # Threads finish in any order. In the CPU's order, equal scores break the same way on both.
+        rows = rows[rows.view(np.int64)[:, -1].argsort()]
         capped = self._heads[0].layout is Layout.FINAL and count == self._cells
         best = float(self._counts.view(np.float32)[2])
         return Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64), self._classes, capped, score=best)

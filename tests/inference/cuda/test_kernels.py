@@ -220,4 +220,4 @@ def test_every_class_that_passes_is_a_candidate_on_the_cpu_and_the_gpu(cuda, lay
         (on_gpu,) = candidates(runner, jobs_for(as_sent(noise(50, 50), "Mono8")), thresholds)
         on_cpu = decode({name: array[0] for name, array in outputs.items()}, runner.description.heads, thresholds)
     cells = {"distances": 500, "anchors": 1000}.get(layout, 333)
-    assert on_gpu.labels == on_cpu.labels == ["a", "b", "c"] * cells
+    assert on_gpu.labels == on_cpu.labels and sorted(on_gpu.labels) == sorted("abc" * cells)
