@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, IPvAnyAddress, IPvAnyNetwork, SecretStr, field_validator, model_validator
 
 from edgeinspect.config.section import ConfigPath, OneOrMore, Section, mistake_at
-from edgeinspect.config.wires import CameraOutputConfig, GpioConfig, OutputWires
+from edgeinspect.config.wires import CameraOutputConfig, Gate, GpioConfig, OutputWires
 from edgeinspect.core.errors import SettingError, did_you_mean
 
 Port = Annotated[int, Field(ge=1, le=65535)]
@@ -235,11 +235,14 @@ class LineConfig(Section):
             name: wires for name, wires in {"gpio": self.gpio, "camera_output": self.camera_output}.items() if wires
         }
 
+    @property
+    def gates(self) -> list[Gate]:
+        return [gate for wires in self.wire_groups.values() for gate in wires.gates.values()]
+
     @model_validator(mode="after")
     def _gates_can_work(self) -> "LineConfig":
-        gates = [gate for wires in self.wire_groups.values() for gate in wires.gates.values()]
-        if any(gate.delay_counts for gate in gates) and not (self.gpio and self.gpio.encoder):
+        if any(gate.delay_counts for gate in self.gates) and not (self.gpio and self.gpio.encoder):
             raise ValueError("delay_counts needs an encoder. Name its line as gpio.encoder")
-        if gates and not any(wires.accept or wires.scrap for wires in self.wire_groups.values()):
+        if self.gates and not any(wires.accept or wires.scrap for wires in self.wire_groups.values()):
             raise ValueError("with neither an accept nor a scrap line, scrap would leave with the good parts. Add one")
         return self

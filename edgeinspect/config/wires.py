@@ -37,6 +37,10 @@ class Gate(Wire):
     """A pulse any later than this would hit another part, and is not given."""
     tolerance_counts: PositiveInt | None = None
 
+    @property
+    def is_delayed(self) -> bool:
+        return bool(self.delay_ms or self.delay_counts)
+
     @model_validator(mode="after")
     def _one_kind_of_delay(self) -> "Gate":
         if self.delay_ms and self.delay_counts:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from edgeinspect.core.detections import Detections
 from edgeinspect.core.frames import LOST_FRAME, Frame
 from edgeinspect.core.verdicts import View
+from edgeinspect.sources.backlog import STALE_FRAME
 from edgeinspect.sources.picture_timing import PictureTiming
 
 _NOTHING = Detections.empty()
@@ -68,11 +69,16 @@ class Part:
     inspection_s: float | None = None
     """Its share of the time that a batch of files took."""
     done: bool = False
+    triggered_at: float | None = None
+    waited_s: float = 0
+    """How long its trigger, or else its frame, waited for the station. The encoder has counted on meanwhile."""
 
     @property
-    def known_only_from_counter(self) -> bool:
-        """True if only a gap in the camera's counter shows this part, so its time is unknown."""
-        return not self.triggered and bool(self.views) and self.views[0].fault == LOST_FRAME
+    def came_at(self) -> float:
+        """The time from which gates are timed. Where it is unknown it is -inf, so that they report a miss."""
+        if self.triggered_at is not None:
+            return self.triggered_at
+        return -math.inf if self.views and self.views[0].fault in (LOST_FRAME, STALE_FRAME) else self.started_at
 
     def add_fault(self, fault: str) -> None:
         self.fault = self.fault or fault

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from time import perf_counter
 
@@ -11,6 +10,7 @@ from edgeinspect.config.line import LineConfig
 from edgeinspect.core.errors import CameraError
 from edgeinspect.core.frames import Frame
 from edgeinspect.core.status import Fault
+from edgeinspect.sources.backlog import Backlog
 from edgeinspect.sources.camera import Camera, open_camera
 from edgeinspect.station.capture_mode import capture_mode
 from edgeinspect.station.feed import Feed
@@ -31,8 +31,7 @@ class CameraFeed(Feed):
         self.cameras: list[Camera] = []
         self._lost: dict[str, str] = {}
         self._lost_lock = threading.Lock()
-        self._fetched_at: dict[Camera, float] = {}
-        self._stalled: set[Camera] = set()
+        self._backlogs: dict[Camera, Backlog] = {}
         self._closed = False
         self._active_outputs: set[str] = set()
         self._outputs_lock = threading.Lock()
@@ -151,29 +150,23 @@ class CameraFeed(Feed):
             self._cut(self._cutter, self._remember(frame))
 
     def _fetch(self, camera: Camera) -> Frame | None:
-        """Grabs a frame. After a stall, frames that waited in the driver are of unknown age, and become faults."""
-        layout, asked_at = self._mode.layout, perf_counter()
+        backlog, asked_at = self._backlogs[camera], perf_counter()
         # Short enough to find the camera empty between two parts, which is what ends the wait for a missed picture.
-        poll_s = 0 if camera in self._stalled else min(_POLL_S, layout.timeout_s / 4)
+        poll_s = min(_POLL_S, self._mode.layout.timeout_s / 4) if backlog.since is None else 0
         with self._health.busy():
             frame = camera.grab(poll_s)
         now = perf_counter()
-        stalled_after_s = poll_s + min(layout.timeout_s, layout.deadline_s)
-        if not self.blocking and now - self._fetched_at[camera] > stalled_after_s:
-            self._stalled.add(camera)
-        elif frame is None:
-            self._stalled.discard(camera)
-        self._fetched_at[camera] = now
         if frame is None:
             self._pipeline.note_empty(camera.config.label, min(asked_at + poll_s, now))
-        elif camera in self._stalled:
-            return replace(frame, picture=None, fault="its picture waited in the driver while the station stalled")
-        return frame
+        if not self.blocking:
+            frame = backlog.fetched(frame, poll_s, now)
+        # An announced part is timed from its announcement, which its picture must not seem to precede.
+        return backlog.dated(frame) if frame and not self._pipeline.collects_frames else frame
 
     def _start_grabbing(self, camera: Camera) -> None:
         camera.start()
-        self._fetched_at[camera] = perf_counter()
-        self._stalled.discard(camera)
+        layout = self._mode.layout
+        self._backlogs[camera] = Backlog(perf_counter(), min(layout.timeout_s, layout.deadline_s))
 
     def _capture_next(self, camera: Camera) -> None:
         part = self._pipeline.next_capture(camera.config.label, _POLL_S)

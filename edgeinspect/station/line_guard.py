@@ -28,10 +28,14 @@ def late_verdict(latency_ms: float, quickest_ms: float) -> str | None:
     )
 
 
+def late_count(line: LineConfig, waited_s: float) -> bool:
+    """Tells whether the encoder was read so long after a part came that a gate could hit another part."""
+    return any(gate.delay_counts and waited_s * 1000 > gate.tolerance_ms for gate in line.gates)
+
+
 def goes_by_timing(line: LineConfig, plc_part: int | None) -> bool:
     """Tells whether only its timing says which part a verdict is for: it has no number, or pulses a gate at once."""
-    gates = (gate for wires in line.wire_groups.values() for gate in wires.gates.values())
-    return (bool(line.plcs) and not plc_part) or any(not (gate.delay_ms or gate.delay_counts) for gate in gates)
+    return (bool(line.plcs) and not plc_part) or not all(gate.is_delayed for gate in line.gates)
 
 
 def may_drive_line(line: LineConfig, *, simulated: bool) -> bool:

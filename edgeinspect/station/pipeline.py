@@ -77,6 +77,10 @@ class Pipeline:
         return self._max_parts - self._ledger.opened
 
     @property
+    def collects_frames(self) -> bool:
+        return self._ledger.collecting is not None
+
+    @property
     def finished(self) -> bool:
         """True once no more parts will come, and none is being inspected."""
         return (self._input_ended or self.full) and self._idle
@@ -273,9 +277,11 @@ class Pipeline:
         if self.full:
             return False
         refusal = self._health.refusal or refusal
+        now = perf_counter()
         # An announcement is not dated back, or it could claim a hardware picture that came before it.
-        started_at = perf_counter() - (0 if self._input.layout.hardware_triggered else waited_s)
+        started_at = now if self._input.layout.hardware_triggered else now - waited_s
         part = Part(started_at, plc_part, True, refusal is not None, refusal, self._encoder_count, texts=texts)
+        part.triggered_at, part.waited_s = now - waited_s, waited_s
         (self._ledger.refuse if refusal else self._ledger.trigger)(part)
         self._triggered.notify_all()
         self._health.wake.set()
@@ -297,6 +303,8 @@ class Pipeline:
                 part.started_at = perf_counter()
             for slot, frame in enumerate(frames):
                 self._queue(part, slot, frame)
+        if part and frames and not (part.triggered or self._input.blocking):
+            part.waited_s = perf_counter() - frames[-1].arrived_at
         return part
 
     def _admitted(self, frame: Frame, refusal: str | None) -> Frame:

@@ -15,7 +15,7 @@ from edgeinspect.core.verdicts import Decision, PartResult, StripPlace, Verdict
 from edgeinspect.decision.strip import Coil, CoilMark, StripGeometry
 from edgeinspect.sources.part_ledger import Part
 from edgeinspect.station.health import Health
-from edgeinspect.station.line_guard import goes_by_timing, late_verdict
+from edgeinspect.station.line_guard import goes_by_timing, late_count, late_verdict
 from edgeinspect.station.recipe import Recipe
 from edgeinspect.station.saved_state import SavedState
 
@@ -110,6 +110,7 @@ class Publisher:
         decided = perf_counter()
         # A file's wait for the others of its batch says nothing about a line.
         since = (part.last_frame_at or part.started_at) if part.inspection_s is None else started - part.inspection_s
+        counted = part.came_at > -math.inf and not (self.line and late_count(self.line, part.waited_s))
         result = PartResult(
             part=self._next_part_number(),
             verdict=decision.verdict,
@@ -118,12 +119,11 @@ class Publisher:
             views=tuple(part.views),
             recipe=recipe.info,
             time=datetime.now(timezone.utc),
-            # A gate that is timed from the part must report a miss, rather than fire at the part after it.
-            started_at=-math.inf if part.known_only_from_counter else part.started_at,
+            started_at=part.came_at,
             latency_ms=(decided - since) * 1000,
             stages_ms={**part.stages_ms, "decide": (decided - started) * 1000},
             plc_part=part.plc_part,
-            encoder_count=None if part.known_only_from_counter else part.encoder_count,
+            encoder_count=part.encoder_count if counted else None,
             strip=place,
             fault=part.fault,
             starts_coil=place is not None and place.along_m == 0 and self._coil is not coil_before,

@@ -82,18 +82,21 @@ class Station:
             closing.callback(self._saved.close)
             closing.callback(lambda: self.feed.close())
             closing.callback(self._pipeline.close)
-            everyone = [*self._line_listeners(), *listeners]
+            line = self._line_listeners()
+            self._start_listeners(listeners, closing)
             # The line starts last and closes first, so that it is never live without the journal.
-            for listener in reversed(everyone):
-                listener.start(self)
-                closing.callback(listener.close)
-            self._publisher.begin(everyone, next_part_number)
-            closing.callback(self._shut_down)
-            self._recipes.report("start", f"Started on {self.feed}.")
-            self._pipeline.start()
-            self.feed.start()
-            self._recipes.start()
-            self._supervise()
+            with ExitStack() as closing_first:
+                self._start_listeners(line, closing_first)
+                self._publisher.begin([*line, *listeners], next_part_number)
+                closing_first.callback(self._shut_down)
+                self._recipes.report("start", f"Started on {self.feed}.")
+                self._pipeline.start()
+                self.feed.start()
+                self._recipes.start()
+                self._supervise()
+            # The wires have now named the rejects that were still on their way.
+            self._publisher.begin(listeners, next_part_number)
+            self._publisher.announce(self.status)
         if self.feed.crash:
             raise self.feed.crash
 
@@ -171,6 +174,11 @@ class Station:
 
     def set_camera_output(self, line: str, active: bool) -> None:
         self.feed.set_output(line, active)
+
+    def _start_listeners(self, listeners: Sequence[Listener], closing: ExitStack) -> None:
+        for listener in reversed(listeners):
+            listener.start(self)
+            closing.callback(listener.close)
 
     def _line_listeners(self) -> list[Listener]:
         line = self.config.line

@@ -136,7 +136,7 @@ class Handshake:
         self._request_overtaken = self.controls.recipe_number != self._requested_recipe
 
     def await_zero(self) -> None:
-        """Tells it that a PLC may await a part 0 whose result is gone, so that no other result passes for that."""
+        """Notes that a PLC may await a part 0 whose result is gone, so that no other result is taken for it."""
         self.zero_awaited = True
         self.invalidate(0)
 

@@ -154,7 +154,7 @@ class PlcLink(Listener):
             self._station.raise_fault(OVERRUN_FAULT)
 
     def _guard_part_zero(self, peer: Peer) -> bool:
-        """A restart, or another peer's acknowledgement, can lose the result of a part 0 that this peer still awaits."""
+        """Returns True if this peer may await a part 0 whose result a restart or another peer has taken away."""
         if self._awaits_zero is None or self._handshake.zero_awaited or str(peer) != self._awaits_zero:
             return False
         self._handshake.await_zero()

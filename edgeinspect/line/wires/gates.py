@@ -4,7 +4,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from edgeinspect.config.wires import Gate, OutputWires
+from edgeinspect.config.wires import OutputWires
 from edgeinspect.core.verdicts import PartResult, Verdict
 
 MAX_IN_FLIGHT = 4096
@@ -121,13 +121,13 @@ class GateQueue:
 
     def _needs_an_edge(self, name: str) -> bool:
         """Returns True if each part needs its own pulse. A delayed reject flap may stay open for two parts in a row."""
-        return name == "accept" or not _is_delayed(self._gates[name])
+        return name == "accept" or not self._gates[name].is_delayed
 
     def _is_free(self, lane: str, now: float) -> bool:
         return now >= self._lane_free_at[lane] and all(self._lane(name) != lane for name in self._open_until)
 
     def _lane(self, name: str) -> str:
-        return name if _is_delayed(self._gates[name]) else AT_THE_VERDICT
+        return name if self._gates[name].is_delayed else AT_THE_VERDICT
 
     def _gate_for(self, result: PartResult) -> str | None:
         if result.verdict is Verdict.ACCEPT:
@@ -135,7 +135,3 @@ class GateQueue:
         else:
             choices = [f"routes.{result.route}" if result.verdict is Verdict.REWORK else result.verdict.value, "scrap"]
         return next((name for name in choices if name in self._gates), None)
-
-
-def _is_delayed(gate: Gate) -> bool:
-    return bool(gate.delay_ms or gate.delay_counts)

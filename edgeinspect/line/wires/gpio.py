@@ -2,15 +2,18 @@
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from time import perf_counter
 
 import gpiod
 
 from edgeinspect.config.wires import GpioConfig, Wire
 from edgeinspect.core.errors import EdgeInspectError
 from edgeinspect.core.status import Fault, Listener, StationControl
-from edgeinspect.line.wires.gpio_chips import claim, edges_so_far, list_chips, set_level
+from edgeinspect.line.wires.gpio_chips import claim, list_chips, read_edges, set_level
 
 POLL_S = 0.1
+
+_Edges = Sequence[gpiod.EdgeEvent]
 
 
 def _claim_all(config: GpioConfig, names: Mapping[str, Wire]) -> dict[str, gpiod.LineRequest]:
@@ -66,27 +69,32 @@ class GpioInputs(Listener):
         for thread in self._threads:
             thread.join()
 
-    def _watch(self, request: gpiod.LineRequest, handle: Callable[[int], None]) -> None:
-        edges = 0
+    def _watch(self, request: gpiod.LineRequest, handle: Callable[[int, _Edges], None]) -> None:
+        total = 0
         with request:
             try:
                 while not self._stopping.is_set():
-                    before, edges = edges, edges_so_far(request, edges, POLL_S)
-                    if edges != before:
-                        handle(edges)
+                    total, edges = read_edges(request, total, POLL_S)
+                    if edges:
+                        handle(total, edges)
             except OSError as error:
                 self._station.raise_fault(
                     Fault("gpio_input_failed", f"A GPIO input cannot be read: {error}", "Restart the station.")
                 )
 
-    def _on_triggers(self, total: int) -> None:
-        # Of several edges read at once, only the last part can still be in front of the camera.
-        for _ in range(total - self._triggers - 1):
-            self._station.trigger(refusal="the next trigger came before this one was served")
-        self._triggers = total
-        self._station.trigger()
+    def _on_triggers(self, total: int, edges: _Edges) -> None:
+        overflowed, self._triggers = total - self._triggers - len(edges), total
+        for edge in [*[edges[0]] * overflowed, *edges[:-1]]:
+            # Of several edges read at once, only the last part can still be in front of the camera.
+            self._station.trigger(refusal="the next trigger came before this one was served", waited_s=_age_s(edge))
+        self._station.trigger(waited_s=_age_s(edges[-1]))
 
-    def _on_counts(self, total: int) -> None:
+    def _on_counts(self, total: int, _edges: _Edges) -> None:
         self._station.set_encoder_count(total)
         for follow in self._encoder_followers:
             follow(total)
+
+
+def _age_s(edge: gpiod.EdgeEvent) -> float:
+    """The kernel times an edge on its monotonic clock, which perf_counter also reads."""
+    return perf_counter() - edge.timestamp_ns / 1e9

@@ -93,12 +93,17 @@ def set_level(request: gpiod.LineRequest, active: bool) -> None:
     request.set_value(request.offsets[0], Value.ACTIVE if active else Value.INACTIVE)
 
 
-def edges_so_far(request: gpiod.LineRequest, counted: int, timeout_s: float) -> int:
-    """Returns the total of edges. The kernel numbers them, so none is lost even when its buffer overflows."""
+def read_edges(request: gpiod.LineRequest, counted: int, timeout_s: float) -> tuple[int, Sequence[gpiod.EdgeEvent]]:
+    """Returns the total of edges and the new ones. The kernel counts even those that overflow its buffer."""
     if not request.wait_edge_events(timeout_s):
-        return counted
+        return counted, ()
+    edges = request.read_edge_events(EVENT_BUFFER)
     # The kernel's number wraps round; the count does not.
-    return counted + (request.read_edge_events(EVENT_BUFFER)[-1].line_seqno - counted) % 2**32
+    return counted + (edges[-1].line_seqno - counted) % 2**32, edges
+
+
+def edges_so_far(request: gpiod.LineRequest, counted: int, timeout_s: float) -> int:
+    return read_edges(request, counted, timeout_s)[0]
 
 
 def make_safe(config: GpioConfig) -> None:
