@@ -118,6 +118,24 @@ class TestStandInWebcam(CameraContract):
         return Device(settings, "webcam1", sensor.unplugged, sensor.show, sensor.damage_next, NO_TRIGGER_INPUT)
 
 
+def test_a_free_running_frame_that_queued_keeps_its_own_time(webcam_sensor):
+    with closing(open_camera(CameraConfig(device="webcam0", latency_ms=0, buffers=256))) as camera:
+        camera.start()
+        camera.grab(TIMEOUT_S)
+        next_frame = webcam_sensor.next_frame
+
+        def held_up():
+            webcam_sensor.next_frame = next_frame
+            taken_at, _ = next_frame()
+            time.sleep(0.6)
+            return taken_at, 7
+
+        webcam_sensor.next_frame = held_up
+        while (frame := camera.grab(TIMEOUT_S)).picture.pixels.min() > 50:
+            pass
+    assert frame.arrived_at < frame.camera_time_s + 0.5
+
+
 @pytest.mark.usefixtures("webcam_sensor")
 def test_a_webcam_is_compressed_only_for_a_resolution_that_needs_it():
     pictures = [captured(device="webcam0", resolution=size).picture for size in ("64x48", [128, 96])]

@@ -15,6 +15,7 @@ import pytest
 from edgeinspect.config.camera import CameraConfig
 from edgeinspect.core.errors import CameraError
 from edgeinspect.sources.camera import open_camera
+from edgeinspect.sources.live import rtsp
 from edgeinspect.sources.live.rtsp import StreamClock
 from tests.sources.test_camera_contract import TIMEOUT_S, CameraContract, Device
 from tests.stations import wait_until
@@ -124,6 +125,43 @@ def test_a_short_stall_marks_the_late_frames_and_a_long_one_loses_the_camera(ser
         camera.open()
         camera.start()
         assert camera.grab(TIMEOUT_S).picture
+
+
+class QueuedStream:
+    """A stream of 25 Hz on a clock of its own, whose first second queued while it connected."""
+
+    def __init__(self, decoding_s):
+        self.now_s, self.cpu_s, self.taken_s, self._decoding_s = 1.0, 0.0, 0.0, decoding_s
+
+    def grab(self):
+        self.taken_s += 0.04
+        self.now_s = max(self.now_s, self.taken_s) + self._decoding_s
+        self.cpu_s += self._decoding_s
+        return True
+
+    def get(self, _name):
+        return self.taken_s * 1000
+
+    def isOpened(self):
+        return True
+
+    def release(self):
+        pass
+
+
+@pytest.mark.parametrize("decoding_s", [0.005, 0.025, 0.034, 0.039, 0.05])
+def test_a_slow_decoder_never_takes_queued_frames_for_new(monkeypatch, decoding_s):
+    stream = QueuedStream(decoding_s)
+    monkeypatch.setattr(rtsp, "open_capture", lambda *_: stream)
+    monkeypatch.setattr(rtsp, "perf_counter", lambda: stream.now_s)
+    monkeypatch.setattr(rtsp, "thread_time", lambda: stream.cpu_s)
+    if decoding_s > 0.03:
+        with pytest.raises(CameraError, match="faster than it can be decoded"):
+            rtsp.RtspReader("rtsp://127.0.0.1/live")
+    else:
+        assert rtsp.RtspReader("rtsp://127.0.0.1/live").advance() == pytest.approx(
+            stream.taken_s + decoding_s, abs=1e-3
+        )
 
 
 def test_a_wrong_password_is_named_as_a_cause_and_shown_nowhere(server, capfd):

@@ -157,7 +157,7 @@ class StreamCamera(Camera):
         self._frames.clear()
 
     def _read(self, reader: Reader, previous_at: float) -> None:
-        this_thread, failure = threading.current_thread(), "reading it failed"
+        this_thread, failure, least_lag_s = threading.current_thread(), "reading it failed", math.inf
         try:
             with closing(reader):
                 while self._thread is this_thread:
@@ -167,8 +167,12 @@ class StreamCamera(Camera):
                     # A frame's time may be the end of its exposure, which began no sooner than the last one's end.
                     exposed_after = min(previous_at, taken_at) - self._latency_s
                     previous_at = min(taken_at, now)
+                    least_lag_s = min(least_lag_s, max(now - taken_at, 0))
                     if exposed_after >= self._wanted_after:
-                        self._offer(self._frame_from(reader, taken_at, now), exposed_after)
+                        frame = self._frame_from(reader, taken_at, now)
+                        if self.trigger == "free":  # It times its part, so its wait in a queue must count.
+                            frame = replace(frame, arrived_at=min(taken_at + least_lag_s, now))
+                        self._offer(frame, exposed_after)
         except CameraError as error:
             failure = str(error)
         finally:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from time import perf_counter
+from time import perf_counter, thread_time
 
 import cv2
 
@@ -17,6 +17,7 @@ _OPEN_TIMEOUT_S = 5
 _DRIFT = 2e-4
 """Two quartz clocks differ by less than this share."""
 _STEADY_FRAMES = 3
+_BUSY_SHARE = 0.9
 
 
 class StreamClock:
@@ -64,14 +65,18 @@ class RtspReader(Reader):
 
     def _catch_up(self) -> None:
         """Reads past the frames that queued while it connected. Until then the clock takes old frames for new."""
-        steady, last_stream_s, last_at, give_up_at = 0, 0.0, math.inf, perf_counter() + SILENCE_S
-        while steady < _STEADY_FRAMES:
+        steady, last_stream_s, last_at = 0, 0.0, math.inf
+        give_up_at, first_cpu_s = perf_counter() + SILENCE_S, thread_time()
+        while steady < _STEADY_FRAMES and perf_counter() < give_up_at:
+            cpu_s = thread_time()
             self.advance()
             stream_s, now = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, perf_counter()
-            steady = steady + 1 if now - last_at > 0.9 * (stream_s - last_stream_s) else 0
+            # A slow decoder also gives frames at the stream's pace, but it never waits for one.
+            waited = thread_time() - cpu_s < _BUSY_SHARE * (now - last_at)
+            steady = steady + 1 if waited and now - last_at > 0.9 * (stream_s - last_stream_s) else 0
             last_stream_s, last_at = stream_s, now
-            if now > give_up_at:
-                return
+        if steady < _STEADY_FRAMES and thread_time() - first_cpu_s > _BUSY_SHARE * SILENCE_S:
+            raise CameraError("its stream comes faster than it can be decoded. Lower its resolution or rate")
 
 
 class RtspCamera(StreamCamera):
