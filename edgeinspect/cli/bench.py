@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edgeinspect.cli.export import parse_size
 from edgeinspect.cli.options import (
     BackendOption,
     ConfigOption,
@@ -14,6 +13,7 @@ from edgeinspect.cli.options import (
     MinScoreOption,
     RecipeOption,
     TileOption,
+    parse_size,
 )
 from edgeinspect.cli.terminal import console, print_json
 from edgeinspect.core.errors import ConfigError

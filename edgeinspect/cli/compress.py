@@ -7,10 +7,9 @@ import typer
 from typer import Option
 
 from edgeinspect.app.training import export_model, unused_folder
-from edgeinspect.cli.export import PicturesOption
-from edgeinspect.cli.options import JsonOption
+from edgeinspect.cli.options import JsonOption, PicturesOption, parse_duration_s
+from edgeinspect.cli.progress import training_progress
 from edgeinspect.cli.terminal import console, print_json
-from edgeinspect.cli.train import parse_duration_s, progress_display
 from edgeinspect.core.errors import ConfigError, import_extra
 
 if TYPE_CHECKING:
@@ -89,7 +88,7 @@ def command(
     kind = engine_kind(backend, precision and precision.lower())
     dataset = load_together(settings.data, *settings.more_data).with_whole_parts()
     console.print(dataset.report())
-    with progress_display() as hooks:
+    with training_progress() as hooks:
         report = compressing.compress(source, original, goal, kind, Tuner(settings, dataset, hooks))
     _show(report, settings.output)
     model = settings.output / "model.onnx"

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from edgeinspect.cli.export import parse_size
-from edgeinspect.cli.options import JsonOption
+from edgeinspect.cli.options import JsonOption, parse_size
 from edgeinspect.cli.terminal import console, print_json
 from edgeinspect.core.errors import import_extra
 

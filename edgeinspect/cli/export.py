@@ -1,22 +1,14 @@
 """`edgeinspect export`: a checkpoint becomes an ONNX model."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edgeinspect.app.training import copy_with_appearance, export_model
+from edgeinspect.cli.options import PicturesOption, parse_size
 from edgeinspect.cli.terminal import console
 from edgeinspect.core.errors import ConfigError, import_extra
-
-PicturesOption = Annotated[
-    bool,
-    typer.Option(
-        "--pictures/--no-pictures",
-        help="Store up to four training pictures in the model for its self-test. Anyone with the model can see them.",
-    ),
-]
 
 
 def command(
@@ -57,14 +49,6 @@ def _onnx_name(output: Path) -> Path:
     if output.suffix.lower() != ".onnx":
         raise ConfigError(f"The model's name must end in .onnx, and {output} does not.")
     return output
-
-
-def parse_size(text: str) -> tuple[int, int] | int:
-    """WIDTHxHEIGHT, or one number."""
-    match = re.fullmatch(r"\s*([1-9]\d*)\s*(?:[x\u00d7]\s*([1-9]\d*)\s*)?", text.lower())
-    if not match:
-        raise ConfigError(f"'{text}' is not a size. Write it as WIDTHxHEIGHT, such as 640x512.")
-    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
 
 
 def _pair(text: str | None) -> tuple[int, int] | None:

@@ -1,11 +1,15 @@
 """Options that several commands share."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from edgeinspect.config.camera_families import DEVICE_EXAMPLES
+from edgeinspect.core.errors import ConfigError
+
+_SECONDS_BY_UNIT = {"s": 1, "m": 60, "min": 60, "h": 3600}
 
 ConfigOption = Annotated[
     Path | None,
@@ -35,3 +39,25 @@ PixelFormatOption = Annotated[
 PortOption = Annotated[
     int | None, typer.Option("--port", min=0, max=65535, help="Serve the operator's page here; 0 picks a free port.")
 ]
+PicturesOption = Annotated[
+    bool,
+    typer.Option(
+        "--pictures/--no-pictures",
+        help="Store up to four training pictures in the model for its self-test. Anyone with the model can see them.",
+    ),
+]
+
+
+def parse_size(text: str) -> tuple[int, int] | int:
+    """WIDTHxHEIGHT, or one number."""
+    match = re.fullmatch(r"\s*([1-9]\d*)\s*(?:[x\u00d7]\s*([1-9]\d*)\s*)?", text.lower())
+    if not match:
+        raise ConfigError(f"'{text}' is not a size. Write it as WIDTHxHEIGHT, such as 640x512.")
+    return (int(match[1]), int(match[2])) if match[2] else int(match[1])
+
+
+def parse_duration_s(text: str) -> float:
+    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|m|min|h)\s*", text.lower())
+    if not match or not float(match[1]):
+        raise ConfigError(f"--time {text} is not a duration with its unit. Write it as 90s, 20m or 1.5h.")
+    return float(match[1]) * _SECONDS_BY_UNIT[match[2]]

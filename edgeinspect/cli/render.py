@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from edgeinspect.cli.export import parse_size
+from edgeinspect.cli.options import parse_size
 
 
 def command(

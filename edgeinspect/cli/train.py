@@ -1,25 +1,18 @@
 """`edgeinspect train`: from labelled pictures to a model that runs."""
 
-import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from edgeinspect.app.training import export_model, train_model
-from edgeinspect.cli.export import PicturesOption, parse_size
-from edgeinspect.cli.options import JsonOption
+from edgeinspect.cli.options import JsonOption, PicturesOption, parse_duration_s, parse_size
+from edgeinspect.cli.progress import training_progress
 from edgeinspect.cli.terminal import console, print_json
 from edgeinspect.core.errors import ConfigError, import_extra
 
-if TYPE_CHECKING:
-    from edgeinspect.training.history import Epoch, Hooks
-
-SECONDS_BY_UNIT = {"s": 1, "m": 60, "min": 60, "h": 3600}
 # What may stand beside --resume. Everything else was fixed when the run began.
 RESUME_OPTIONS = ("resume", "export", "pictures", "as_json")
 
@@ -61,11 +54,11 @@ def command(
     began = time.monotonic()
     if resume:
         _refuse_other_options(context)
-        with progress_display() as hooks:
+        with training_progress() as hooks:
             result = import_extra("edgeinspect.training.trainer", "train").resume(resume, hooks)
     elif data:
         sides, time_s = size and parse_size(size), budget and parse_duration_s(budget)
-        with progress_display() as hooks:
+        with training_progress() as hooks:
             result = train_model(
                 data,
                 hooks,
@@ -102,39 +95,6 @@ def command(
         files = {"checkpoint": str(result.best), "model": model and str(model), "usable": not unusable}
         figures = {"epochs": len(result.history), "best_epoch": best.number, "seconds": time.monotonic() - began}
         print_json({**files, **figures, **result.estimate.to_json()})
-
-
-def parse_duration_s(text: str) -> float:
-    match = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|m|min|h)\s*", text.lower())
-    if not match or not float(match[1]):
-        raise ConfigError(f"--time {text} is not a duration with its unit. Write it as 90s, 20m or 1.5h.")
-    return float(match[1]) * SECONDS_BY_UNIT[match[2]]
-
-
-@contextmanager
-def progress_display() -> Iterator["Hooks"]:
-    """A bar with the time left on a terminal, and about ten lines anywhere."""
-    from rich.progress import Progress
-
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Training", total=1, visible=False)
-
-        tenths_shown = -1
-
-        def on_epoch(epoch: "Epoch") -> None:
-            nonlocal tenths_shown
-            if epoch.map50 is None and int(epoch.progress * 10) <= tenths_shown:
-                return
-            tenths_shown = int(epoch.progress * 10)
-            left_min = epoch.seconds * (1 / epoch.progress - 1) / 60
-            name, shape = (f"{epoch.number}, {epoch.stage}", "outline") if epoch.stage else (epoch.number, "box")
-            figures = f"{shape} loss {epoch.box_loss:.3f}, score loss {epoch.score_loss:.3f}"
-            if epoch.map50 is not None:
-                figures += f", val mAP50 {epoch.map50:.3f}, mAP50-95 {epoch.map50_95:.3f}"
-            console.print(f"epoch {name}: {figures}; {left_min:.1f} min left")
-
-        hooks = import_extra("edgeinspect.training.history", "train").Hooks
-        yield hooks(on_step=lambda done: bar.update(task, completed=done, visible=True), on_epoch=on_epoch)
 
 
 def _refuse_other_options(context: typer.Context) -> None:
