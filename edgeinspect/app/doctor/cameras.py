@@ -125,4 +125,4 @@ def _check_usb_device(device: Path, root: Path) -> Iterator[Finding]:
         )
     node = root / f"dev/bus/usb/{read_value(device / 'busnum').zfill(3)}/{read_value(device / 'devnum').zfill(3)}"
     if not os.access(node, os.R_OK | os.W_OK):
-        yield error(f"This user may not open {node}.", f"{RUN_THE_INSTALLER}, and join the group edgeinspect.")
+        yield error(f"This user may not open {node}.", f"{RUN_THE_INSTALLER}, and join the group video.")
