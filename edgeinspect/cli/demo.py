@@ -55,7 +55,7 @@ def _render(kind: str, count: int, folder: Path) -> None:
     if kind not in (kinds := [*KINDS, "plate"]):
         raise ConfigError(f"There is no demo of the kind '{kind}'. {did_you_mean(kind, kinds)}")
     folder.mkdir()
-    console.print(f"Rendering {count} parts, about a third of them bad. Ctrl-C stops the demo.")
+    console.print(f"Rendering {count} parts, about a third of them bad. Ctrl-C ends the demo, which keeps nothing.")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(save, range(count)))
 

@@ -121,7 +121,7 @@ def _introduce(station: Station) -> None:
         console.print(printable(problem), style="bold reverse yellow")
     if info.demonstration:
         warning = "DEMONSTRATION MODEL: it was trained on rendered parts, and its verdicts on real ones mean nothing."
-        console.print(f"{warning} Train your own, and name it with --model.", style="bold reverse yellow")
+        console.print(f"{warning} Teach your own, and name it with --model.", style="bold reverse yellow")
 
 
 def _summarise(counts: dict[Verdict, int], summary: RunSummary) -> None:

@@ -57,7 +57,7 @@ def _check_recipe(config: Config, settings: RecipeConfig) -> Iterator[Finding]:
     if problem := why_not_usable(recipe.manifests):
         yield error(f"{name}: {problem}")
     if info.demonstration:
-        yield warning(f"{name} has demonstration weights.", "Train on your own parts with `edgeinspect train`.")
+        yield warning(f"{name} has demonstration weights.", "Teach it your parts: `edgeinspect teach`.")
     if config.line.has_outputs and settings.part.deadline_ms is None:
         yield warning(
             f"{name} has no deadline, so a verdict may come {LONGEST_WAIT_MS} ms late.",
