@@ -163,3 +163,13 @@ def test_a_code_that_is_not_required_still_cannot_dodge_its_checks():
     assert judged(optional, blank, expected_text="SN-000017")[1].verdict is Verdict.UNINSPECTED
     pair = label(("A1", "DataMatrix", 3, (240, 160)), ("B2", "DataMatrix", 3, (240, 320)), size=SIZE)
     assert judged(reading(required=False, pattern="A."), pair)[1].verdict is Verdict.UNINSPECTED
+
+
+@pytest.mark.parametrize(("name", "text"), [("ITF", "12345678901234"), ("EAN13", "414699482850")])
+def test_a_piece_of_a_bar_code_is_not_read_as_a_shorter_code(name, text):
+    whole, tool = printed(text, name, 2), reading((60, 150, 420, 330)).tools[0]
+    for tear in range(190, 310, 2):
+        torn = whole.copy()
+        torn[:, tear:] = 200
+        assert tool.inspect([View("made", None, size=SIZE, picture=mono(torn))])[0].values == {"serial": None}
+    assert judged(reading(formats=name), whole)[0].values["serial"].startswith(text)
