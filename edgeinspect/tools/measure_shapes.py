@@ -114,7 +114,8 @@ class CircleFinder:
 class LineFinder:
     """Finds the strongest straight edge in a zone of four corners or, as a `pair`, the two outermost ones.
 
-    It first expects one edge to run along the zone's longer side and a pair to run across it, and then the other way.
+    It expects one edge to run along the zone's longer side and a pair to run across it. Only if there is no such edge
+    does it look the other way.
     """
 
     _SAMPLES, _LEAST_ROWS, _MOST_ROWS = 6400, 24, 96
@@ -133,10 +134,11 @@ class LineFinder:
                 if line := self._line(sampler, profiles, "strongest", pixel):
                     return [line]
                 continue
-            first = self._line(sampler, profiles, "first", pixel)
-            last = first and self._line(sampler, profiles, "last", pixel)
+            first, last = self._line(sampler, profiles, "first", pixel), self._line(sampler, profiles, "last", pixel)
             if first and last and abs(first.foot(last.middle) - last.middle) > _LEAST_WIDTH_PX * pixel:
                 return [first, last]
+            if first or last:  # The part's height must not stand in for a width with a broken side.
+                break
         problem = "two straight edges were not" if self._pair else "no straight edge was"
         raise NotFoundError(f"{problem} found in the zone '{self._zone.name}'")
 

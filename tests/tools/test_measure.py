@@ -242,3 +242,15 @@ def test_millimetres_need_a_scale_and_names_are_unique():
         recipe_with(scale=None, zones=ZONES, measures=[bore])
     with pytest.raises(ConfigError, match="two measures or codes are named 'it'"):
         recipe_with(zones=ZONES, measures=[bore], codes=[{"name": "it"}])
+
+
+def test_the_height_of_a_part_with_a_broken_side_does_not_stand_in_for_its_width():
+    def square(points):
+        return bar(MIDDLE, 100)(points) & bar(MIDDLE, 100, 90)(points)
+
+    recipe = measuring("width", {"around": [30, 40, 170, 160]}, zone="around", min_mm=99, max_mm=101)
+    assert judged(recipe, photograph(square))[1].verdict is Verdict.ACCEPT
+    broken = photograph(lambda points: square(points) & ~disc(155 + 100j, 70)(points))
+    too_wide = photograph(lambda points: (points.real > 50) & bar(MIDDLE, 100, 90)(points))
+    for picture in (broken, too_wide):
+        assert judged(recipe, picture)[1].verdict is Verdict.UNINSPECTED
