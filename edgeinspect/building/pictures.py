@@ -47,7 +47,7 @@ def choose_pictures(dataset: Dataset, detector: Detector, as_taught: AsTaught = 
     limit = int(np.clip(CALIBRATION_PIXELS / input_pixels, MIN_PICTURES, MAX_FOR_CALIBRATION))
     calibrating = as_taught(_bad_and_good_in_turn(calibrating)[:limit])
     pixels = np.cumsum([len(_placements(image, detector)) * input_pixels for image in judging])
-    if detector.region:  # These pictures are kept whole.
+    if detector.region and not (detector.manifest and detector.manifest.input.aligned_to):  # These are kept whole.
         pixels += np.cumsum([np.prod(image.size) for image in judging])
     judging = judging[: np.clip((pixels <= JUDGING_PIXELS).sum(), MIN_PICTURES, MAX_FOR_JUDGING)]
     judging = as_taught(judging)

@@ -15,7 +15,7 @@ from edgeinspect.config.loading import load_config
 from edgeinspect.config.recipe import ModelConfig
 from edgeinspect.core.errors import ConfigError, DataError, ImageError, SettingError
 from edgeinspect.core.findings import Pose
-from edgeinspect.evaluation.datasets import LabelledImage
+from edgeinspect.evaluation.datasets.labels import UNNAMED_DEFECT, LabelledImage
 from edgeinspect.evaluation.runs import read_image
 from edgeinspect.inference.detector import Detector
 from edgeinspect.inference.geometry import Size
@@ -29,7 +29,10 @@ AsTaught = Callable[[Sequence[LabelledImage]], list[LabelledImage]]
 
 @contextmanager
 def as_taught(detector: Detector, config_path: Path | None) -> Iterator[AsTaught]:
-    """Yields a function that aligns pictures and labels, if the model was taught so. Its files last until the exit."""
+    """Yields a function that aligns pictures and labels, if the model was taught so.
+
+    Until the exit, its files last and the detector has the recipe's masks.
+    """
     aligned_to = detector.manifest.input.aligned_to if detector.manifest else ""
     if not aligned_to:
         yield list
@@ -56,7 +59,11 @@ def as_taught(detector: Detector, config_path: Path | None) -> Iterator[AsTaught
                 raise DataError("The part was located in none of these pictures. Give whole frames from the station.")
             return kept
 
-        yield aligned
+        own, detector.region = detector.region, alignment.region
+        try:
+            yield aligned
+        finally:
+            detector.region = own
 
 
 def _find_recipe(detector: Detector, aligned_to: str, config_path: Path | None) -> tuple[LocateTool, Alignment]:
@@ -72,8 +79,10 @@ def _find_recipe(detector: Detector, aligned_to: str, config_path: Path | None) 
 
 
 def _moved(image: LabelledImage, alignment: Alignment, pose: Pose, size: Size) -> LabelledImage:
-    """Returns the labels in the aligned picture's pixels, without the defects that lie outside its crop."""
+    """Returns the labels in the aligned picture's pixels. A defect outside its crop loses its box."""
     xyxy, moved = alignment.from_frame(image.xyxy, map(image.outlines.get, range(len(image.xyxy))), pose)
     kept = np.flatnonzero((xyxy[:, 2:] > xyxy[:, :2]).all(axis=1))
     outlines = {number: outline for number, index in enumerate(kept) if (outline := moved[index]) is not None}
+    if len(xyxy) and not len(kept):  # The part is still bad, and the line would pass it.
+        image = replace(image, unboxed_class=UNNAMED_DEFECT)
     return replace(image, size=size, xyxy=xyxy[kept], class_ids=image.class_ids[kept], outlines=outlines, masks=())

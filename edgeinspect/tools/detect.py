@@ -135,7 +135,7 @@ class DetectTool(Tool):
         if self._alignment:
             assert view.pose
             return self._alignment.picture(view.seen, view.pose), self._alignment.region
-        region = self._model.region or self._recipe.region_of(view.camera)
+        region = self._model.region or self._recipe.region_of(view.camera) or self.detector.region
         return view.seen, _followed(region, view.pose, view.seen.size) if region and view.pose else region
 
     def _alignment_as_taught(self) -> "Alignment | None":

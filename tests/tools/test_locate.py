@@ -238,3 +238,34 @@ def test_eval_and_build_align_the_pictures_and_labels_of_an_aligned_model(aligne
     with Detector(model, backend="onnxruntime") as detector, as_taught(detector, path) as aligned:
         chosen = choose_pictures(load_dataset(parts), detector, aligned)
     assert chosen.typical_picture.size == (128, 90)
+
+
+def test_eval_counts_a_defect_outside_the_crop_as_missed_and_ignores_what_is_masked(aligned_model, cli, tmp_path):
+    model, parts, path = aligned_model(), tmp_path / "parts", tmp_path / "line.yaml"
+    parts.mkdir()
+    for name, place in (("inside", CRACK), ("outside", (340, 160))):
+        cv2.imwrite(str(parts / f"{name}.png"), shot(MOVED, place).pixels)
+        ((x, y),) = MOVED.to_frame([place])
+        (parts / f"{name}.txt").write_text(f"0 {x / 640} {y / 480} {20 / 640} {20 / 480}")
+    path.write_text(
+        json.dumps({"locate": {"picture": "master.png", "zone": "plate"}, "zones": ZONES, "region": REGION})
+    )
+    done = cli("eval", model, "--data", parts, "--config", path, "--backend", "onnxruntime", "--no-charts", "--json")
+    assert json.loads(done.stdout)["parts"].items() >= {"bad": 2, "bad_with_nothing_found": 1, "good": 0}.items()
+    with Detector(model, backend="onnxruntime") as detector, as_taught(detector, path):
+        assert len(detector.region.masks) == len(REGION["masks"])
+
+
+def test_the_crop_that_a_model_was_taught_with_follows_the_part(config, tmp_path):
+    import onnx
+
+    path = blob_model(tmp_path / "cropped.onnx", size=(256, 256), head="map")
+    model = onnx.load(path)
+    entry = next(entry for entry in model.metadata_props if entry.key == MANIFEST_KEY)
+    manifest = json.loads(entry.value)
+    manifest["input"] |= ModelPictures(config(None, region={"crop": REGION["crop"]})).as_taught
+    entry.value = json.dumps(manifest)
+    onnx.save(model, path)
+    aside = Pose(440, 320, 0, 200, 160)
+    view, _ = judged(Recipe(config(model=path)), shot(aside, CRACK))
+    assert np.abs(view.detections.xyxy.reshape(-1, 2, 2).mean(axis=1) - aside.to_frame([CRACK])).max(axis=1).min() < 6
