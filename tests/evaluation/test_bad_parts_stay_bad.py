@@ -341,3 +341,18 @@ def test_only_a_negation_of_the_word_itself_makes_a_bad_folder_good(tmp_path, fo
     write_image(tmp_path / "good/a.png")
     write_image(tmp_path / folder / "b.png")
     assert bool(truth(load_dataset(tmp_path))[f"{folder}/b.png"]) == bad
+
+
+@pytest.mark.parametrize("name", ["N-OK", "n_ok", "nicht i.O.", "nicht_ok", "n i.O."])
+def test_a_folder_that_negates_good_holds_bad_parts(tmp_path, name):
+    for folder in ("OK", name):
+        write_image(tmp_path / folder / "a.png")
+    assert truth(load_dataset(tmp_path)) == {"OK/a.png": [], f"{name}/a.png": ["defect"]}
+
+
+def test_a_bad_tag_survives_an_empty_label_file_in_another_format(tmp_path):
+    write_image(tmp_path / "a.png")
+    write(tmp_path / "a.json", json.dumps({"shapes": [], "imagePath": "a.png", "flags": {"NG": True}}))
+    write(tmp_path / "a.txt", "")
+    write(tmp_path / "classes.txt", "dent")
+    assert truth(load_dataset(tmp_path)) == {"a.png": ["defect"]}

@@ -24,15 +24,16 @@ _BAD = {
 }
 # These also occur in the titles of whole data sets, such as "steel defects", so they count only on their own.
 _BAD_ALONE = {"defect", "defects", "def", "anomaly", "anomalies", "fault", "faults", "flaw", "flaws", "defekt"}
-_NEGATIONS = {"no", "non", "not", "without", "free"}
+_NEGATIONS = {"no", "non", "not", "nicht", "without", "free"}
 _FILLERS = {*LAYOUT_WORDS, *SPLIT_NAMES, "part", "parts", "sample", "samples", "pictures", "photos", "with", "front"}
 
 
 @lru_cache(maxsize=4096)
 def _in_order(name: str) -> tuple[str, ...]:
-    """Returns the name's words, without the `No` that stands before a number."""
+    """Returns the name's words, without the `No` that stands before a number. `N-OK` is one word."""
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", unicodedata.normalize("NFKC", name)).replace(".", "")
-    return tuple(re.findall(r"[^\W\d_]+", re.sub(r"(?<![a-z])no[\s_-]*(?=\d)", " ", spaced.casefold())))
+    joined = re.sub(r"(?<![a-z])n[\s_-]+(?=(ok|io)(?![a-z]))", "n", spaced.casefold())
+    return tuple(re.findall(r"[^\W\d_]+", re.sub(r"(?<![a-z])no[\s_-]*(?=\d)", " ", joined)))
 
 
 def _words(name: str) -> frozenset[str]:

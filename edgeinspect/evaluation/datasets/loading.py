@@ -217,6 +217,7 @@ def _pair(sheets: list[tuple[str, Sheet]], index: ImageIndex, root: Path, notes:
             if (sheet.bad, nearer) > (kept.bad, False):
                 kept, sheet = sheet, kept
                 paired[image] = format_name, kept
+            kept.tags += sheet.tags
             if len(kept.boxes) != len(sheet.boxes):
                 sources = (os.path.relpath(source, root) for source in (kept.source, sheet.source))
                 notes.append(("labelled_twice", f"{image.name} in {' and '.join(sources)}"))
