@@ -26,6 +26,7 @@ class Judgement:
 
     min_scores: dict[str, float] = field(default_factory=dict)
     unusable: str = ""
+    thresholds_chosen_on: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Checkpoint:
             demonstration=self.demonstration,
             int8_ranges=self.int8_ranges,
             min_scores=self.judgement.min_scores,
+            thresholds_chosen_on=self.judgement.thresholds_chosen_on,
             unusable=self.judgement.unusable,
             trained_pictures=self.trained_pictures,
             outlines=self.outlines,

@@ -50,7 +50,7 @@ def _from_model(path: Path) -> Checkpoint:
         manifest.trained_on,
         manifest.demonstration,
         hyperparameters=default_hyperparameters(manifest.architecture),
-        judgement=Judgement(manifest.min_scores, manifest.unusable),
+        judgement=Judgement(manifest.min_scores, manifest.unusable, manifest.thresholds_chosen_on),
         trained_pictures=manifest.trained_pictures,
         outlines=manifest.outlines,
         unfolded=True,

@@ -100,9 +100,8 @@ class _BoxRun:
         self.images = dataset.splits["train"]
         self.val = dataset.splits["val"]
         self.unusable = start.judgement.unusable if start else ""
-        self.model = replace(
-            self.model, trained_pictures=marks_of(self.images, start.trained_pictures if start else "")
-        )
+        marks = marks_of(self.images, start.trained_pictures if start else "")
+        self.model = replace(self.model, trained_pictures=marks, judgement=Judgement(unusable=self.unusable))
         self.shares = shares_by_rarity(self.images)
         self.bank = PictureBank(self.images, model_input, device)
         self.planner = Planner(self.bank.labels, self.bank.contents, self.bank.size, window, model_input.channels)
@@ -144,17 +143,17 @@ class _BoxRun:
         )
 
     def _estimate(self) -> Estimate:
-        """Scores the kept weights on val, and notes in their checkpoint if they are not usable."""
+        """Scores the kept weights on val, and notes in both checkpoints if they are not usable."""
         assert self.validator
-        path = self.settings.output / BEST
-        kept = load_checkpoint(path)
+        kept = load_checkpoint(self.settings.output / BEST)
         found = dict(zip(self.val, self.validator.detect(kept.network.to(self.bank.pixels.device)), strict=True))
         seen = marked(kept.trained_pictures, self.val)
         parts = [[(image, found[image]) for image in part] for part in part_groups(self.val) if seen.isdisjoint(part)]
         figures = estimate(parts, kept.network.classes, with_threshold=False)
         if figures.map50 or figures.auroc:  # Only parts that are new to the model can clear its mark.
             self.unusable = figures.unusable
-        save_checkpoint(replace(kept, judgement=Judgement(unusable=self.unusable)), path)
+        for path in (self.settings.output / BEST, self.settings.output / LAST):
+            save_checkpoint(replace(load_checkpoint(path), judgement=Judgement(unusable=self.unusable)), path)
         return figures
 
     def _validations_due(self) -> int:

@@ -83,6 +83,10 @@ def test_an_exported_model_is_fine_tuned_and_scored_on_new_parts_alone(trained, 
     assert result.estimate.parts == 7 and result.estimate.auroc.value == 1
 
 
+def test_the_last_checkpoint_has_the_threshold_too(trained):
+    assert load_checkpoint(trained[0].last).judgement == load_checkpoint(trained[0].best).judgement
+
+
 def test_a_checkpoint_is_explained_by_its_own_map(trained):
     explainer = explainer_for(trained[0].best, None, None)
     picture = Picture(scratched((20, 20), (70, 70), 97)[0], PIXEL_FORMATS["BGR8"])
@@ -190,3 +194,12 @@ def test_neither_a_gap_nor_the_threshold_nor_doubt_between_classes_changes_a_reg
     (two,) = MapHead([8], [4], 2).finished([torch.cat((quarters, classes), 1)])
     assert torch.equal(one > -1, whole) and torch.equal(one > 2, whole)
     assert torch.equal(two[:, :1], one) and two[:, 1].max() < 0
+
+
+def test_the_val_parts_that_chose_the_threshold_prove_nothing(tmp_path, cli):
+    write_job(tmp_path / "job/train", good=4, bad=4, masks=False)
+    write_job(tmp_path / "job/val", good=3, bad=3, masks=False, seed=1)
+    result = train_model([tmp_path / "job"], output=tmp_path / "run", epochs=1, device="cpu")
+    model = export_model(result.best, tmp_path / "model.onnx").path
+    done = cli("validate", "--data", tmp_path / "job", "--model", model, "--report", tmp_path / "report.html", "--json")
+    assert any("chosen on these very pictures" in caution for caution in json.loads(done.stdout)["cautions"])

@@ -2,13 +2,15 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import pytest
 import torch
 
 from edgeinspect.core.errors import ConfigError, DataError
+from edgeinspect.evaluation.datasets import load_dataset
 from edgeinspect.training import pictures
-from edgeinspect.training.checkpoints import load_checkpoint
+from edgeinspect.training.checkpoints import Judgement, load_checkpoint
 from edgeinspect.training.schedule import Schedule
 from edgeinspect.training.settings import Settings, paper_hyperparameters
 from edgeinspect.training.trainer import Hooks, resume, train
@@ -162,3 +164,16 @@ def test_two_ranks_share_one_run(blobs, tmp_path):
 def test_the_replayed_step_learns_on_a_gpu(settings, blob_run):
     result = train(settings.changed(device="cuda", epochs=25, teacher=blob_run.best))
     assert result.best_epoch.map50 > 0.9
+
+
+def test_both_checkpoints_of_an_unusable_run_say_so(settings):
+    result = train(settings)
+    assert result.unusable
+    assert {load_checkpoint(path).judgement.unusable for path in (result.best, result.last)} == {result.unusable}
+
+
+def test_a_run_that_scores_nothing_keeps_the_mark_of_an_unusable_model(blob_run, blobs, settings):
+    """`compress` tunes in such runs."""
+    start = replace(load_checkpoint(blob_run.best), judgement=Judgement(unusable="it finds few defects"))
+    result = train(settings, start, dataset=load_dataset(blobs))
+    assert {load_checkpoint(path).judgement.unusable for path in (result.best, result.last)} == {"it finds few defects"}

@@ -40,9 +40,16 @@ class KnownPart:
 
 def sample_sha256(parts: Sequence[KnownPart]) -> str:
     """Returns a hash of the pictures' contents, which does not depend on their paths or their grouping."""
-    return hashlib.sha256(
-        "".join(sorted(digest for part in parts for digest in part.file_sha256s)).encode()
-    ).hexdigest()
+    return _joined(digest for part in parts for digest in part.file_sha256s)
+
+
+def pictures_sha256(images: Iterable[LabelledImage]) -> str:
+    """Returns the `sample_sha256` of any parts that are made of these pictures."""
+    return _joined(_file_sha256(image.path) for image in images)
+
+
+def _joined(digests: Iterable[str]) -> str:
+    return hashlib.sha256("".join(sorted(digests)).encode()).hexdigest()
 
 
 def parts_in_folders(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from edgeinspect.config.recipe import RecipeConfig
+from edgeinspect.config.recipe import FilesConfig, RecipeConfig
 from edgeinspect.core.errors import ModelError
 from edgeinspect.core.manifest import MANIFEST_KEY, Manifest
 from edgeinspect.evaluation.acceptance.bounds import Rate, percent
@@ -18,6 +18,8 @@ from edgeinspect.evaluation.acceptance.threshold_search import LOWEST_SCORE, Sco
 from edgeinspect.evaluation.charts import Plot
 from edgeinspect.evaluation.datasets import Dataset, part_groups
 from edgeinspect.evaluation.datasets.class_names import plain
+from edgeinspect.evaluation.datasets.picture_marks import marked
+from edgeinspect.inference.description import manifest_of
 from edgeinspect.inference.model_file import open_model
 from edgeinspect.inference.runner import open_runner
 from edgeinspect.inference.self_test import record_pictures, sample_picture
@@ -64,23 +66,22 @@ class Choice:
 
 
 def tune_thresholds(model: Path, dataset: Dataset) -> Choice | None:
-    """Writes thresholds chosen on the val split into one of our ONNX models. None if it lacks good or bad parts."""
-    images = dataset.splits["val"]
+    """Chooses thresholds on the val parts that are new to one of our ONNX models, and writes them into it.
+
+    Returns None if good or bad parts are lacking.
+    """
+    images, manifest = dataset.splits["val"], manifest_of(open_model(model))
     bad = sum(image.bad for image in images)
     if min(bad, len(images) - bad) < LEAST_PARTS:
         return None
-    recipe = Recipe(RecipeConfig(model=model, backend="onnxruntime"))
+    learnt = marked(manifest.trained_pictures if manifest else "", images)
     parts = [
         replace(shots[0], shots=tuple(shot for part in shots for shot in part.shots))
-        for group in part_groups(images)
+        for group in filter(learnt.isdisjoint, part_groups(images))
         for bad in (False, True)
-        if (
-            shots := labelled_parts(
-                [image for image in group if image.bad == bad], dataset.classes, recipe.config.files
-            )
-        )
+        if (shots := labelled_parts([image for image in group if image.bad == bad], dataset.classes, FilesConfig()))
     ]
-    with recipe:
+    with Recipe(RecipeConfig(model=model, backend="onnxruntime")) as recipe:
         scored, _ = score_parts(recipe, parts)
     if not has_enough(scored):
         return None

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from edgeinspect.core.errors import ConfigError, DataError
+from edgeinspect.evaluation.acceptance.known_parts import pictures_sha256
 from edgeinspect.evaluation.datasets import Dataset, LabelledImage
 from edgeinspect.evaluation.datasets.picture_marks import marks_of
 from edgeinspect.teaching import backbones
@@ -55,10 +56,10 @@ class MapRun:
         self._model, dataset = starting_point(settings, start, None, dataset.with_unboxed())
         state = (start and start.resume) or {}
         # A run with too few new parts to choose a threshold keeps the one that it began with.
-        self._judgement = start.judgement if start else Judgement()
-        if known := self._judgement.min_scores:
+        judgement = start.judgement if start else Judgement()
+        if known := judgement.min_scores:
             min_scores = {name: known.get(name, min(known.values())) for name in dataset.classes}
-            self._judgement = replace(self._judgement, min_scores=min_scores)
+            judgement = replace(judgement, min_scores=min_scores)
         self._seen_before = state.get("seen_before", start.trained_pictures if start else "")
         self._stages = plan_stages(dataset, self._seen_before)
         images = [image for part in self._stages[-1].learns_from for image in part]
@@ -67,7 +68,7 @@ class MapRun:
             self._model,
             trained_pictures=marks_of(images, self._seen_before),
             outlines=_mostly_outlined(images),
-            judgement=self._judgement,
+            judgement=judgement,
         )
         self._examples = Examples(images, self._model.input, dataset.classes)
         self._windows = _windows(self._model, images)
@@ -101,12 +102,15 @@ class MapRun:
         network, folder = self._network(self._finished[-1]), self._settings.output
         found = estimate(held_out, network.classes, with_threshold=True)
         if found.threshold is not None:
-            self._judgement = Judgement(dict.fromkeys(network.classes, found.threshold), found.unusable)
+            val = pictures_sha256(image for part in self._stages[-1].scored_on for image in part)
+            judgement = Judgement(dict.fromkeys(network.classes, found.threshold), found.unusable, val)
+            self._model = replace(self._model, judgement=judgement)
+            self._save(network, None)
         figures = {name: value for name, value in found.to_json().items() if value is not None}
-        model = replace(self._model, network=network, judgement=self._judgement)
-        save_checkpoint(replace(model, figures={"epoch": len(self._history), **figures}), folder / BEST)
+        model = replace(self._model, network=network, figures={"epoch": len(self._history), **figures})
+        save_checkpoint(model, folder / BEST)
         write_curves(self._history, folder / "curves.png")
-        return TrainingResult(folder / BEST, folder / LAST, self._history, found, self._judgement.unusable)
+        return TrainingResult(folder / BEST, folder / LAST, self._history, found, model.judgement.unusable)
 
     def _train_stage(self, number: int) -> None:
         """Every random choice follows from the seed, the stage and the step, so resuming needs no stored generator."""

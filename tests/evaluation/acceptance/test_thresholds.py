@@ -8,6 +8,7 @@ from edgeinspect.core.errors import DataError
 from edgeinspect.evaluation.acceptance.threshold_search import Scored, choose, wrong_when_held_out
 from edgeinspect.evaluation.acceptance.thresholds import tune_thresholds, write_min_scores
 from edgeinspect.evaluation.datasets import load_dataset
+from edgeinspect.evaluation.datasets.picture_marks import marks_of
 from tests.evaluation.acceptance.known import command, save, save_labelled
 from tests.stations import BAD
 from tests.tiny_models import blob_model
@@ -116,3 +117,11 @@ def test_too_few_usable_parts_are_refused(model, good, bad, words):
     folders = [save(Path(name), a=kinds[0], b=kinds[1]) for name, kinds in (("good", good), ("bad", bad))]
     with pytest.raises(DataError, match=words):
         command("thresholds", model, "--good", folders[0], "--bad", folders[1])
+
+
+def test_pictures_that_the_model_learnt_from_neither_choose_nor_are_counted(data):
+    dataset = load_dataset(data)
+    learnt = [image for image in dataset.splits["val"] if image.bad][:2]
+    choice = tune_thresholds(blob_model("model.onnx", trained_pictures=marks_of(learnt)), dataset)
+    assert (choice.escapes.parts, choice.false_rejects.parts) == (3, 5)
+    assert tune_thresholds(blob_model("all.onnx", trained_pictures=marks_of(dataset.images)), dataset) is None
