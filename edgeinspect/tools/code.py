@@ -143,7 +143,7 @@ def _is_blank(grey: np.ndarray, is_mosaic: bool) -> bool:
     # Immerkaer's estimate of the noise (1996). The filter is blind to shading, and to upright and level edges.
     noise = cv2.norm(cv2.sepFilter2D(raw, cv2.CV_16S, _BEND, _BEND), cv2.NORM_L1) / raw.size * math.sqrt(math.pi / 72)
     steps = cv2.morphologyEx(cv2.blur(grey, (4, 4))[::2, ::2], cv2.MORPH_GRADIENT, _SQUARE)
-    return np.count_nonzero(steps > min(_PRINT_DEVIATIONS * noise / kept, _SURELY_PRINT)) < _LEAST_PRINT
+    return int(np.count_nonzero(steps > min(_PRINT_DEVIATIONS * noise / kept, _SURELY_PRINT))) < _LEAST_PRINT
 
 
 def _attempts(window: Window) -> Iterator[tuple[np.ndarray, complex, complex]]:

@@ -77,7 +77,7 @@ class Edges(NamedTuple):
     strengths_at: int
 
     def point(self, row: int) -> complex:
-        return self.origin + complex(*struct.unpack_from("2f", self.numbers, 4 * _NUMBERS + 8 * row))
+        return self.origin + complex(*struct.unpack_from("2f", self.numbers.data, 4 * _NUMBERS + 8 * row))
 
 
 class Sampler:
@@ -124,7 +124,7 @@ class Sampler:
             middle=half,
             out=profiles.moved_at - 4 * _NUMBERS,
         )
-        darkest, lightest = struct.unpack_from("2f", profiles.memory)
+        darkest, lightest = struct.unpack_from("2f", profiles.memory.data)
         return profiles, (lightest - darkest) * 255 / self.window.white
 
     def edges(self, profiles: Profiles, which: Which) -> Edges:
@@ -151,7 +151,7 @@ class Sampler:
             in_mm = self._scale.points_mm(as_xy(points.astype(complex) + origin)).view(complex)[:, 0]
             origin = complex(in_mm[0]) / self._scale.mm_per_pixel
             points[:] = in_mm / self._scale.mm_per_pixel - origin
-        return Edges(rows.count, origin, struct.unpack_from("3f", memory), memory, at, points_at, strengths_at)
+        return Edges(rows.count, origin, struct.unpack_from("3f", memory.data), memory, at, points_at, strengths_at)
 
     def middle_of_edges(self) -> complex:
         """Returns the mean place of the zone's strong edges, given like a zone."""
@@ -165,7 +165,7 @@ class Sampler:
         strides, (offsets, weights), samples = self._pixels.strides, self._taps, rows.count * rows.stored_length
         memory = np.zeros(_NUMBERS + 4 * rows.count + 2 * samples, np.float32)
         shift, gap = shift - self._origin, rows.gap * turn
-        struct.pack_into("7f", memory, 0, turn.real, turn.imag, shift.real, shift.imag, gap.real, gap.imag, push)
+        struct.pack_into("7f", memory.data, 0, turn.real, turn.imag, shift.real, shift.imag, gap.real, gap.imag, push)
         at = address(memory)
         moved_at, greys_at = at + 4 * _NUMBERS, at + 4 * _NUMBERS + 16 * rows.count
         self._kernel(

@@ -37,7 +37,7 @@ def fit(edges: Edges, least_strength: float, tolerance: float, *, curved: bool, 
     """
     count, shape = edges.rows, [0.0] * 4
     for is_given in (False, True):
-        struct.pack_into("7f", edges.numbers, 0, *shape, least_strength, tolerance, choosing)
+        struct.pack_into("7f", edges.numbers.data, 0, *shape, least_strength, tolerance, choosing)
         _kernel()(
             points=edges.points_at,
             strengths=edges.strengths_at,
@@ -46,7 +46,7 @@ def fit(edges: Edges, least_strength: float, tolerance: float, *, curved: bool, 
             is_given=is_given,
             numbers=edges.numbers_at,
         )
-        x, y, agreeing, inliers, *means = struct.unpack_from("11f", edges.numbers)
+        x, y, agreeing, inliers, *means = struct.unpack_from("11f", edges.numbers.data)
         if inliers < count / 4 or not (solved := _least_squares(means, curved)):
             return None
         place, direction, radius = solved

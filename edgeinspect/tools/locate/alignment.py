@@ -113,7 +113,7 @@ class Alignment:
         spare = np.maximum(np.subtract(frame.size, side), 0)
         low = np.clip(middle - side / 2, 0, spare).astype(int) // _MARGIN * _MARGIN
         piece = cut(frame, *low, *(low + side + spare % _MARGIN).clip(max=frame.size))
-        width, height = np.ceil(piece.size * self._zoom * _FINER_THAN_INPUT / BLOCK).astype(int).tolist()
+        width, height = np.ceil(self._zoom * piece.size * _FINER_THAN_INPUT / BLOCK).astype(int).tolist()
         size, is_grey = (width * BLOCK, height * BLOCK), frame.pixel_format.colours == "Y"
         planes = np.empty((1 if is_grey else 3, *size[::-1]), np.uint8)
         letterbox_into(planes, piece, Placement((0, 0, *piece.size), (0, 0, *size), size))
