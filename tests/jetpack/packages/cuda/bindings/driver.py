@@ -89,7 +89,7 @@ def cuModuleGetFunction(module, name):
 
 
 def cuLaunchKernel(kernel, columns, rows, _depth, threads, _y, _z, _shared, stream, pointers, _extra):
-    count = {"letterbox": 6, "decode": 12}[kernel.__name__]
+    count = {"letterbox": 6, "decode": 12, "check_finite": 4}[kernel.__name__]
     addresses = (ctypes.c_int64 * count).from_address(pointers)
     arguments = (ctypes.c_int64 * 12)(*(ctypes.c_int64.from_address(address).value for address in addresses))
     return _queued(stream, lambda: _kernels.launch(kernel, columns, rows, threads, arguments))
