@@ -41,6 +41,7 @@ def station(shared_station):
 @pytest.fixture
 def page(browser, station):
     with opened(browser, station.url, *PANEL) as page:
+        expect(page.locator("#state")).to_have_text("Ready")  # The first status changes the layout.
         yield page
 
 
