@@ -8,8 +8,9 @@ from pydantic import Field, field_validator
 from edgeinspect.config.measures import ValueConfig
 from edgeinspect.config.section import OneOrMore
 
-UsualFormat = Literal["DataMatrix", "QRCode", "Code128", "Code39", "Code93", "EAN13", "EAN8", "UPCA", "UPCE", "ITF"]
-CodeFormat = Literal[UsualFormat, "Aztec", "PDF417", "MicroQRCode", "DataBar", "Codabar"]
+UsualFormat = Literal["DataMatrix", "QRCode", "Code128", "Code39", "Code93", "EAN13", "EAN8", "UPCA"]
+"""A torn ITF code reads as a shorter one, and half an EAN-13 as a UPC-E, so those two must be asked for."""
+CodeFormat = Literal[UsualFormat, "UPCE", "ITF", "Aztec", "PDF417", "MicroQRCode", "DataBar", "Codabar"]
 
 
 class CodeConfig(ValueConfig):

@@ -1,5 +1,6 @@
 """Finds and loads a station's config."""
 
+import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -97,7 +98,8 @@ def load_config(path: Path | None = None) -> Config:
 
 
 def find_config(path: Path | None = None) -> Path | None:
-    return path or next((place for place in USUAL_PLACES if place.exists()), None)
+    """A folder that this user may not enter, such as the installed service's, holds no config of theirs."""
+    return path or next(filter(os.path.exists, USUAL_PLACES), None)
 
 
 def station_settings(file: YamlFile) -> StationSettings:

@@ -19,8 +19,6 @@ from edgeinspect.tools.tool import Tool, ToolSetup
 from edgeinspect.tools.unread_code import shows_another_code, squared_slopes
 from edgeinspect.tools.zones import Window, Zone, as_mark, as_xy
 
-_DEFAULT_FORMATS = [name for name in get_args(UsualFormat) if name not in ("ITF", "UPCE")]
-"""A torn ITF code reads as a shorter one, and half an EAN-13 as a UPC-E, so those two must be asked for."""
 _LONGEST_IN_A_REASON = 80
 _SQUARE, _EDGE_LEVELS, _SHARE_OF_ANOTHER_CODE = np.ones((3, 3), np.uint8), 60, 0.2
 _BEND, _NOISE_AFTER_DEMOSAIC = np.array([1, -2, 1], np.float32), 0.42
@@ -43,7 +41,7 @@ class CodeTool(Tool):
     def __init__(self, code: CodeConfig, recipe: RecipeConfig) -> None:
         self._code = code
         self._zone = None if code.zone is None else Zone(code.zone, recipe.zones[code.zone])
-        self._formats = ",".join(code.formats or _DEFAULT_FORMATS)
+        self._formats = ",".join(code.formats or get_args(UsualFormat))
         self.values = (ValueInfo(code.name, is_text=True),)
         self.knows_the_part = code.required and (recipe.pictures_a_part == 1 or not recipe.model_list)
 

@@ -1,4 +1,6 @@
 import contextlib
+import errno
+import os
 from pathlib import Path
 
 import pytest
@@ -135,6 +137,17 @@ def test_the_working_folders_config_is_found(tmp_path, monkeypatch):
     (tmp_path / "edgeinspect.yaml").write_text("station: press 4")
     monkeypatch.chdir(tmp_path)
     assert load_config().name == "press 4"
+
+
+def test_the_services_closed_folder_does_not_stop_another_user(tmp_path, monkeypatch):
+    def stat(path, stat=os.stat, **options):
+        if str(path).startswith("/etc/edgeinspect/"):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return stat(path, **options)
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "stat", stat)
+    assert load_config().path is None
 
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "configs").glob("*.yaml")), ids=lambda p: p.name)
