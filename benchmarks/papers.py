@@ -41,7 +41,7 @@ def main() -> None:
     pictures = list(read_pictures(images))
     rows = []
     with ExitStack() as stack:
-        detectors = {name: stack.enter_context(Detector(model, backend="openvino")) for name, model in models.items()}
+        detectors = {name: stack.enter_context(Detector(model)) for name, model in models.items()}
         contestants = {name: timed(partial(one.detect_many, pictures[:1])) for name, one in detectors.items()}
         times = take_turns(contestants, rounds=20, calls=25)
         for name, detector in detectors.items():

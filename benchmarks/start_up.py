@@ -48,7 +48,7 @@ def main() -> None:
         return {
             "Ultralytics": peer_command(options.peer_python, "-c", ULTRALYTICS, model, pictures, parts),
             "edgeinspect": ours,
-            "edgeinspect --backend openvino": [*ours, "--backend", "openvino"],
+            "edgeinspect --backend onnxruntime": [*ours, "--backend", "onnxruntime"],
         }
 
     with TemporaryDirectory() as folder:

@@ -16,7 +16,7 @@ ConfigOption = Annotated[
     typer.Option("--config", help="YAML config. Default: ./edgeinspect.yaml, else /etc/edgeinspect/edgeinspect.yaml."),
 ]
 ModelOption = Annotated[Path | None, typer.Option("--model", help="An ONNX model or a built engine.")]
-BackendOption = Annotated[str | None, typer.Option("--backend", help="Default: the engine's, or else onnxruntime.")]
+BackendOption = Annotated[str | None, typer.Option("--backend", help="Default: the fastest installed.")]
 AlignedConfigOption = Annotated[
     Path | None, typer.Option("--config", help="The config that locates the part, for a model taught on aligned parts.")
 ]

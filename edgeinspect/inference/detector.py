@@ -40,7 +40,7 @@ _NO_BOXES = np.empty((0, 4), np.float32)
 class Detector:
     """An ONNX model or a built engine, ready for frames. Calls from several threads take turns.
 
-    `min_score`, `iou` and `tile` default to the model's own; `backend` to the engine's, or else to ONNX Runtime.
+    `min_score`, `iou` and `tile` default to the model's own; `backend` to the fastest installed.
     """
 
     def __init__(

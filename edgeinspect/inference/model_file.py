@@ -51,6 +51,12 @@ class ModelFile:
         """The only back end that can run it, if it is an engine."""
         return self.record.backend if self.record else "tensorrt" if PLAN_FILE in self.files else None
 
+    @property
+    def quantised_elsewhere(self) -> bool:
+        """True for an ONNX file that another tool quantised. ONNX Runtime's quantiser leaves `onnx.infer` in ours."""
+        foreign = MANIFEST_KEY not in self.metadata or "onnx.infer" in self.metadata
+        return foreign and self.precision == "int8" and not self.built_for
+
     def engine_record(
         self,
         backend: str,

@@ -1,5 +1,6 @@
 """From pictures to tensors: the letterbox and the network, on whichever processor runs them."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -19,6 +20,7 @@ from edgeinspect.inference.backends import (
     GpuBackend,
     Session,
     backend_module,
+    is_installed,
     usable_cores,
 )
 from edgeinspect.inference.cross_check import disagreement
@@ -29,6 +31,8 @@ from edgeinspect.inference.letterbox import letterbox_into
 from edgeinspect.inference.letterbox.kernel import letterbox_kernel
 from edgeinspect.inference.model_file import ModelFile
 from edgeinspect.inference.tasks import Task
+
+log = logging.getLogger(__name__)
 
 MAX_THREADS = 8
 """Light networks are too small to gain from more, unless the user asks."""
@@ -103,8 +107,22 @@ def open_runner(model: ModelFile, backend: str | None, threads: int | None) -> R
         if BACKENDS[model.built_for].on_gpu:
             return cast(GpuBackend, module).open_plan(model)
     threads = min(threads or (model.record and model.record.threads) or MAX_THREADS, usable_cores())
-    # OpenVINO gives its cores away to other tasks, and misreads some quantised graphs. So it has to be asked for.
-    return CpuRunner(model, backend or model.built_for or REFERENCE_BACKEND, threads)
+    if chosen := backend or model.built_for:
+        return CpuRunner(model, chosen, threads)
+    fastest, fallback = next(filter(is_installed, ONNX_BACKENDS)), REFERENCE_BACKEND
+    # OpenVINO misreads some quantised graphs, and rounding hides the milder cases from any quick check.
+    if fastest == fallback or model.quantised_elsewhere:
+        return CpuRunner(model, fallback, threads)
+    try:
+        return CpuRunner(model, fastest, threads)
+    except _Unloadable:
+        runner = CpuRunner(model, fallback, threads)
+        log.warning("%s cannot run %s, so %s does. `--backend %s` says why.", fastest, model.path, fallback, fastest)
+        return runner
+
+
+class _Unloadable(ModelError):
+    """One back end cannot run a model, though another might."""
 
 
 class CpuRunner:
@@ -132,7 +150,7 @@ class CpuRunner:
         reference = self._load(self._threads, REFERENCE_BACKEND)[0]
         if cause := disagreement(self._network, reference, self.description.heads, self._model.precision):
             self.close()
-            raise ModelError(
+            raise _Unloadable(
                 f"{self.backend} cannot run {self._model.path} rightly: {cause}. Use the {REFERENCE_BACKEND} back end."
             )
 
@@ -146,7 +164,7 @@ class CpuRunner:
         except Exception as error:
             remedy = f"Rebuild it: {model.record.rebuild_command(model.path)}" if model.record else "Export it again."
             cause = " ".join(str(error).split())
-            raise ModelError(f"{backend} cannot run {model.path} ({cause}). {remedy}") from error
+            raise _Unloadable(f"{backend} cannot run {model.path} ({cause}). {remedy}") from error
 
     def for_lane(self) -> "CpuRunner":
         """Returns a runner with a single-threaded network of its own. It needs no closing."""

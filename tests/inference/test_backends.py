@@ -174,7 +174,7 @@ def test_openvino_keeps_full_precision(models):
     picture = part((10, 12, 40, 30))
     scores = [Detector(models["sound"], backend=name).detect(picture).scores for name in backends.ONNX_BACKENDS]
     np.testing.assert_allclose(*scores, atol=1e-6)
-    compiled = Detector(models["sound"], backend="openvino")._runner._network._request.get_compiled_model()
+    compiled = Detector(models["sound"])._runner._network._request.get_compiled_model()
     assert compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name() == "f32"
 
 
@@ -197,7 +197,10 @@ def test_openvino_flattens_a_map_in_onnxs_order(models):
     np.testing.assert_allclose(*outputs, atol=1e-5)
 
 
-def test_the_default_is_onnx_runtime_whatever_else_is_installed(models):
+def test_without_openvino_the_default_is_onnx_runtime(models, monkeypatch):
+    monkeypatch.setattr(
+        backends, "find_spec", lambda name: None if name == "openvino" else importlib.util.find_spec(name)
+    )
     assert Detector(models["sound"]).backend == "onnxruntime"
 
 

@@ -105,7 +105,7 @@ def test_a_failing_or_closed_back_end_is_an_inference_error(detector, monkeypatc
         detector.detect(part())
 
 
-def test_a_back_end_that_cannot_run_a_model_says_so(model, tmp_path):
+def test_the_default_back_end_gives_way_on_a_model_that_it_cannot_run(model, tmp_path, caplog):
     graph = onnx.load(model)
     graph.graph.node[-1].output[0] = "boxes"
     graph.graph.node.append(onnx.helper.make_node("Optional", ["boxes"], ["maybe"]))
@@ -113,6 +113,7 @@ def test_a_back_end_that_cannot_run_a_model_says_so(model, tmp_path):
     onnx.save(graph, tmp_path / "odd.onnx")
     assert Detector(tmp_path / "odd.onnx").backend == "onnxruntime"
     if is_installed("openvino"):
+        assert "openvino cannot run" in caplog.text
         with pytest.raises(ModelError, match="openvino cannot run"):
             Detector(tmp_path / "odd.onnx", backend="openvino")
 

@@ -76,12 +76,14 @@ def test_a_table_with_no_room_for_a_box_is_refused(tmp_path):
 
 @needs_openvino
 @pytest.mark.parametrize("make", [brightness_model, lambda path: blob_model(path, samples=False)])
-def test_a_back_end_that_gives_other_results_is_not_trusted(tmp_path, monkeypatch, make):
+def test_a_back_end_that_gives_other_results_is_not_trusted(tmp_path, monkeypatch, caplog, make):
     model = make(tmp_path / "a.onnx")
-    assert Detector(model, backend="openvino").backend == "openvino"
+    assert Detector(model).backend == "openvino"
     network = backend_module("openvino").load
     run = network.run
     monkeypatch.setattr(network, "run", lambda self: {name: output * 0.2 for name, output in run(self).items()})
+    assert Detector(model).backend == "onnxruntime"
+    assert "openvino cannot run" in caplog.text
     with pytest.raises(ModelError, match="differ from ONNX Runtime's"):
         Detector(model, backend="openvino")
 

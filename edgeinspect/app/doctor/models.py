@@ -26,7 +26,7 @@ def check_backends() -> Iterator[Finding]:
         except EdgeInspectError as problem:
             yield warning(str(problem))
     if installed == [REFERENCE_BACKEND]:
-        yield warning("`build` has only one back end to try.", "Add TensorRT on a Jetson, else the extra openvino.")
+        yield warning("Only the slowest back end is installed.", "Add TensorRT on a Jetson, else the extra openvino.")
 
 
 def check_recipes(config: Config) -> Iterator[Finding]:

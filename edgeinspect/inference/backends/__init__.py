@@ -45,7 +45,7 @@ BACKENDS = {
 """Fastest first. A new back end is one line here, and a module of that name that is a CpuBackend or a GpuBackend."""
 ONNX_BACKENDS = tuple(name for name, info in BACKENDS.items() if info.runs_onnx)
 REFERENCE_BACKEND = "onnxruntime"
-"""It is always installed, it is the default for an ONNX file, and the others are checked against it."""
+"""It is always installed, and the others are checked against it."""
 
 
 class Session(Protocol):
