@@ -139,7 +139,10 @@ def _channels(model: Path, backend: str) -> list[np.ndarray]:
     with closing(open_runner(open_model(model), backend, 1)) as runner:
         size = runner.input_shape[3], runner.input_shape[2]
         outputs = runner.raw_outputs(Job(pattern_picture(size), placements(size, size)[0]))
-    return [_as_rows(outputs[head.output], head.layout) for head in runner.description.heads]
+    layouts = {head.output: head.layout for head in runner.description.heads}
+    witnesses = sorted(outputs.keys() - layouts.keys()) if runner.description.manifest else []
+    levels = [_as_rows(outputs[name], layout) for name, layout in layouts.items()]
+    return levels + [outputs[name].reshape(1, -1) for name in witnesses]
 
 
 def _as_rows(output: np.ndarray, layout: Layout) -> np.ndarray:

@@ -24,6 +24,8 @@ class GraphWriter:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
         self.pixels = self.picture_input(INPUT)
+        self.witnesses: dict[str, str] = {}
+        """Inner tensors that a finished model also gives out, by name, so that `build` can check an engine by them."""
 
     def add(self, operator: str, *inputs: str | np.ndarray | float | list, **attributes: Any) -> str:
         """Adds a node and returns its output. Arrays and numbers become float constants, and lists integer ones."""

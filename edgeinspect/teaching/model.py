@@ -29,8 +29,8 @@ def taught_model(
         cells = straightening.add_turned_back(graph, lie, scorer.add_to(graph, plan))
     else:
         cells = scorer.add_to(graph, plan)
-    model = graph.model({_OUTPUT: graph.add("Mul", graph.add("Sub", cells, threshold), 1 / SPREADS_A_LOGIT)})
-    return model, Manifest(
+    logits = graph.add("Mul", graph.add("Sub", cells, threshold), 1 / SPREADS_A_LOGIT)
+    return graph.model({_OUTPUT: logits, **graph.witnesses}), Manifest(
         architecture="taught on " + " and ".join(backbones),
         classes=tuple(classes),
         input=ModelInput(width=plan.size[0], height=plan.size[1], channels=plan.channels),

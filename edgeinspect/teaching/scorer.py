@@ -122,6 +122,8 @@ class Scorer:
             return total, whitened
         chosen = plan.focus.add_to(graph, distances)
         tensors = add_large_features(graph, plan, chosen)
+        # On a test pattern the other scores can drown this backbone's, and hide that it was wrongly compiled.
+        graph.witnesses["mean_features"] = graph.add("ReduceMean", tensors[-1], axes=[1])
         for memory, scale, tensor in zip(self.memories[1:], self.memory_scales[1:], tensors, strict=True):
             distances, features = memory.add_to(graph, tensor)
             median = median_of(distances, math.prod(plan.focus.shape))

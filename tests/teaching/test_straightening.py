@@ -2,11 +2,13 @@
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from edgeinspect import Detector
 from edgeinspect.app.teaching import teach_from_folders
 from edgeinspect.building.build import build_engine
+from edgeinspect.building.guard import PatternGuard
 from edgeinspect.building.tensorrt import build_plan
 from edgeinspect.core.frames import Picture
 from edgeinspect.core.pixel_formats import PIXEL_FORMATS
@@ -127,6 +129,19 @@ def test_an_int8_engine_gives_the_same_scores(taught, tmp_path):
     with Detector(taught.model) as exact, Detector(engine) as quantised:
         for picture in (peg(300), peg(301, "nick")):
             assert quantised.detect(picture).score == pytest.approx(exact.detect(picture).score, abs=0.05)
+
+
+def test_build_notices_wrongly_compiled_attention_without_pictures(tmp_path, backbones):
+    for seed in range(6):
+        cv2.imwrite(str(tmp_path / f"{seed}.png"), peg(seed))
+    report = teach_from_folders(tmp_path, tmp_path / "sound.onnx")
+    assert report.plan.straightening
+    model = onnx.load(report.model)
+    next(node for node in model.graph.node if node.op_type == "Softmax").attribute[0].i = -2
+    onnx.save(model, tmp_path / "broken.onnx")
+    with Detector(report.model, backend="onnxruntime") as sound, Detector(tmp_path / "broken.onnx") as broken:
+        assert "deviate" in PatternGuard(sound).judge(broken).failure
+    assert build_engine(report.model, tmp_path / "sound.engine", precision="fp32", threads=2).engine
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
