@@ -87,7 +87,7 @@ def build_disk(scratch):
         download_system(scratch)
     root = scratch / "project"
     packages = root / "usr/lib/python3/dist-packages"
-    for folder in ("edgeinspect", "tests/outputs", "tests/deploy"):
+    for folder in ("edgeinspect", "tests/line", "tests/deploy"):
         shutil.copytree(PROJECT / folder, packages / folder, ignore=shutil.ignore_patterns("*.onnx", "*.nb?"))
     deployed = {place: (PROJECT / "deploy" / name).read_text() for name, place in DEPLOYED.items()}
     for place, text in (FILES | PROGRAMS | deployed).items():
