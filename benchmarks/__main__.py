@@ -1,6 +1,7 @@
 """Runs the benchmarks one after another, and goes on past one that fails. Keep the machine otherwise idle.
 
-Left out are `gpu`, which needs one, and `papers`, `pruning_methods` and `teaching`, which learn for long.
+Left out are `gpu`, which needs one, `arm`, which needs an emulator, and `papers`, `pruning_methods` and `teaching`,
+which learn for long.
 """
 
 import os

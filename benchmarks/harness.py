@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from rich import box
@@ -22,6 +22,7 @@ from rich.console import Console
 from rich.table import Table
 
 ROOT = Path(__file__).parents[1]
+_Peer = TypeVar("_Peer", bound="Peer")
 Times = Mapping[str, float]
 """Times are milliseconds by stage. "total" is the whole."""
 
@@ -96,7 +97,7 @@ class Peer:
         print(json.dumps([function, arguments], default=str), file=self._process.stdin, flush=True)
         return json.loads(self._answers.readline() or sys.exit(f"The peer failed in {function}; its error is above."))
 
-    def __enter__(self) -> "Peer":
+    def __enter__(self: _Peer) -> _Peer:
         return self
 
     def __exit__(self, *_: object) -> None:

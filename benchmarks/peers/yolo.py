@@ -28,7 +28,7 @@ def _model(path: str) -> Any:
     return YOLO(path, task="detect")
 
 
-def _predict(model: str, bgr: np.ndarray, **options: Any) -> Any:
+def predict(model: str, bgr: np.ndarray, **options: Any) -> Any:
     return _model(model).predict(bgr, **{"conf": 0.25, "iou": 0.45, "device": "cpu", "verbose": False, **options})[0]
 
 
@@ -41,7 +41,7 @@ def _pylon_converter() -> Any:
     return converter
 
 
-def _demosaic(mosaic: np.ndarray, how: str) -> np.ndarray:
+def demosaic_with(mosaic: np.ndarray, how: str) -> np.ndarray:
     if how == "opencv":
         return cv2.cvtColor(mosaic, cv2.COLOR_BayerBG2BGR)
     from pypylon import pylon
@@ -53,18 +53,18 @@ def _demosaic(mosaic: np.ndarray, how: str) -> np.ndarray:
 
 def bayer_to_boxes(model: str, frame: str, demosaic: str, **options: Any) -> dict[str, float]:
     """Turns a BayerRG8 frame into boxes on the host. "network" is Ultralytics' own figure."""
-    result = _predict(model, _demosaic(next(_buffers(frame)), demosaic), **options)
+    result = predict(model, demosaic_with(next(_buffers(frame)), demosaic), **options)
     result.boxes.data.cpu().numpy()
     return {"network": result.speed["inference"]}
 
 
 def image_to_boxes(model: str, picture: str) -> None:
-    _predict(model, _frame(picture)).boxes.data.cpu().numpy()
+    predict(model, _frame(picture)).boxes.data.cpu().numpy()
 
 
 def boxes(model: str, picture: str, **options: Any) -> list[list[float]]:
     """Returns rows of left, top, right, bottom, score and class."""
-    return _predict(model, np.load(picture), **options).boxes.data.tolist()
+    return predict(model, np.load(picture), **options).boxes.data.tolist()
 
 
 @cache
