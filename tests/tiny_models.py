@@ -26,7 +26,7 @@ STRIDE = 4
 _REACH = 32
 # A pixel belongs to a class where weights . RGB + bias is positive.
 _CLASS_WEIGHTS = [(-1 / 3, -1 / 3, -1 / 3), (1, -0.5, -0.5), (-0.5, -0.5, 1), (-0.5, 1, -0.5)]
-_CLASS_BIASES = [70, -90, -90, -90]
+_CLASS_BIASES = [70.1, -90, -90, -90]  # With 70, how a processor rounds the thirds would decide a grey of 69.
 
 
 def part(*blobs, size=(128, 128), seed=0):
