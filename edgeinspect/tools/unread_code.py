@@ -28,6 +28,8 @@ class _Block(NamedTuple):
     """From 0 to 1, how much its edges run one way, as bars do."""
     two_ways: float
     """The same for two ways at right angles, as modules do and letters do not."""
+    lines: int
+    """The number of strips into which blank paper divides it."""
 
 
 def squared_slopes(pixels: np.ndarray) -> np.ndarray:
@@ -56,7 +58,8 @@ def shows_another_code(pixels: np.ndarray, zone: np.ndarray, read: np.ndarray) -
 
 def _is_a_code(block: _Block, code: _Block) -> bool:
     is_round = block.fill < 0.85 and block.two_ways < 0.1
-    if is_round or block.fill < 0.68 or not 0.45 < block.ink / code.ink < 1.6:
+    is_text = block.lines > 2 and block.two_ways < code.two_ways - 0.4
+    if is_round or is_text or block.fill < 0.68 or not 0.45 < block.ink / code.ink < 1.6:
         return False
     if _within(block.short, code.short, 1.2) and _within(block.long, code.long, 1.2):
         return True  # However it is scratched, smeared or worn.
@@ -97,7 +100,15 @@ def _described(hull: np.ndarray, ink: np.ndarray, slopes: np.ndarray) -> _Block:
     energies = np.abs(squares) + 1e-6
     one_way, two_ways = (float(abs(each.sum()) / energies.sum()) for each in (squares, squares * squares / energies))
     fill, slope = cv2.contourArea(hull) / short / long, float(np.sqrt(energies).mean())
-    return _Block(short, long, fill, float(ink[inside].mean()) + 1e-6, slope, one_way, two_ways)
+    return _Block(short, long, fill, float(ink[inside].mean()) + 1e-6, slope, one_way, two_ways, _lines(hull, ink))
+
+
+def _lines(hull: np.ndarray, ink: np.ndarray) -> int:
+    centre, size, angle = cv2.minAreaRect(hull)
+    matrix = cv2.getRotationMatrix2D(centre, angle, 1)
+    matrix[:, 2] += np.divide(size, 2) - centre
+    upright = cv2.warpAffine(ink, matrix, [int(side) + 1 for side in size]) > _LEAST_INK
+    return max(int(np.count_nonzero(np.diff(upright.any(axis), prepend=False, append=False))) // 2 for axis in (0, 1))
 
 
 def _filled(like: np.ndarray, polygons: np.ndarray) -> np.ndarray:

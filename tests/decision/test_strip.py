@@ -110,7 +110,8 @@ def test_a_zigzag_is_measured_along_its_course_however_the_frames_cut_it(pitch_m
     decision = last_decision(outlined_frames(painted, range(0, 360, pitch_mm), moves), 600, moves)
     assert decision.verdict == "scrap"
     assert decision.worst_defect.length_mm == pytest.approx(length_mm, rel=0.04)
-    assert decision.worst_defect.width_mm <= 6  # At the corners, where two legs meet. OpenCV 4.9 reads just that.
+    # Two legs of 2.5 mm meet at 53 degrees in a mitre of 5.6 mm, and an outline is good to one pixel.
+    assert decision.worst_defect.width_mm == pytest.approx(5.6, abs=0.5)
 
 
 def test_a_crack_of_many_metres_is_measured_whole_and_carries_only_its_end():

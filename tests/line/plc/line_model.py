@@ -274,6 +274,10 @@ class Line(RuleBasedStateMachine):
         self.plc.trigger("bad")
         self.run(4)
 
+    @rule(kind=st.sampled_from(KINDS), bits=st.sampled_from([{"result_ack": True}, {"fault_reset": True}]))
+    def the_second_master_cuts_in_while_the_plc_is_away(self, kind, bits):
+        self.a_part_meets_trouble(kind, False, [("the_plc_times_out",), ("the_second_master_writes", bits)])
+
     @rule(product=st.sampled_from([2, 1, BROKEN_RECIPE]), scans=st.sampled_from([8, 2, 0]))
     def the_product_changes(self, product, scans):
         self.plc.product, self.plc.changes_over = product, True
