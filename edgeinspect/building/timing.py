@@ -9,15 +9,26 @@ import numpy as np
 ROUNDS = 6
 _PAUSE_S = 0.003
 """In a pause of this length, a back end's threads stop spinning and go to sleep, as between a line's frames."""
+_CLOSE, _RUN_OFFS = 1.4, 3
 
 
 def paced_p99_ms(runs: Sequence[Callable[[], object]], seconds_each: float = 0.6) -> list[float]:
     """Calls the functions in turns, with a pause before each call, and returns each one's 99th percentile.
 
-    That is taken within each turn. The median over the turns follows, so that one disturbed turn decides nothing.
+    A disturbed spell can hide a third of a time, so those close to the best are timed again, and keep their least.
     """
+    ms = _median_p99_ms(runs, seconds_each)
+    for _ in range(_RUN_OFFS):
+        close = np.flatnonzero(ms < _CLOSE * ms.min(initial=np.inf))
+        if len(close) > 1:
+            ms[close] = np.minimum(ms[close], _median_p99_ms([runs[number] for number in close], seconds_each))
+    return ms.tolist()
+
+
+def _median_p99_ms(runs: Sequence[Callable[[], object]], seconds_each: float) -> np.ndarray:
+    """Takes the percentile within each turn and then the median, so that one disturbed turn decides nothing."""
     turns = [[np.percentile(_turn(run, seconds_each, _PAUSE_S)[1:], 99) for run in runs] for _ in range(ROUNDS)]
-    return (np.median(turns, axis=0) * 1000).tolist()
+    return np.median(turns, axis=0) * 1000
 
 
 def time_ms(runs: Sequence[Callable[[], object]], seconds_each: float = 0.4) -> list[float]:
