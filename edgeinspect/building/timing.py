@@ -19,7 +19,7 @@ def paced_p99_ms(runs: Sequence[Callable[[], object]], seconds_each: float = 0.6
     """
     ms = _median_p99_ms(runs, seconds_each)
     for _ in range(_RUN_OFFS):
-        close = np.flatnonzero(ms < _CLOSE * ms.min(initial=np.inf))
+        close = np.flatnonzero(ms < _CLOSE * ms.min(initial=np.inf)).tolist()
         if len(close) > 1:
             ms[close] = np.minimum(ms[close], _median_p99_ms([runs[number] for number in close], seconds_each))
     return ms.tolist()

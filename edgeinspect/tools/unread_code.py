@@ -106,7 +106,7 @@ def _described(hull: np.ndarray, ink: np.ndarray, slopes: np.ndarray) -> _Block:
 def _lines(hull: np.ndarray, ink: np.ndarray) -> int:
     centre, size, angle = cv2.minAreaRect(hull)
     matrix = cv2.getRotationMatrix2D(centre, angle, 1)
-    matrix[:, 2] += np.divide(size, 2) - centre
+    matrix[:, 2] = matrix[:, 2] + np.divide(size, 2) - centre
     upright = cv2.warpAffine(ink, matrix, [int(side) + 1 for side in size]) > _LEAST_INK
     return max(int(np.count_nonzero(np.diff(upright.any(axis), prepend=False, append=False))) // 2 for axis in (0, 1))
 
