@@ -2,6 +2,7 @@ import json
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 
 from benchmarks.made_parts import draw, photograph
@@ -55,18 +56,20 @@ def config(tmp_path):
     return make
 
 
+def mark_as_taught(path, recipe):
+    model = onnx.load(path)
+    entry = next(entry for entry in model.metadata_props if entry.key == MANIFEST_KEY)
+    manifest = json.loads(entry.value)
+    manifest["input"] |= ModelPictures(recipe).as_taught
+    entry.value = json.dumps(manifest)
+    onnx.save(model, path)
+
+
 @pytest.fixture
 def aligned_model(tmp_path, config):
-    import onnx
-
     def make(**fields):
         path = blob_model(tmp_path / "aligned.onnx", size=(128, 96), **fields)
-        model = onnx.load(path)
-        entry = next(entry for entry in model.metadata_props if entry.key == MANIFEST_KEY)
-        manifest = json.loads(entry.value)
-        manifest["input"] |= ModelPictures(config(region=REGION)).as_taught
-        entry.value = json.dumps(manifest)
-        onnx.save(model, path)
+        mark_as_taught(path, config(region=REGION))
         return path
 
     return make
@@ -257,15 +260,8 @@ def test_eval_counts_a_defect_outside_the_crop_as_missed_and_ignores_what_is_mas
 
 
 def test_the_crop_that_a_model_was_taught_with_follows_the_part(config, tmp_path):
-    import onnx
-
     path = blob_model(tmp_path / "cropped.onnx", size=(256, 256), head="map")
-    model = onnx.load(path)
-    entry = next(entry for entry in model.metadata_props if entry.key == MANIFEST_KEY)
-    manifest = json.loads(entry.value)
-    manifest["input"] |= ModelPictures(config(None, region={"crop": REGION["crop"]})).as_taught
-    entry.value = json.dumps(manifest)
-    onnx.save(model, path)
+    mark_as_taught(path, config(None, region={"crop": REGION["crop"]}))
     aside = Pose(440, 320, 0, 200, 160)
     view, _ = judged(Recipe(config(model=path)), shot(aside, CRACK))
     assert np.abs(view.detections.xyxy.reshape(-1, 2, 2).mean(axis=1) - aside.to_frame([CRACK])).max(axis=1).min() < 6
